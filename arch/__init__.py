@@ -1,0 +1,1 @@
+"""The machine: its description, operations, instruction sets and package format."""

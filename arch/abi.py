@@ -1,0 +1,37 @@
+"""The host layer: how the RISC-V program and the chip meet."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+# Main memory is this one range; any other address is bad.
+MEMORY_START = 0x1_0000
+MEMORY_END = 0x8000_0000
+# The loader puts cluster programs and configurations here, each on a line of its own.
+IMAGE_START = 0x7F00_0000
+# What a launch needs in main memory: arguments, results and partial sums. Not the program's data,
+# so verification does not compare it.
+WORKSPACE_START = 0x7E00_0000
+
+# An `ecall` with this in a7 launches and waits; a0 to a4 hold the fields of `Launch`.
+LAUNCH_CALL = 0xC64A
+# A byte in the host executable. The loader clears it to run with offloading off.
+OFFLOAD_SYMBOL = "__cgra_offload"
+# Pairs of 64-bit words: the address of an instruction, and nest number << 2 | Mark.
+MARK_SECTION = ".cgra.marks"
+
+
+class Mark(IntEnum):
+    ENTER = 0  # before a nest's run-time checks
+    ON_HOST = 1  # the original loop is about to run
+    LEAVE = 2
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Run one cluster program on the first `clusters` clusters until all have halted."""
+
+    program: int
+    instructions: int
+    arguments: int
+    argument_count: int
+    clusters: int

@@ -1,0 +1,1 @@
+"""A compiler and cycle-level simulator for coarse-grained reconfigurable arrays."""

@@ -1,0 +1,1 @@
+"""Address, range and dependence analysis of loop nests."""

@@ -1,0 +1,1 @@
+"""Building the host's executables."""

@@ -1,0 +1,1 @@
+"""Loop nests as predicated statements over a graph of pure values."""

@@ -1,0 +1,201 @@
+"""The statements of a nest: predicated loads, stores and loops, in program order.
+
+There are no branches. A statement acts when its guard holds, in an iteration of the loop around
+it; a guard does not repeat that loop's own. Pure values have no place: each may be used wherever
+its symbols are defined. A symbol defined in a loop is seen outside only through a `Carried`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from cgra.nest.value import FALSE, TRUE, Value
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    """Defines the symbol `value`, of 1, 2, 4 or 8 bytes; it is arbitrary when the guard fails."""
+
+    value: Value
+    address: Value
+    guard: Value = TRUE
+    location: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    value: Value
+    address: Value
+    guard: Value = TRUE
+    location: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Require:
+    """The nest is right only if the i64 `margin` is at least 0 whenever this acts.
+
+    The margin is a polynomial in counters and in values that depend on no load inside the nest,
+    so that the host can check it before the launch.
+    """
+
+    margin: Value
+    guard: Value = TRUE
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Command:
+    """An effect that only generated host or controller code has. It may define `value`."""
+
+    name: str
+    args: tuple[Value, ...] = ()
+    fields: tuple[int, ...] = ()
+    value: Value | None = None
+    guard: Value = TRUE
+
+
+@dataclass(frozen=True, eq=False)
+class Carried:
+    """The symbol `value` is `init` in the first iteration, then the `next` of the one before.
+
+    After the loop, the symbol `result` is the last `next`, or `init` if the guard failed.
+    """
+
+    value: Value
+    init: Value
+    next: Value
+    result: Value
+    reassociable: bool = False  # its floating-point updates may be regrouped
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """The i64 symbol `counter` runs from 0.
+
+    The loop ends after `count` iterations, at least 1 whenever the guard holds, or after an
+    iteration in which `exit` holds. A count of None sets no limit.
+    """
+
+    counter: Value
+    count: Value | None
+    body: tuple["Statement", ...]
+    carried: tuple[Carried, ...] = ()
+    exit: Value = FALSE
+    guard: Value = TRUE
+    location: str = ""
+
+
+Access = Load | Store
+Statement = Load | Store | Require | Command | Loop
+
+
+@dataclass(frozen=True)
+class Input:
+    """A value from the host. An address is a pointer input, or a loaded pointer, plus integers.
+
+    Two pointers cannot reach the same bytes when both are objects, or when one is private and the
+    other is anything but a plain pointer.
+    """
+
+    value: Value
+    # object: a global; private: a stack array, a fresh heap block or a `restrict` argument.
+    kind: Literal["number", "pointer", "argument", "object", "private"] = "number"
+    size: int | None = None  # of the object that starts here, in bytes, if known
+
+
+@dataclass(frozen=True, eq=False)
+class Nest:
+    """A loop with all inside it. The host runs `setup`, then `loop`, then takes `outputs`."""
+
+    function: str
+    inputs: tuple[Input, ...]
+    loop: Loop
+    outputs: tuple[Value, ...] = ()
+    # Loads lifted out of the loop. The nest is right only if no store in it touches them.
+    setup: tuple[Load, ...] = ()
+    # Conditions on the inputs and the setup under which the nest is right.
+    checks: tuple[Value, ...] = ()
+    # The symbols that are pointers: inputs, loads, carried values and results.
+    pointers: frozenset[Value] = frozenset()
+    # Likely constants for some inputs and setup loads. They guide costs, never results.
+    hints: Mapping[Value, Value] = field(default_factory=dict)
+
+
+class Unsupported(Exception):
+    """Why a loop stays on the host, and what would change that."""
+
+
+def statements(body: Sequence[Statement]) -> Iterator[Statement]:
+    """Every statement at any depth, a loop before its body."""
+    for statement in body:
+        yield statement
+        if isinstance(statement, Loop):
+            yield from statements(statement.body)
+
+
+def accesses(body: Sequence[Statement]) -> list[Access]:
+    return [each for each in statements(body) if isinstance(each, Load | Store)]
+
+
+def loops(body: Sequence[Statement]) -> list[Loop]:
+    return [each for each in statements(body) if isinstance(each, Loop)]
+
+
+def operands(statement: Statement) -> list[Value]:
+    """The values that a statement itself reads; for a loop, not those of its body."""
+    match statement:
+        case Load():
+            return [statement.guard, statement.address]
+        case Store():
+            return [statement.guard, statement.address, statement.value]
+        case Require():
+            return [statement.guard, statement.margin]
+        case Command():
+            return [statement.guard, *statement.args]
+    count = [] if statement.count is None else [statement.count]
+    carried = [value for each in statement.carried for value in (each.init, each.next)]
+    return [statement.guard, *count, statement.exit, *carried]
+
+
+def defined(statement: Statement) -> list[Value]:
+    """The symbols that a statement gives to those after it."""
+    if isinstance(statement, Loop):
+        return [each.result for each in statement.carried]
+    if isinstance(statement, Load | Command) and statement.value is not None:
+        return [statement.value]
+    return []
+
+
+def varying(loop: Loop) -> frozenset[Value]:
+    """Every symbol defined inside a loop, at any depth."""
+    symbols = {each for statement in statements(loop.body) for each in defined(statement)}
+    for inner in loops([loop]):
+        symbols |= {inner.counter, *(each.value for each in inner.carried)}
+    return frozenset(symbols)
+
+
+def rewrite(statement: Statement, change: Callable[[Value], Value]) -> Statement:
+    """The statement with `change` applied to all that it reads, at any depth."""
+    guard = change(statement.guard)
+    match statement:
+        case Load():
+            return replace(statement, guard=guard, address=change(statement.address))
+        case Store():
+            address, value = change(statement.address), change(statement.value)
+            return replace(statement, guard=guard, address=address, value=value)
+        case Require():
+            return replace(statement, guard=guard, margin=change(statement.margin))
+        case Command():
+            return replace(statement, guard=guard, args=tuple(map(change, statement.args)))
+    return rewrite_loop(statement, change)
+
+
+def rewrite_loop(loop: Loop, change: Callable[[Value], Value]) -> Loop:
+    return replace(
+        loop,
+        guard=change(loop.guard),
+        count=None if loop.count is None else change(loop.count),
+        body=tuple(rewrite(each, change) for each in loop.body),
+        carried=tuple(replace(c, init=change(c.init), next=change(c.next)) for c in loop.carried),
+        exit=change(loop.exit),
+    )

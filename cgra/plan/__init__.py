@@ -1,0 +1,1 @@
+"""Choosing the levels, copies, clusters, tiles and layout of a nest."""

@@ -1,0 +1,1 @@
+"""The simulator. It sees only the bits of a package."""
