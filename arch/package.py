@@ -1,9 +1,34 @@
-"""The package: everything that a run needs, in one file."""
+"""The package: everything that a run needs, in one file.
 
+A file is a header, a JSON manifest and the blobs that the manifest points into. Nothing is
+compressed, so the bytes do not depend on a library's version. docs/package.md says how the format
+may grow.
+"""
+
+import hashlib
+import json
+import struct
 from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
 from typing import Any, Literal
 
-from cgra.arch.machine import Machine
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+
+from cgra.arch.abi import IMAGE_START, MEMORY_END
+from cgra.arch.control import INSTRUCTION_BYTES
+from cgra.arch.errors import InputError
+from cgra.arch.files import read_file, write_file
+from cgra.arch.machine import LINE_BYTES, Machine
+from cgra.arch.rules import first_problem, key_text
+
+FORMAT_VERSION = 1
+MAX_PACKAGE_BYTES = 1 << 30
+
+# As in PNG, the first and last bytes catch a transfer in text mode.
+_MAGIC = b"\x89CGRA\r\n\x1a"
+_FIELDS = struct.Struct("<8sIIQ")  # magic, version, manifest bytes, file bytes
+_HEADER_BYTES = _FIELDS.size + hashlib.sha256().digest_size
 
 
 @dataclass(frozen=True)
@@ -30,3 +55,151 @@ class Package:
     signatures: dict[str, Any] = field(default_factory=dict)
     # The report's "loops" and "config", as JSON.
     report: dict[str, Any] = field(default_factory=dict)
+
+
+class _Blob(BaseModel):
+    offset: NonNegativeInt  # from the end of the manifest
+    size: NonNegativeInt
+
+
+class _ImageEntry(BaseModel):
+    kind: Literal["program", "configuration"]
+    name: str
+    nest: NonNegativeInt
+    address: int
+    bits: _Blob
+
+
+class _Manifest(BaseModel):
+    """Unknown keys are ignored, and a key added after version 1 needs a default."""
+
+    machine: Machine
+    host: _Blob
+    baseline: _Blob
+    images: list[_ImageEntry]
+    function: str | None
+    tolerance: float = Field(ge=0, allow_inf_nan=False)
+    signatures: dict[str, Any]
+    report: dict[str, Any]
+
+
+def write_package(package: Package, path: str | Path) -> None:
+    write_file(path, package_to_bytes(package))
+
+
+def read_package(path: str | Path) -> Package:
+    return package_from_bytes(read_file(path, MAX_PACKAGE_BYTES), str(path))
+
+
+def package_to_bytes(package: Package) -> bytes:
+    blobs = bytearray()
+
+    def store(bits: bytes) -> dict[str, int]:
+        blobs.extend(bits)
+        return {"offset": len(blobs) - len(bits), "size": len(bits)}
+
+    entries = vars(package) | {
+        "machine": package.machine.model_dump(mode="json"),
+        "host": store(package.host),
+        "baseline": store(package.baseline),
+        "images": [vars(image) | {"bits": store(image.bits)} for image in package.images],
+        "tolerance": float(package.tolerance),
+    }
+    manifest = json.dumps(entries, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+    body = manifest + blobs
+    fields = _FIELDS.pack(_MAGIC, FORMAT_VERSION, len(manifest), _HEADER_BYTES + len(body))
+    return fields + _checksum(fields, body) + body
+
+
+def package_from_bytes(data: bytes, source: str = "package") -> Package:
+    """The package in `data`, checked. Messages call it `source`."""
+    try:
+        package = _parse(*_unwrap(data))
+        _check(package)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    return package
+
+
+def _checksum(fields: bytes, body: bytes) -> bytes:
+    return hashlib.sha256(fields + body).digest()
+
+
+def _unwrap(data: bytes) -> tuple[bytes, bytes]:
+    """The manifest and the blobs of an intact file."""
+    again = "copy or compile it again"
+    if not data:
+        raise InputError(f"the file is empty; {again}")
+    if not _MAGIC.startswith(data[: len(_MAGIC)]):
+        raise InputError("not a CGRA package; cgra-compile makes one from a program")
+    if len(data) < _HEADER_BYTES:
+        raise InputError(f"truncated package: it ends inside its header; {again}")
+    _, version, manifest_bytes, file_bytes = _FIELDS.unpack_from(data)
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"package format version {version} is newer than this release reads "
+            f"({FORMAT_VERSION}); upgrade cgra, or compile the program again"
+        )
+    if len(data) < file_bytes:
+        raise InputError(f"truncated package: {len(data):,} of {file_bytes:,} bytes; {again}")
+    body = data[_HEADER_BYTES:]
+    if data[_FIELDS.size : _HEADER_BYTES] != _checksum(data[: _FIELDS.size], body):
+        raise InputError(f"corrupt package: its checksum does not match; {again}")
+    return body[:manifest_bytes], body[manifest_bytes:]
+
+
+def _invalid(place: str, cause: str) -> InputError:
+    return InputError(f"invalid package: {place}: {cause}")
+
+
+def _parse(text: bytes, blobs: bytes) -> Package:
+    try:
+        manifest = _Manifest.model_validate_json(text, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = key_text(("manifest", *first["loc"]))
+        if first["type"] == "extra_forbidden":
+            raise InputError(f"{place} is unknown to this release; upgrade cgra") from None
+        raise _invalid(place, first["msg"]) from None
+
+    parts = [manifest.host, manifest.baseline, *(entry.bits for entry in manifest.images)]
+    if sum(part.size for part in parts) > len(blobs):
+        raise _invalid("manifest", "its parts add up to more than the file holds")
+
+    def load(blob: _Blob) -> bytes:
+        if blob.offset + blob.size > len(blobs):
+            raise _invalid("manifest", f"the part at offset {blob.offset} runs past the file's end")
+        return blobs[blob.offset : blob.offset + blob.size]
+
+    return Package(
+        manifest.machine,
+        load(manifest.host),
+        load(manifest.baseline),
+        tuple(Image(e.kind, e.name, e.nest, e.address, load(e.bits)) for e in manifest.images),
+        manifest.function,
+        manifest.tolerance,
+        manifest.signatures,
+        manifest.report,
+    )
+
+
+def _check(package: Package) -> None:
+    if problem := first_problem(package.machine):
+        raise _invalid(key_text(("machine", *problem.key)), problem.message)
+    loops = package.report.get("loops", [])
+    if not (isinstance(loops, list) and all(isinstance(loop, dict) for loop in loops)):
+        raise _invalid("report.loops", "expected a list of objects")
+    for image in package.images:
+        place, size = f"{image.kind} {image.name!r}", len(image.bits)
+        if image.address % LINE_BYTES:
+            raise _invalid(place, f"address {image.address:#x} is not the start of a line")
+        if not IMAGE_START <= image.address <= MEMORY_END - size:
+            span = f"{IMAGE_START:#x} to {MEMORY_END:#x}"
+            raise _invalid(place, f"{size} bytes at {image.address:#x} lie outside {span}")
+        if image.kind == "program" and size % INSTRUCTION_BYTES:
+            raise _invalid(place, f"{size} bytes are not a whole number of instructions")
+        if "loops" in package.report and image.nest >= len(loops):
+            raise _invalid(place, f"the report has no nest {image.nest}")
+    for low, high in pairwise(sorted(package.images, key=lambda image: image.address)):
+        if low.address + len(low.bits) > high.address:
+            raise _invalid(f"{low.kind} {low.name!r}", f"it overlaps {high.name!r} in memory")
