@@ -1,0 +1,44 @@
+# Every target first makes the virtual environment. ARGS goes to pytest, the benchmark or the fuzzer.
+PYTHON ?= python3
+VENV ?= .venv
+ARGS ?=
+
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+TYPED := build/typed
+
+.PHONY: demo test bench fuzz lint clean
+
+demo: $(INSTALLED)
+	@mkdir -p build
+	$(BIN)/cgra-compile apps/demo/gemm.ll --arch arch/1024pe.yaml --function kernel \
+		-o build/gemm.cgra --run --plot build/gemm.png
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python apps/bench.py $(ARGS)
+
+fuzz: $(INSTALLED)
+	$(BIN)/python -m apps.fuzz $(ARGS)
+
+# mypy cannot follow setuptools' package-dir, so it reads links laid out as the package installs.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@rm -rf $(TYPED) && mkdir -p $(TYPED)/cgra
+	@ln -s $(addprefix ../../../,$(wildcard cgra/*) arch mapper sim) $(TYPED)/cgra
+	@ln -s ../../apps $(TYPED)
+	cd $(TYPED) && "$(abspath $(BIN))/mypy" --config-file ../../pyproject.toml --cache-dir ../mypy \
+		-p cgra -p apps
+
+clean:
+	rm -rf build
+
+$(INSTALLED): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "cgra needs Python 3.11 or later: make PYTHON=python3.11" >&2; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[dev]'
+	@touch $@

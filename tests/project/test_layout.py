@@ -1,0 +1,75 @@
+"""The layers of the repository, and what each may import."""
+
+import ast
+import tomllib
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = {"arch": "cgra.arch", "mapper": "cgra.mapper", "sim": "cgra.sim", "cgra": "cgra"}
+MAY_IMPORT = {
+    "arch": set(),
+    "mapper": {"arch"},
+    # So the simulator can only execute the bits of a package.
+    "sim": {"arch"},
+    "cgra": {"arch", "mapper", "sim"},
+    "apps": {"cgra", "arch", "mapper", "sim"},
+}
+
+
+def package_of(path):
+    folder, *inner = path.relative_to(ROOT).parent.parts
+    return ".".join([PACKAGES.get(folder, folder), *inner])
+
+
+def imported_names(source, package):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def layer_of(name):
+    for layer, package in PACKAGES.items():
+        if f"{name}.".startswith(f"{package}."):
+            return layer
+    top = name.split(".")[0]
+    if top in PACKAGES:
+        return "a folder that is installed under another name"
+    return top if top in ("apps", "tests") else None
+
+
+def forbidden(source, package, layer):
+    allowed = {None, layer, *MAY_IMPORT[layer]}
+    return [name for name in imported_names(source, package) if layer_of(name) not in allowed]
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_a_layer_imports_only_those_below(layer):
+    paths = sorted((ROOT / layer).rglob("*.py"))
+    found = {path: forbidden(path.read_text("utf-8"), package_of(path), layer) for path in paths}
+    assert {path: names for path, names in found.items() if names} == {}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import cgra",
+        "from cgra import mapper",
+        "from ..driver import api",
+        "def late():\n    from cgra.progress import stage",
+        "from arch import ops",
+    ],
+)
+def test_the_check_sees_each_form_of_import(source):
+    assert forbidden(source, "cgra.sim", "sim")
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    present = {package_of(path) for folder in PACKAGES for path in (ROOT / folder).rglob("*.py")}
+    assert set(listed) == present
