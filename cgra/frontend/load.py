@@ -1,0 +1,112 @@
+"""One input file, of any kind, as verified IR in the dialect that this LLVM prints."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from cgra.arch.errors import InputError
+from cgra.frontend.toolchain import header_flags, run_clang
+
+_LANGUAGES = {".c": "c", ".i": "c"} | dict.fromkeys((".cpp", ".cc", ".cxx", ".c++"), "c++")
+_BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
+
+# LLVM's bitcode reader trusts its input and can crash on a damaged file, so it runs in a child.
+_DISASSEMBLE = f"""
+import sys, llvmlite.binding as llvm
+llvm.set_option("", "{_KEEP_DEBUG_INFO}")
+try:
+    module = llvm.parse_bitcode(sys.stdin.buffer.read())
+    module.verify()
+except RuntimeError as error:
+    sys.exit(str(error))
+sys.stdout.buffer.write(str(module).encode())
+"""
+
+
+@cache
+def _prepare_llvm() -> None:
+    # The upgrade verifies the module and aborts the process if it is invalid.
+    llvm.set_option("", _KEEP_DEBUG_INFO)
+
+
+def parse_module(text: str, context: Any = None) -> Any:
+    """An llvmlite module. A context of its own keeps type names the same from call to call."""
+    _prepare_llvm()
+    module = llvm.parse_assembly(text, context or llvm.create_context())
+    module.verify()
+    return module
+
+
+def load_input(path: Path, includes: Sequence[str | Path], defines: Sequence[str]) -> str:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    suffix = ".cpp" if path.suffix == ".C" else path.suffix.lower()
+    if content.startswith(_BITCODE_MAGIC):
+        return _disassemble(path, content)
+    if suffix in _LANGUAGES:
+        return _compile(path, _LANGUAGES[suffix], includes, defines)
+    if suffix == ".ll":
+        return _reprint(path, content)
+    if suffix == ".bc":
+        raise InputError(f"{path}: not LLVM bitcode; write it with clang -c -emit-llvm")
+    raise InputError(f"{path}: unknown kind of input; expected .ll, .bc, .c or .cpp")
+
+
+def _compile(
+    path: Path, language: str, includes: Sequence[str | Path], defines: Sequence[str]
+) -> str:
+    # Unoptimised, but with the type-based alias information that only -O2 emits. Plain char is
+    # signed, as it is where most programs were written and tested.
+    flags = ["-O2", "-Xclang", "-disable-llvm-passes", "-g", "-fsigned-char", "-fno-math-errno"]
+    flags += [f"-I{folder}" for folder in includes] + [f"-D{define}" for define in defines]
+    if language == "c":
+        # Older compilers accept these, and much numerical code relies on it.
+        lenient = ("implicit-function-declaration", "implicit-int", "incompatible-pointer-types")
+        flags += [f"-Wno-error={warning}" for warning in lenient]
+    flags += header_flags(cxx=language == "c++")
+    name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
+    return run_clang([*flags, "-S", "-emit-llvm", "-x", language, name]).decode(errors="replace")
+
+
+def _disassemble(path: Path, content: bytes) -> str:
+    command = [sys.executable, "-P", "-c", _DISASSEMBLE]
+    result = subprocess.run(command, input=content, capture_output=True, check=False)
+    if result.returncode != 0:
+        lines = result.stderr.decode(errors="replace").strip().splitlines()
+        cause = lines[-1] if result.returncode == 1 and lines else "LLVM cannot read it"
+        raise InputError(f"{path}: damaged or too new bitcode: {cause}")
+    return result.stdout.decode()
+
+
+def _reprint(path: Path, content: bytes) -> str:
+    is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}:{line}: a zero byte; this is not LLVM IR text")
+    try:
+        return str(parse_module(text))
+    except RuntimeError as error:
+        raise InputError(_explain(path, text, str(error))) from None
+
+
+def _explain(path: Path, text: str, message: str) -> str:
+    if match := re.search(r"<string>:(\d+:\d+): error: (.*)", message, re.DOTALL):
+        return f"{path}:{match[1]}: {match[2].rstrip()}"
+    # The verifier quotes the instructions at fault, the worst last, but gives no line.
+    cause, *quoted = message.strip().splitlines()[:3]
+    for quote in reversed(quoted):
+        start = text.find(quote.split(", !")[0].split(", align")[0].strip())
+        if start >= 0:
+            line = text.count("\n", 0, start) + 1
+            return f"{path}:{line}: invalid IR: {cause}\n{quote}"
+    return "\n".join([f"{path}: invalid IR: {cause}", *quoted])

@@ -1,0 +1,129 @@
+"""From the user's files to one clean LLVM module for the host."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from cgra.arch.errors import InputError
+from cgra.frontend.calls import adapt_calls, purify_mathematics
+from cgra.frontend.clean import clean_up
+from cgra.frontend.listing import NAME, Listing
+from cgra.frontend.load import load_input, parse_module
+from cgra.frontend.names import resolve_function
+from cgra.frontend.retarget import family_of, retarget
+from cgra.frontend.signatures import read_signatures
+
+_LINKAGE = r"(?:private|internal|available_externally|linkonce(?:_odr)?|weak(?:_odr)?)"
+
+
+@dataclass(frozen=True)
+class Source:
+    baseline: str  # the linked module, retargeted
+    clean: str  # the same, in the shape that the loop analysis reads
+    function: str | None  # the symbol of the measured function
+    signatures: dict[str, Any]
+
+
+def read_program(
+    inputs: Sequence[Path],
+    includes: Sequence[str | Path] = (),
+    defines: Sequence[str] = (),
+    function: str | None = None,
+) -> Source:
+    if not inputs:
+        raise InputError("no input files")
+    paths = [Path(path) for path in inputs]
+    listings = [Listing(load_input(path, includes, defines)) for path in paths]
+    defined = {name for listing in listings for name in _exported(listing)}
+    families = [family_of(*each) for each in zip(listings, paths, strict=True)]
+    for path, listing, family in zip(paths, listings, families, strict=True):
+        retarget(listing, path, family)
+        adapt_calls(listing, path, family, defined)
+    linked = _link(paths, listings)
+    where = ", ".join(map(str, paths))
+    if not linked.definitions():
+        raise InputError(f"{where}: no function is defined")
+    purify_mathematics(linked)
+    if function is not None:
+        function = resolve_function(function, [each.name for each in linked.definitions()], where)
+        _keep_apart(linked, function)
+    signatures = read_signatures(linked)
+    _keep_only_line_tables(linked)
+    baseline = str(parse_module(str(linked)))
+    return Source(baseline, clean_up(baseline, function), function, signatures)
+
+
+def _exported(listing: Listing) -> list[str]:
+    """The functions and variables that a module defines for the others."""
+    functions = [
+        function.header.callee
+        for function in listing.definitions()
+        if not re.search(r"\b(private|internal|available_externally) ", function.header.before)
+    ]
+    variable = re.compile(rf"(@{NAME}) = (?!external|extern_weak|private|internal)")
+    return functions + [match[1] for line in listing.top if (match := variable.match(line))]
+
+
+def _link(paths: Sequence[Path], listings: Sequence[Listing]) -> Listing:
+    if len(listings) == 1:
+        return listings[0]
+    _check_definitions(paths, listings)
+    context = llvm.create_context()
+    linked, *others = (parse_module(str(listing), context) for listing in listings)
+    for path, module in zip(paths[1:], others, strict=True):
+        try:
+            linked.link_in(module)
+        except RuntimeError as error:
+            raise InputError(f"{path}: cannot be linked: {str(error).strip()}") from None
+    return Listing(str(linked))
+
+
+def _check_definitions(paths: Sequence[Path], listings: Sequence[Listing]) -> None:
+    """Refuse a function that is defined twice, or called with other types than it takes."""
+    owners: dict[str, tuple[Path, str]] = {}
+    for path, listing in zip(paths, listings, strict=True):
+        for function in listing.definitions():
+            if re.search(rf"\b{_LINKAGE} ", function.header.before):
+                continue
+            if function.name in owners:
+                first = owners[function.name][0]
+                raise InputError(f"{path}: {function.name} is already defined in {first}")
+            owners[function.name] = (path, function.prototype())
+    for path, listing in zip(paths, listings, strict=True):
+        for function in listing.declarations():
+            owner, prototype = owners.get(function.name, (path, function.prototype()))
+            if "..." not in function.header.arguments and prototype != function.prototype():
+                raise InputError(
+                    f"{path}: {function.name} is declared as {function.prototype()}, but {owner} "
+                    f"defines it as {prototype}; give both the same prototype and the same target"
+                )
+
+
+def _keep_apart(listing: Listing, symbol: str) -> None:
+    """The optimiser may assume nothing of a weak function: its calls and arguments all stay."""
+    header = next(function.header for function in listing.definitions() if function.name == symbol)
+    header.before = re.sub(rf"^define (?:{_LINKAGE} )?", "define weak ", header.before)
+    kept = [name for name in listing.attributes_of(header) if "inline" not in name]
+    listing.set_attributes(header, [*kept, "noinline"])
+
+
+def _keep_only_line_tables(listing: Listing) -> None:
+    """Types and variables have served for the signatures, and are most of a C++ module's text."""
+    empty = listing.add_metadata("!DISubroutineType(types: !{})")
+    lists = r", (retainedNodes|retainedTypes|globals|imports|enums|templateParams|declaration|containingType): !\d+"
+    for key, node in listing.metadata.items():
+        if re.match(r"distinct !DISubprogram\(", node):
+            file = listing.fields(key).get("file", "null")
+            node = re.sub(r"\bscope: !\d+", f"scope: {file}", node)
+            node = re.sub(r"\btype: !\d+", f"type: {empty}", node)
+            listing.metadata[key] = re.sub(lists, "", node)
+        elif node.startswith("distinct !DICompileUnit("):
+            node = node.replace("emissionKind: FullDebug", "emissionKind: LineTablesOnly")
+            listing.metadata[key] = re.sub(lists, "", node)
+    listing.top = [re.sub(r"(, !dbg !\d+)+$", "", line) for line in listing.top]
+    for function in listing.declarations():
+        function.header.before = re.sub(r"!dbg !\d+ ", "", function.header.before)

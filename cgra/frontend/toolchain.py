@@ -1,0 +1,89 @@
+"""The clang and lld that the ziglang package carries, set up for RV64GC with musl."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from cgra.arch.errors import InputError
+
+TRIPLE = "riscv64-unknown-linux-musl"
+DATA_LAYOUT = "e-m:e-p:64:64-i64:64-i128:128-n32:64-S128"
+TARGET_FLAGS = ("-target", TRIPLE, "-march=rv64gc", "-mabi=lp64d", "-fno-pic", "-fno-pie")
+
+_C_HEADERS = (
+    "include",
+    "libc/include/riscv64-linux-musl",
+    "libc/include/generic-musl",
+    "libc/include/riscv-linux-any",
+    "libc/include/any-linux-any",
+)
+_CXX_HEADERS = ("libcxx/include", "libcxxabi/include")
+# libc++ ships without its configuration header; these are the settings that zig builds it with.
+_CXX_SETTINGS = (
+    "ABI_VERSION=1",
+    "ABI_NAMESPACE=__1",
+    "HAS_THREADS=1",
+    "HAS_MONOTONIC_CLOCK",
+    "HAS_TERMINAL",
+    "HAS_MUSL_LIBC=1",
+    "DISABLE_VISIBILITY_ANNOTATIONS",
+    "HAS_VENDOR_AVAILABILITY_ANNOTATIONS=0",
+    "HAS_FILESYSTEM=1",
+    "HAS_RANDOM_DEVICE",
+    "HAS_LOCALIZATION",
+    "HAS_UNICODE",
+    "HAS_WIDE_CHARACTERS",
+    "HAS_TIME_ZONE_DATABASE",
+    "PSTL_BACKEND_SERIAL",
+    "HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE",
+    "ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE",
+)
+_MESSAGE_LINES = 30
+
+
+@cache
+def zig_folder() -> Path:
+    spec = find_spec("ziglang")
+    assert spec is not None and spec.origin is not None, "ziglang is a declared dependency"
+    return Path(spec.origin).parent
+
+
+def header_flags(cxx: bool) -> list[str]:
+    """The options that find the host's C, or C++, library headers."""
+    flags = ["-nostdinc"]
+    for folder in _CXX_HEADERS + _C_HEADERS if cxx else _C_HEADERS:
+        flags += ["-isystem", str(zig_folder() / "lib" / folder)]
+    if cxx:
+        flags += [f"-D_LIBCPP_{setting}" for setting in _CXX_SETTINGS]
+    return flags
+
+
+def run_zig(
+    arguments: Sequence[str],
+    stdin: bytes = b"",
+    folder: Path | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    command = [str(zig_folder() / "zig"), *arguments]
+    return subprocess.run(
+        command, input=stdin, capture_output=True, cwd=folder, env=environment, check=False
+    )
+
+
+def run_clang(arguments: Sequence[str], stdin: str = "") -> bytes:
+    """What clang writes, or an InputError with its diagnostics."""
+    flags = [*TARGET_FLAGS, "-w", "-fno-crash-diagnostics", "-fdebug-compilation-dir=."]
+    result = run_zig(["clang", *flags, *arguments, "-o", "-"], stdin.encode())
+    if result.returncode != 0:
+        message = result.stderr.decode(errors="replace").split("PLEASE submit")[0].strip()
+        lines = message.splitlines()[:_MESSAGE_LINES]
+        raise InputError("\n".join(lines) or f"clang stopped with status {result.returncode}")
+    return result.stdout
+
+
+def optimise(text: str, flags: Sequence[str] = ()) -> str:
+    """LLVM's -O2 pipeline. It runs in clang so that an abort cannot take this process along."""
+    arguments = ["-x", "ir", "-", "-O2", "-S", "-emit-llvm", "-fno-discard-value-names", *flags]
+    return run_clang(arguments, text).decode(errors="replace")

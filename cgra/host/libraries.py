@@ -1,0 +1,107 @@
+"""The host's C and C++ libraries and our runtime, built once into the user's cache."""
+
+import fcntl
+import hashlib
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from cgra.arch import abi
+from cgra.arch.errors import InputError
+from cgra.arch.files import write_file
+from cgra.frontend.toolchain import header_flags, run_clang, run_zig
+
+_C_FILES = ("crt1.o", "libc.a", "libzigc.a", "libcompiler_rt.a")
+_CXX_FILES = ("libc++.a", "libc++abi.a", "libunwind.a")
+_RUNTIME = Path(__file__).parent
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("CGRA_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cgra"
+
+
+def c_library() -> list[Path]:
+    """The start-up object, then the archives."""
+    return _zig_library("cc", _C_FILES, "C library (about a minute)")
+
+
+def cxx_library() -> list[Path]:
+    return _zig_library("c++", _CXX_FILES, "C++ library (a few minutes)")
+
+
+def runtime_object(name: str) -> bytes:
+    """The object code of one of the C files beside this one."""
+    flags = ["-O2", "-c", "-fno-builtin", "-ffunction-sections", "-fdata-sections"]
+    flags += [f"-DMEMORY_START={abi.MEMORY_START}UL", f"-DMEMORY_END={abi.MEMORY_END}UL"]
+    source = _RUNTIME / f"{name}.c"
+    contents = b"".join(path.read_bytes() for path in (source, *sorted(_RUNTIME.glob("*.h"))))
+    digest = hashlib.sha256(contents + " ".join(flags).encode()).hexdigest()[:16]
+    path = _folder() / f"{name}-{digest}.o"
+    if not path.exists():
+        arguments = [*flags, *header_flags(cxx=False), f"-I{_RUNTIME}", "-x", "c", "-"]
+        write_file(path, run_clang(arguments, source.read_text()))
+    return path.read_bytes()
+
+
+def _folder() -> Path:
+    folder = cache_folder() / f"host-{version('ziglang')}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unusable_cache(error) from None
+    return folder
+
+
+def _unusable_cache(error: OSError) -> InputError:
+    return InputError(
+        f"{cache_folder()}: cannot write the cache: {error.strerror}; "
+        "set CGRA_CACHE to a folder that can be written"
+    )
+
+
+@contextmanager
+def _lock(folder: Path) -> Iterator[None]:
+    try:
+        descriptor = os.open(folder / "lock", os.O_WRONLY | os.O_CREAT, 0o666)
+    except OSError as error:
+        raise _unusable_cache(error) from None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _zig_library(driver: str, names: Sequence[str], description: str) -> list[Path]:
+    folder = _folder()
+    paths = [folder / name for name in names]
+    if not all(path.exists() for path in paths):
+        print(f"building the host's {description}, once, in {folder}", file=sys.stderr)
+        with _lock(folder):
+            if not all(path.exists() for path in paths):
+                _build(driver, folder, names)
+    return paths
+
+
+def _build(driver: str, folder: Path, names: Sequence[str]) -> None:
+    """zig builds its libraries only on the way to an executable; its link line says where."""
+    work = folder / "zig"
+    settings = {"ZIG_GLOBAL_CACHE_DIR": str(work), "ZIG_LOCAL_CACHE_DIR": str(work)}
+    environment = os.environ | settings | {"ZIG_VERBOSE_LINK": "1"}
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "empty.c").write_text("int main(void) { return 0; }\n")
+        arguments = [driver, "-target", "riscv64-linux-musl", "-O2", "-s", "-static", "empty.c"]
+        result = run_zig(arguments, folder=Path(scratch), environment=environment)
+    log = result.stderr.decode(errors="replace").strip()
+    if result.returncode != 0:
+        raise InputError(f"{folder}: the host's library could not be built: {log[-500:]}")
+    for name in names:
+        built = re.findall(rf"\bo/[0-9a-f]+/{re.escape(name)}", log)[-1]
+        write_file(folder / name, (work / built).read_bytes())
