@@ -48,14 +48,16 @@ def _tiling(machine: Machine) -> Iterator[Problem]:
             divisors = ", ".join(str(n) for n in range(1, whole + 1) if whole % n == 0)
             yield Problem(
                 ("cluster", side),
-                f"clusters of {part} {side} do not tile an array of {whole}; use one of {divisors}",
+                f"clusters of {part} {side} do not tile an array of {whole}; "
+                f"set cluster.{side} to one of {divisors}",
                 (("array", side),),
             )
 
 
 def _unknown_op(key: Key, name: str) -> Problem:
-    close = difflib.get_close_matches(name, [*OP_CLASSES, *OPS], n=1)
-    fix = likely_fix(name, close or OP_CLASSES)
+    names = [*OP_CLASSES, *OPS]
+    widths = [known for known in names if known in (f"{name}32", f"{name}64")]
+    fix = likely_fix(name, widths or difflib.get_close_matches(name, names) or OP_CLASSES)
     return Problem(key, f"{name!r} is not an operation or a class of operations; {fix}")
 
 
@@ -71,9 +73,7 @@ def _pe_types(machine: Machine) -> Iterator[Problem]:
                     yield _unknown_op(("pe_types", type_name, field, number), name)
         key, where = ("pe_types", type_name, "where"), pe_type.where
         if isinstance(where, int) and where > rows * columns:
-            message = (
-                f"{where} PEs do not fit a {rows}×{columns} cluster; use at most {rows * columns}"
-            )
+            message = f"{where} PEs are more than the {rows * columns} of a cluster; ask for fewer"
             yield Problem(key, message, sides)
         for number, (row, column) in enumerate(where if isinstance(where, tuple) else ()):
             if not (0 <= row < rows and 0 <= column < columns):
@@ -105,7 +105,7 @@ def _memory_units(machine: Machine) -> Iterator[Problem]:
         yield Problem(
             ("memory_units", "count"),
             f"{units.count} units do not fit around a {rows}×{columns} cluster; "
-            f"use at most {2 * (rows + columns)}",
+            f"set memory_units.count to at most {2 * (rows + columns)}",
             (("cluster", "rows"), ("cluster", "columns")),
         )
     for subset, superset in (("indexed", "count"), ("direct", "indexed")):
@@ -114,7 +114,7 @@ def _memory_units(machine: Machine) -> Iterator[Problem]:
             yield Problem(
                 ("memory_units", subset),
                 f"{some} {subset} units must be among the {among} of memory_units.{superset}; "
-                f"use at most {among}",
+                f"set memory_units.{subset} to at most {among}",
                 (("memory_units", superset),),
             )
 
@@ -130,7 +130,7 @@ def _scratchpad(machine: Machine) -> Iterator[Problem]:
         yield Problem(
             ("scratchpad", "size"),
             f"{size} bytes do not make whole lines and {banks} equal banks; "
-            f"use a multiple of {step}, such as {size - size % step + step}",
+            f"make the size a multiple of {step}, such as {size - size % step + step}",
             (("scratchpad", "banks"),),
         )
     if size * machine.clusters > MAX_CHIP_SCRATCHPAD_BYTES:
@@ -159,7 +159,7 @@ def _offsets(machine: Machine) -> Iterator[Problem]:
 def _connection(machine: Machine) -> Iterator[Problem]:
     if isinstance(machine.links.topology, str):
         return  # each named topology contains the mesh
-    fabric = build_fabric(machine)
+    fabric = build_fabric(machine.model_copy(update={"pe_types": {}}))  # only its links matter
     for outward in (True, False):
         reached = _reached_from_corner(fabric, outward)
         for tile in fabric.pes:

@@ -1,6 +1,7 @@
 """What every command shares: exit statuses, messages and the care of output files."""
 
 import argparse
+import io
 import json
 import os
 import signal
@@ -45,6 +46,8 @@ def _run(name: str, body: Body, arguments: Sequence[str]) -> int:
         print(f"{name}: {message}", file=sys.stderr)
         return status
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error, for ASCII locales
     try:
         with progress.shown():
             status = body(arguments)
