@@ -71,6 +71,11 @@ class Node:
     name: str = ""
     location: str = ""
 
+    @property
+    def inputs(self) -> tuple[Operand, ...]:
+        """The operands, then the initial value if there is one."""
+        return self.operands if self.init is None else (*self.operands, self.init.value)
+
 
 @dataclass(frozen=True)
 class Order:
@@ -89,3 +94,9 @@ class Graph:
     name: str
     nodes: list[Node] = field(default_factory=list)
     orders: list[Order] = field(default_factory=list)
+
+    def describe(self, number: int) -> str:
+        """A node as messages name it."""
+        node = self.nodes[number]
+        place = f" at {node.location}" if node.location else ""
+        return f"{node.op} {node.name or f'#{number}'}{place}"

@@ -1,0 +1,184 @@
+"""Lower bounds on the initiation interval (Rau, "Iterative modulo scheduling", 1994).
+
+Tiles offer overlapping sets of operations, so the resource bound is Hall's condition over unions
+of those sets. It also counts the words that must cross into or out of such a union, which is what
+limits memory units. The recurrence bound includes travel that no placement avoids.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+
+from cgra.arch.fabric import Fabric
+from cgra.arch.ops import OPS
+from cgra.mapper.dependences import Arc, arcs_of, cyclic_arcs, earliest_times
+from cgra.mapper.errors import MappingError
+from cgra.mapper.graph import Graph
+
+# Any union gives a valid bound, so a machine with very many PE types only gets a weaker one.
+MAX_UNIONS = 512
+
+Tiles = frozenset[int]
+
+
+@dataclass(frozen=True)
+class Bounds:
+    res_mii: int
+    rec_mii: int
+    resource: str  # the scarcest, in the plural: "PEs that offer float"
+    demand: int  # its uses in one iteration
+    supply: int  # how many the fabric has
+    recurrence: tuple[int, ...] = ()  # the nodes of the tightest cycle, in order
+    recurrence_ops: tuple[str, ...] = ()
+    recurrence_cycles: int = 0
+    recurrence_distance: int = 0
+
+    @property
+    def mii(self) -> int:
+        return max(self.res_mii, self.rec_mii)
+
+    def explain(self) -> str:
+        if self.rec_mii <= self.res_mii:
+            return (
+                f"II is at least {self.res_mii}: an iteration makes {self.demand} "
+                f"use{'s' * (self.demand != 1)} of the {self.supply} {self.resource}"
+            )
+        ops = self.recurrence_ops
+        shown = ops if len(ops) <= 8 else (*ops[:6], f"{len(ops) - 6} more")
+        return (
+            f"II is at least {self.rec_mii}: the recurrence {' -> '.join(shown)} takes "
+            f"{self.recurrence_cycles} cycles over {self.recurrence_distance} "
+            f"iteration{'s' * (self.recurrence_distance != 1)}"
+        )
+
+
+def bounds(graph: Graph, fabric: Fabric) -> Bounds:
+    homes = homes_of(graph, fabric)
+    arcs = arcs_of(graph, fabric)
+    resource, demand, supply = _scarcest(graph, fabric, homes, arcs)
+    rec_mii, cycle = _tightest(graph, fabric, homes, arcs)
+    return Bounds(
+        res_mii=max(-(-demand // supply), 1),
+        rec_mii=rec_mii,
+        resource=resource,
+        demand=demand,
+        supply=supply,
+        recurrence=tuple(arc.source for arc in cycle),
+        recurrence_ops=tuple(graph.nodes[arc.source].op for arc in cycle),
+        recurrence_cycles=sum(arc.latency for arc in cycle),
+        recurrence_distance=sum(arc.distance for arc in cycle),
+    )
+
+
+def homes_of(graph: Graph, fabric: Fabric) -> list[Tiles]:
+    """The tiles on which each node can run."""
+    homes = [_offering(fabric, node.op) for node in graph.nodes]
+    for number, tiles in enumerate(homes):
+        if not tiles:
+            raise MappingError(
+                f"{graph.describe(number)} needs {graph.nodes[number].op!r}, which no tile of "
+                f"{fabric.machine.name} offers; add it to the ops of a PE type"
+            )
+    return homes
+
+
+@lru_cache(maxsize=1024)
+def _offering(fabric: Fabric, op: str) -> Tiles:
+    return frozenset(tile.index for tile in fabric.offering(op))
+
+
+@lru_cache(maxsize=1024)
+def _links_across(fabric: Fabric, tiles: Tiles) -> tuple[int, int]:
+    """Those into the set, and those out of it."""
+    ends = Counter((link.source in tiles, link.target in tiles) for link in fabric.links)
+    return ends[False, True], ends[True, False]
+
+
+@lru_cache(maxsize=1024)
+def _least_hops(fabric: Fabric, sources: Tiles, targets: Tiles) -> int | None:
+    seen, frontier, hops = set(sources), set(sources), 0
+    while frontier and frontier.isdisjoint(targets):
+        links = (link for tile in frontier for link in fabric.tiles[tile].outputs)
+        frontier = {fabric.links[link].target for link in links} - seen
+        seen |= frontier
+        hops += 1
+    return hops if frontier else None
+
+
+def _unions(kinds: list[Tiles]) -> list[Tiles]:
+    unions = dict.fromkeys(kinds)
+    for kind in kinds:
+        if len(unions) < MAX_UNIONS:
+            unions |= dict.fromkeys([kind | other for other in unions])
+    return list(unions)
+
+
+def _scarcest(
+    graph: Graph, fabric: Fabric, homes: list[Tiles], arcs: list[Arc]
+) -> tuple[str, int, int]:
+    counts = Counter(homes)
+    producers: dict[tuple[Tiles, Tiles], set[int]] = {}
+    for arc in arcs:
+        if arc.routed:
+            producers.setdefault((homes[arc.source], homes[arc.target]), set()).add(arc.source)
+    for (sources, targets), nodes in producers.items():
+        if _least_hops(fabric, sources, targets) is None:
+            raise MappingError(
+                f"no links of {fabric.machine.name} lead from {graph.describe(min(nodes))} "
+                "to a tile that can use its result"
+            )
+
+    worst = ("", frozenset(tile.index for tile in fabric.pes), 0, len(fabric.pes))
+    for tiles in _unions(list(counts)):
+        entering: set[int] = set()
+        leaving: set[int] = set()
+        for (sources, targets), nodes in producers.items():
+            if targets <= tiles and sources.isdisjoint(tiles):
+                entering |= nodes
+            elif sources <= tiles and targets.isdisjoint(tiles):
+                leaving |= nodes
+        inward, outward = _links_across(fabric, tiles)
+        for prefix, demand, supply in (
+            ("", sum(count for kind, count in counts.items() if kind <= tiles), len(tiles)),
+            ("links into ", len(entering), inward),
+            ("links out of ", len(leaving), outward),
+        ):
+            if demand * worst[3] > worst[2] * supply:
+                worst = (prefix, tiles, demand, supply)
+    prefix, tiles, demand, supply = worst
+    return prefix + _name_of(tiles, graph, fabric, homes), demand, supply
+
+
+def _name_of(tiles: Tiles, graph: Graph, fabric: Fabric, homes: list[Tiles]) -> str:
+    pes = sum(fabric.tiles[tile].is_pe for tile in tiles)
+    if pes == len(tiles) == len(fabric.pes):
+        return "PEs"
+    if pes == 0 and len(tiles) == len(fabric.tiles) - len(fabric.pes):
+        return "memory units"
+    noun = "PEs" if pes == len(tiles) else "tiles" if pes else "memory units"
+    inside = (node for node, home in zip(graph.nodes, homes, strict=True) if home <= tiles)
+    classes = sorted({OPS[node.op].op_class for node in inside})
+    return f"{noun} that offer {' or '.join(classes)} operations"
+
+
+def _tightest(
+    graph: Graph, fabric: Fabric, homes: list[Tiles], arcs: list[Arc]
+) -> tuple[int, list[Arc]]:
+    def with_travel(arc: Arc) -> Arc:
+        hops = _least_hops(fabric, homes[arc.source], homes[arc.target]) if arc.routed else 0
+        travel = max((hops or 0) * fabric.machine.links.latency - 1, 0)
+        return arc._replace(latency=arc.latency + travel)
+
+    ii = 0
+    tightest: list[Arc] = []
+    for within in cyclic_arcs(len(graph.nodes), arcs):
+        timed = [with_travel(arc) for arc in within]
+        while cycle := earliest_times(timed, ii)[1]:
+            distance = sum(arc.distance for arc in cycle)
+            if distance == 0:
+                raise MappingError(
+                    f"{graph.describe(cycle[0].source)} depends on itself within one iteration; "
+                    "an edge of that cycle needs a distance"
+                )
+            ii, tightest = -(-sum(arc.latency for arc in cycle) // distance), cycle
+    return max(ii, 1), tightest

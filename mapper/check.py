@@ -1,0 +1,283 @@
+"""The checker. It shares no code with the search, and reads the final context words.
+
+From every operand it follows the words backwards, through switches, links and rotating registers,
+to the operation that produced the value, and compares that with the graph.
+
+It proves, for the steady state: each node has an issue slot of its own on a tile that offers its
+operation, and is gated by its stage where it must be; each operand is the right constant,
+parameter, or result of the right iteration; results do not collide; nothing else has an effect;
+orders hold; and fields, contexts, stages and registers are within the machine's limits.
+It trusts the graph, the fabric and the layout of a word.
+"""
+
+from collections.abc import Iterator
+
+from cgra.arch import context
+from cgra.arch.context import Configuration, word_layout
+from cgra.arch.fabric import Fabric
+from cgra.arch.ops import OP_BY_CODE, OPS
+from cgra.mapper.configure import configure
+from cgra.mapper.errors import IllegalMapping
+from cgra.mapper.graph import Constant, Graph, Operand, Parameter, Use
+from cgra.mapper.mapping import PRODUCER, Mapping, with_helpers
+
+# What an operand really gets: a value, or in words why it is none.
+Token = Operand | str
+
+
+def check(graph: Graph, mapping: Mapping, fabric: Fabric) -> None:
+    """Raises IllegalMapping unless the mapping's configuration computes the graph."""
+    faults = list(_helper_faults(graph, mapping))
+    faults = faults or list(_shape_faults(with_helpers(graph, mapping.helpers), mapping, fabric))
+    if faults:
+        raise IllegalMapping(graph.name, faults)
+    check_configuration(graph, mapping, configure(graph, mapping, fabric), fabric)
+
+
+def check_configuration(
+    graph: Graph, mapping: Mapping, configuration: Configuration, fabric: Fabric
+) -> None:
+    """Of the mapping, this uses only the helpers and where and when each node issues."""
+    words = _Words(with_helpers(graph, mapping.helpers), mapping, configuration, fabric)
+    faults = list(words.limit_faults()) or [*words.slot_faults(), *words.node_faults()]
+    if faults:
+        raise IllegalMapping(graph.name, faults)
+
+
+def _helper_faults(graph: Graph, mapping: Mapping) -> Iterator[str]:
+    ordered = {node for order in graph.orders for node in (order.before, order.after)}
+    for number, (value, users) in enumerate(mapping.helpers, start=len(graph.nodes)):
+        if isinstance(value, Use) and (
+            value.node not in range(len(graph.nodes))
+            or value.node in ordered
+            or OPS[graph.nodes[value.node].op].is_memory
+        ):
+            yield f"helper {number} copies node {value.node}, which cannot be recomputed"
+        for user, position in users:
+            inputs = graph.nodes[user].inputs if user in range(len(graph.nodes)) else ()
+            wanted = inputs[position] if position in range(len(inputs)) else None
+            if (Use(wanted.node) if isinstance(wanted, Use) else wanted) != value:
+                yield f"helper {number} does not give what input {position} of node {user} needs"
+
+
+def _shape_faults(graph: Graph, mapping: Mapping, fabric: Fabric) -> Iterator[str]:
+    """What would keep the mapping from being written as words at all."""
+    pe, count = fabric.machine.pe, len(graph.nodes)
+    tables = (mapping.times, mapping.tiles, mapping.routes, mapping.feeds)
+    if any(len(table) != count for table in tables):
+        yield f"it does not have a time, tile, route and feeds for each of {count} nodes"
+        return
+    if not 1 <= mapping.ii <= pe.contexts:
+        yield f"II {mapping.ii} does not fit the {pe.contexts} contexts"
+    for number, node in enumerate(graph.nodes):
+        name, route = graph.describe(number), mapping.routes[number]
+        if mapping.tiles[number] not in range(len(fabric.tiles)) or mapping.times[number] < 0:
+            yield f"{name} has no tile of the fabric, or a negative time"
+        for position, step in enumerate(route):
+            exists = step.tile in range(len(fabric.tiles))
+            outputs = len(fabric.tiles[step.tile].outputs) if exists else 0
+            ports = {"link": outputs, "write": pe.write_ports, "read": pe.read_ports}[step.kind]
+            if not exists or step.port not in range(ports):
+                yield f"step {position} of {name} uses a tile or port that does not exist"
+            elif step.parent not in range(PRODUCER, position) or (step.kind == "read") != (
+                step.parent != PRODUCER and route[step.parent].kind == "write"
+            ):
+                yield f"step {position} of {name} cannot follow step {step.parent}"
+        if len(mapping.feeds[number]) != len(node.inputs):
+            yield f"{name} needs {len(node.inputs)} feeds"
+        for value, feed in zip(node.inputs, mapping.feeds[number], strict=False):
+            if isinstance(value, Use):
+                steps = mapping.routes[value.node]
+                if feed != PRODUCER and (
+                    feed not in range(len(steps)) or steps[feed].kind == "write"
+                ):
+                    yield f"{name} cannot be fed by step {feed} of {graph.describe(value.node)}"
+            elif isinstance(value, Parameter) and (
+                feed not in range(pe.read_ports)
+                or value.index not in mapping.parameters.get(mapping.tiles[number], ())
+            ):
+                yield f"{name} has no register or read port for parameter {value.index}"
+    for number in mapping.commuted:
+        if number not in range(count) or not OPS[graph.nodes[number].op].commutes:
+            yield f"node {number} does not commute"
+
+
+class _Words:
+    def __init__(
+        self, graph: Graph, mapping: Mapping, configuration: Configuration, fabric: Fabric
+    ) -> None:
+        self.graph, self.mapping, self.fabric = graph, mapping, fabric
+        self.ii, self.stages = configuration.ii, configuration.stages
+        self.configs = {config.tile: config for config in configuration.tiles}
+        layouts = {is_pe: word_layout(fabric, is_pe) for is_pe in (False, True)}
+        self.layouts = {tile: layouts[fabric.tiles[tile].is_pe] for tile in self.configs}
+        self.words = {
+            tile: [dict(zip(self.layouts[tile].fields, word, strict=True)) for word in config.words]
+            for tile, config in self.configs.items()
+        }
+        self.issuers: dict[tuple[int, int], list[int]] = {}
+        for number, (tile, time) in enumerate(zip(mapping.tiles, mapping.times, strict=True)):
+            self.issuers.setdefault((tile, time % self.ii), []).append(number)
+        # By tile and slot, the slots whose operations deliver their RESULT then.
+        self.delivering: dict[tuple[int, int], list[int]] = {}
+        for tile, words in self.words.items():
+            for slot, word in enumerate(words):
+                op = OP_BY_CODE[word["op"]]
+                if op.has_result:
+                    done = (slot + fabric.latency[op.name] - 1) % self.ii
+                    self.delivering.setdefault((tile, done), []).append(slot)
+
+    def limit_faults(self) -> Iterator[str]:
+        pe = self.fabric.machine.pe
+        if self.ii > pe.contexts:
+            yield f"II {self.ii} does not fit the {pe.contexts} contexts"
+        if not max(self.mapping.times, default=0) // self.ii < self.stages < pe.stages:
+            yield f"{self.stages} stages do not cover the schedule, or do not fit {pe.stages}"
+        for index, config in self.configs.items():
+            tile, widths = self.fabric.tiles[index], self.layouts[index].widths
+            if not 0 <= config.rotating <= tile.registers - len(config.parameters):
+                yield f"{tile.name} needs more than its {tile.registers} registers"
+            if config.rotating and not pe.rotating_registers:
+                yield f"{tile.name} rotates registers, which this machine cannot"
+            for slot, word in enumerate(self.words[index]):
+                for name, value in word.items():
+                    low = -(1 << widths[name] - 1) if name == "imm" else 0
+                    limit = tile.registers if name.startswith(("read", "to")) else 1 << widths[name]
+                    if not low <= value < low + limit:
+                        yield f"{tile.name}, slot {slot}: {name} cannot hold {value}"
+
+    def slot_faults(self) -> Iterator[str]:
+        for (tile, slot), nodes in self.issuers.items():
+            if len(nodes) > 1:
+                names = " and ".join(self.graph.describe(node) for node in nodes)
+                yield f"{names} both issue on {self.fabric.tiles[tile].name} in slot {slot}"
+        for (tile, slot), slots in self.delivering.items():
+            if len(slots) > 1:
+                yield f"{self.fabric.tiles[tile].name} delivers {len(slots)} results in slot {slot}"
+        for index, words in self.words.items():
+            tile, layout = self.fabric.tiles[index], self.layouts[index]
+            exclusive = tile.is_pe and not self.fabric.machine.pe.forwards_while_computing
+            writable = tile.registers - len(self.configs[index].parameters)
+            for slot, word in enumerate(words):
+                op, place = OP_BY_CODE[word["op"]], f"{tile.name}, slot {slot}"
+                if op.name not in tile.ops:
+                    yield f"{place}: the tile does not offer {op.name}"
+                if op.reads_loop_state and (index, slot) not in self.issuers:
+                    yield f"{place}: {op.name} is no node of the graph"
+                sent = (word[f"out{port}"] for port in range(layout.outputs))
+                if exclusive and op.name != "nop" and max(sent, default=0) > context.RESULT:
+                    yield f"{place}: it forwards while it computes"
+                ports = range(layout.write_ports)
+                written = [word[f"to{n}"] for n in ports if word[f"write{n}"] != context.IDLE]
+                if len(set(written)) < len(written) or any(to >= writable for to in written):
+                    yield f"{place}: it writes one register twice, or one that holds a parameter"
+        for order in self.graph.orders:
+            apart = self.mapping.times[order.after] - self.mapping.times[order.before]
+            if apart + order.distance * self.ii < order.latency:
+                before, after = self.graph.describe(order.before), self.graph.describe(order.after)
+                yield f"{after} issues too soon after {before}"
+
+    def node_faults(self) -> Iterator[str]:
+        for number, node in enumerate(self.graph.nodes):
+            tile, time = self.mapping.tiles[number], self.mapping.times[number]
+            op, name = OPS[node.op], self.graph.describe(number)
+            place = f"{name} on {self.fabric.tiles[tile].name} in cycle {time}"
+            if tile not in self.words or self.words[tile][time % self.ii]["op"] != op.code:
+                yield f"{place}: the word there holds another operation"
+                continue
+            word, streams = self.words[tile][time % self.ii], self.configs[tile].streams
+            gated = op.reads_loop_state or node.init is not None
+            if word["stage"] != time // self.ii + 1 and (gated or word["stage"]):
+                yield f"{place}: it is not gated by its own stage"
+            if op.is_memory:
+                stream = streams[word["imm"]] if word["imm"] in range(len(streams)) else None
+                if stream is None or node.stream not in (None, stream):
+                    yield f"{place}: it has the wrong stream"
+            elif op.reads_loop_state and word["imm"] != node.immediate:
+                yield f"{place}: it has the wrong immediate"
+            faults = self._operand_faults(number, False)
+            if faults and not (op.commutes and not self._operand_faults(number, True)):
+                yield from (f"{place}: {fault}" for fault in faults)
+
+    def _operand_faults(self, number: int, commuted: bool) -> list[str]:
+        node = self.graph.nodes[number]
+        tile, time = self.mapping.tiles[number], self.mapping.times[number]
+        word = self.words[tile][time % self.ii]
+        wanted = dict(zip("bac" if commuted else "abc", node.operands, strict=False))
+        init = 0
+        if node.init is not None:
+            wanted["c"] = node.init.value
+            init = self.layouts[tile].init_code(node.init.operand ^ commuted, node.init.depth)
+        faults = [] if word["init"] == init else ["its initial value is taken at the wrong time"]
+        for field, value in wanted.items():
+            got = self._operand(tile, time, word[field])
+            if got != value:
+                faults.append(f"operand {field} needs {self._say(value)} but gets {self._say(got)}")
+        return faults
+
+    def _say(self, token: Token) -> str:
+        if isinstance(token, Use):
+            return f"{self.graph.describe(token.node)} of iteration {-token.distance}"
+        if isinstance(token, Parameter):
+            return f"parameter {token.index}"
+        return f"the constant {token.value}" if isinstance(token, Constant) else token
+
+    def _operand(self, tile: int, cycle: int, source: int) -> Token:
+        if source == context.SELF:
+            return self._result(tile, cycle - 1)
+        if source >= context.OPERAND_LINKS:
+            return self._trace(tile, cycle, source - context.OPERAND_LINKS + context.SWITCH_LINKS)
+        immediate = self.words[tile][cycle % self.ii]["imm"]
+        return Constant({context.ZERO: 0, context.ONE: 1, context.IMMEDIATE: immediate}[source])
+
+    def _result(self, tile: int, cycle: int) -> Token:
+        for slot in self.delivering.get((tile, cycle % self.ii), ()):
+            for node in self.issuers.get((tile, slot), ()):
+                done = self.mapping.times[node] + self.fabric.latency[self.graph.nodes[node].op] - 1
+                return Use(node, (done - cycle) // self.ii)
+        return f"no result from {self.fabric.tiles[tile].name} in cycle {cycle}"
+
+    def _trace(self, index: int, cycle: int, source: int) -> Token:
+        """What a tile's switch finds at one of its sources."""
+        seen = set()
+        while source != context.RESULT:
+            tile, layout, config = (
+                self.fabric.tiles[index],
+                self.layouts[index],
+                self.configs[index],
+            )
+            nothing = f"nothing from {tile.name} in cycle {cycle}"
+            if source == context.IDLE or (index, cycle % self.ii, source) in seen:
+                return nothing
+            seen.add((index, cycle % self.ii, source))
+            if source - context.SWITCH_LINKS < len(tile.inputs):
+                link = self.fabric.links[tile.inputs[source - context.SWITCH_LINKS]]
+                index, cycle = link.source, cycle - link.latency
+                if index not in self.words:
+                    return nothing
+                output = self.fabric.tiles[index].outputs.index(link.index)
+                source = self.words[index][cycle % self.ii][f"out{output}"]
+            elif source - layout.switch_ports in range(layout.read_ports):
+                register = self.words[index][cycle % self.ii][f"read{source - layout.switch_ports}"]
+                if tile.registers - 1 - register < len(config.parameters):
+                    return Parameter(config.parameters[tile.registers - 1 - register])
+                cycle, source = self._last_write(index, cycle, register)
+            else:
+                return nothing
+        return self._result(index, cycle)
+
+    def _last_write(self, tile: int, cycle: int, register: int) -> tuple[int, int]:
+        """The cycle and the source of the word that a read of `register` finds."""
+        rotating = self.configs[tile].rotating
+
+        def physical(number: int, when: int) -> int:
+            return (number + when // self.ii) % rotating if number < rotating else number
+
+        wanted = physical(register, cycle)
+        for when in range(cycle - 1, cycle - 1 - max(rotating, 1) * self.ii, -1):
+            word = self.words[tile][when % self.ii]
+            for port in range(self.layouts[tile].write_ports):
+                source = word[f"write{port}"]
+                if source != context.IDLE and physical(word[f"to{port}"], when) == wanted:
+                    return when, source
+        return cycle, context.IDLE

@@ -1,0 +1,1 @@
+"""The search's inner loops, compiled with numba. They allocate nothing: see `state`."""

@@ -1,0 +1,281 @@
+"""One arc's route through the time-extended fabric: finding it, taking it and giving it up.
+
+A word is at a tile's switch or in one of its registers in every cycle. The search is A* from all
+of the net's tree so far. A long path can meet itself modulo II, so each label looks back along
+its own path for what that already takes.
+"""
+
+from cgra.mapper.kernels.jit import inner
+from cgra.mapper.kernels.state import (
+    HOLD,
+    LINK,
+    LINKS,
+    NONE,
+    READ,
+    READ_PORTS,
+    REGISTERS,
+    RESULT,
+    SELF,
+    SWITCH,
+    UNROUTED,
+    WRITE,
+    WRITE_PORTS,
+    Record,
+    Routes,
+    State,
+)
+
+LINK_COST, WRITE_COST, READ_COST, HOLD_COST = 1.0, 0.3, 0.2, 0.06
+# Overrating what remains breaks ties towards the target, and hardly lengthens a route.
+GREED = 1.15
+NO_ROUTE = 1e12
+
+
+@inner
+def resource(s: State, plane: int, place: int, slot: int) -> int:
+    return int((plane * len(s.tiles) + place) * s.knobs.ii + slot)
+
+
+@inner
+def price(r: Routes, index: int, pending: int) -> float:
+    """Of one more use, after `pending` that are not counted yet (McMurchie and Ebeling, 1995)."""
+    held = r.resources[index]
+    over = max(held.used + pending + 1 - held.capacity, 0)
+    return float(held.base + held.history + over * r.router.pressure * (1 + held.history))
+
+
+@inner
+def claim(r: Routes, index: int, change: int) -> float:
+    """Take (+1) or release (-1) a resource. Returns the change in cost."""
+    if index == NONE:
+        return 0.0
+    cost = change * price(r, index, min(change, 0))
+    r.resources[index].used += change
+    return cost
+
+
+@inner
+def follow(r: Routes, feed: int, change: int) -> float:
+    """Add or remove one user of the path that ends at `feed`. Returns the change in cost."""
+    cost = 0.0
+    while feed >= 0:
+        step = r.steps[feed]
+        step.users += change
+        if step.users == max(change, 0):
+            cost += claim(r, step.first, change) + claim(r, step.second, change)
+        feed = step.parent
+    return cost
+
+
+@inner
+def _push(r: Routes, label: int, priority: float) -> None:
+    queue, at = r.queue, r.router.queue_length
+    r.router.queue_length += 1
+    while at > 0 and queue[(at - 1) >> 1].priority > priority:
+        above = queue[(at - 1) >> 1]
+        queue[at].label, queue[at].priority = above.label, above.priority
+        at = (at - 1) >> 1
+    queue[at].label, queue[at].priority = label, priority
+
+
+@inner
+def _pop(r: Routes) -> int:
+    queue = r.queue
+    top = queue[0].label
+    r.router.queue_length -= 1
+    length = r.router.queue_length
+    label, priority = queue[length].label, queue[length].priority
+    at, child = 0, 1
+    while child < length:
+        if child + 1 < length and queue[child + 1].priority < queue[child].priority:
+            child += 1
+        if queue[child].priority >= priority:
+            break
+        queue[at].label, queue[at].priority = queue[child].label, queue[child].priority
+        at, child = child, 2 * child + 1
+    queue[at].label, queue[at].priority = label, priority
+    return int(top)
+
+
+@inner
+def _reach(s: State, r: Routes, tile: int, elapsed: int, kind: int, cost: float) -> int:
+    """Queue a state if this is the best way to it and the target stays in reach. Else NONE."""
+    router = r.router
+    hops = s.hops[tile, router.target]
+    wait = router.span - elapsed - hops * s.knobs.link_latency
+    if wait < 0:
+        return NONE
+    stored = kind >= WRITE
+    index = (elapsed * len(s.tiles) + tile) * 2 + stored
+    label = r.labels[index]
+    if label.search == router.search and (label.closed or label.cost <= cost):
+        return NONE
+    rest = hops * LINK_COST + wait * HOLD_COST
+    if stored:
+        rest += READ_COST
+    elif wait:
+        rest += WRITE_COST + READ_COST
+    if cost + rest > router.budget:
+        return NONE
+    label.search, label.closed, label.cost, label.kind = router.search, 0, cost, kind
+    label.step, label.age, label.own, label.channel = NONE, 0, 0, NONE
+    label.tile, label.elapsed = tile, elapsed
+    _push(r, index, cost + GREED * rest)
+    return int(index)
+
+
+@inner
+def _seed(s: State, r: Routes, node: Record, start: int) -> None:
+    """Queue the net's tree at no cost, or its result if it has no tree."""
+    for use in range(node.first_use, node.end_use):
+        at = s.arcs[use].feed
+        while at >= 0 and r.steps[at].mark != r.router.search:
+            step = r.steps[at]
+            step.mark = r.router.search
+            index = _reach(s, r, step.tile, step.time - start, step.kind, 0.0)
+            if index != NONE:
+                label = r.labels[index]
+                label.step, label.parent, label.age = at, NONE, step.age
+            at = step.parent
+    index = _reach(s, r, node.tile, 0, RESULT, 0.0)
+    if index != NONE:
+        r.labels[index].parent = NONE
+
+
+@inner
+def _look_back(s: State, r: Routes, index: int) -> tuple[int, int, int]:
+    """What the path to a label takes of its tile: register cycles, and in its slot, write ports
+    and a mask of channels."""
+    here = r.labels[index]
+    ii = s.knobs.ii
+    held, writes, channels = 0, 0, 0
+    while here.elapsed >= ii and r.labels[index].parent != NONE:
+        label = r.labels[index]
+        before = r.labels[label.parent]
+        if before.tile == here.tile:
+            if label.kind == READ:
+                held = max(held, before.own)
+            elif (here.elapsed - before.elapsed) % ii == 0:
+                writes += label.kind == WRITE
+                if label.kind == LINK:
+                    channels |= 1 << ((label.channel - s.tiles[here.tile].first_channel) & 31)
+        index = label.entered if label.kind == HOLD else label.parent
+    return held, writes, channels
+
+
+@inner
+def _leave_register(s: State, r: Routes, index: int, slot: int) -> None:
+    label, ii = r.labels[index], s.knobs.ii
+    cost = label.cost + price(r, resource(s, READ_PORTS, label.tile, slot), 0)
+    reached = _reach(s, r, label.tile, label.elapsed, READ, cost)
+    if reached != NONE:
+        r.labels[reached].parent = index
+    if r.router.rotates or label.age < ii:
+        register = resource(s, REGISTERS, label.tile, slot + 1 if slot + 1 < ii else 0)
+        cost = label.cost + price(r, register, label.own // ii)
+        reached = _reach(s, r, label.tile, label.elapsed + 1, HOLD, cost)
+        if reached != NONE:
+            after = r.labels[reached]
+            after.parent, after.age, after.own = index, label.age + 1, label.own + 1
+            after.entered = label.entered if label.kind == HOLD and label.own else index
+
+
+@inner
+def _leave_switch(s: State, r: Routes, index: int, slot: int) -> None:
+    label, knobs, router = r.labels[index], s.knobs, r.router
+    tile = s.tiles[label.tile]
+    held, writes, taken = _look_back(s, r, index)
+    if not (label.kind == READ and router.rotates):
+        register = resource(s, REGISTERS, label.tile, slot + 1 if slot + 1 < knobs.ii else 0)
+        cost = price(r, resource(s, WRITE_PORTS, label.tile, slot), writes)
+        cost += label.cost + price(r, register, held // knobs.ii)
+        reached = _reach(s, r, label.tile, label.elapsed + 1, WRITE, cost)
+        if reached != NONE:
+            after = r.labels[reached]
+            after.parent, after.age, after.own = index, 1, held + 1
+    leaving = label.cost
+    if knobs.exclusive and label.kind != RESULT:
+        leaving += price(r, resource(s, SWITCH, label.tile, slot), 0)
+    for channel in range(tile.first_channel, tile.end_channel):
+        target = s.channels[channel].target
+        if s.hops[router.source, target] + s.hops[target, router.target] > router.longest:
+            continue
+        again = taken >> ((channel - tile.first_channel) & 31) & 1
+        cost = leaving + price(r, resource(s, LINKS, channel, slot), again)
+        reached = _reach(s, r, target, label.elapsed + knobs.link_latency, LINK, cost)
+        if reached != NONE:
+            r.labels[reached].parent, r.labels[reached].channel = index, channel
+
+
+@inner
+def _record_path(s: State, r: Routes, goal: int, start: int) -> int:
+    """Append the steps that lead to a label, parents first. Returns the last."""
+    ii = s.knobs.ii
+    count, index = 0, goal
+    while index != NONE and r.labels[index].step == NONE:
+        count += 1
+        index = r.labels[index].parent
+    joint = NONE if index == NONE else r.labels[index].step
+    first = r.router.step_count
+    r.router.step_count += count
+    index = goal
+    for at in range(first + count - 1, first - 1, -1):
+        label, step = r.labels[index], r.steps[at]
+        step.kind, step.tile, step.time = label.kind, label.tile, start + label.elapsed
+        step.channel, step.age, step.users, step.mark = label.channel, label.age, 0, 0
+        step.parent = at - 1 if at > first else joint
+        step.first = step.second = NONE
+        if label.kind == LINK:
+            slot, before = (step.time - s.knobs.link_latency) % ii, r.labels[label.parent]
+            step.first = resource(s, LINKS, label.channel, slot)
+            if s.knobs.exclusive and before.kind != RESULT:
+                step.second = resource(s, SWITCH, before.tile, slot)
+        elif label.kind == READ:
+            step.first = resource(s, READ_PORTS, step.tile, step.time % ii)
+        elif label.kind != RESULT:
+            step.first = resource(s, REGISTERS, step.tile, step.time % ii)
+            if label.kind == WRITE:
+                step.second = resource(s, WRITE_PORTS, step.tile, (step.time - 1) % ii)
+        index = label.parent
+    return int(first + count - 1 if count else joint)
+
+
+@inner
+def connect(s: State, r: Routes, arc: Record, budget: float) -> float:
+    """Route an arc the cheapest way. Returns the cost, or NO_ROUTE if it is over the budget."""
+    router, ii = r.router, s.knobs.ii
+    source, target = s.nodes[arc.source], s.nodes[arc.target]
+    start = source.time + source.latency - 1
+    span = target.time + arc.carried - start
+    if span == 1 and source.tile == target.tile:
+        arc.feed = SELF
+        return 0.0
+    arc.feed = UNROUTED
+    if span > router.horizon or router.step_count + 2 * span + 2 > len(r.steps):
+        return NO_ROUTE
+    router.search += 1
+    router.queue_length = 0
+    router.source, router.target, router.span, router.budget = (
+        source.tile,
+        target.tile,
+        span,
+        budget,
+    )
+    # A long wait needs the registers of many tiles.
+    router.longest = s.hops[source.tile, target.tile] + router.detour + span // (4 * ii)
+    _seed(s, r, source, start)
+    goal = (span * len(s.tiles) + target.tile) * 2
+    while router.queue_length:
+        index = _pop(r)
+        if index == goal:
+            arc.feed = _record_path(s, r, goal, start)
+            return follow(r, arc.feed, 1)
+        label = r.labels[index]
+        if not label.closed:
+            label.closed = 1
+            router.work += 1
+            if label.kind >= WRITE:
+                _leave_register(s, r, index, (start + label.elapsed) % ii)
+            else:
+                _leave_switch(s, r, index, (start + label.elapsed) % ii)
+    return NO_ROUTE

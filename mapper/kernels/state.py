@@ -1,0 +1,129 @@
+"""The arrays that the kernels work on. Records keep them few, and so cheap to pass."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# A numpy array of records, or one record. Kernels read the fields as attributes.
+Records = Any
+Record = Any
+
+NONE = -1
+UNREACHABLE = 1000  # hops
+
+
+def _record(ints: str, floats: str = "", **others: Any) -> np.dtype[Any]:
+    fields = [(name, np.float64) for name in floats.split()] + list(others.items())
+    return np.dtype(fields + [(name, np.int32) for name in ints.split()], align=True)
+
+
+NODE = _record(
+    "tile time slot latency has_result"
+    " kind"  # nodes of one kind can run on the same tiles
+    " recurrence"  # its component, if that has other nodes, or NONE
+    " first_use end_use"  # its routed arcs out
+    " first_incident end_incident"  # all its arcs but loops, in `State.incident`
+    " access"  # its place in `State.accesses`, or NONE
+    " parameter_count"
+    " length next_length",  # of its net's spanning tree
+    "trouble",  # what its slot has lately cost in clashes and conflicts
+    parameters=(np.int32, 3),
+)
+ARC = _record(
+    "source target latency routed cyclic"
+    " carried"  # distance * ii
+    " slack"  # cycles that the router would like beyond the shortest path
+    " blame"  # the rounds of routing that it ended congested
+    " tap end"  # the tiles between which its branch of the spanning tree is laid
+    " forwarded"  # the branch starts away from the producer
+    " next_tap gap"  # the same while a tree is grown
+    " depth"  # hops from the source along the tree
+    " feed old_feed",  # the last step of its route
+    "share"  # its part of its net's registers
+    " penalty"  # the price of a cycle's lateness
+    " pull",  # the price of a hop, for the latency that it adds
+)
+ACCESS = _record("node group writes", "activity", offset=np.int64, stride=np.int64, grain=np.int64)
+TILE = _record(
+    "first_channel end_channel registers parameter_count is_pe"
+    " gate"  # the only tile that it has a link to, or else itself
+    " operations passing",  # nodes placed on it; half-words laid through its switch
+)
+# The parallel links from one tile to another. Load is in half-words an iteration.
+CHANNEL = _record("source target tracks load", "price")
+KNOBS = _record(
+    "ii link_latency banks exclusive"
+    " timed"  # 0 while only the arcs of recurrences bind times
+    " reach"  # how many of the nearest tiles a move chooses among
+    " start finish",  # the cycles between which the schedule should stay
+    "temperature clash_price bank_price wait_price slack_price congestion_price",
+    random=np.uint64,
+)
+MOVE = _record("node tile time other other_tile other_time")
+
+
+class State(NamedTuple):
+    """A placed schedule. No two nodes share an issue slot; every other rule has a price."""
+
+    knobs: Record
+    move: Record
+    nodes: Records
+    arcs: Records
+    incident: Records
+    accesses: Records
+    tiles: Records
+    channels: Records
+    hops: Records  # [from, to]
+    nearest: Records  # [kind, tile, rank]: the tiles of a kind by distance, repeating if few
+    offers: Records  # [kind, tile]
+    issuing: Records  # [tile, slot]: a node or NONE
+    results: Records  # [tile, slot]: how many arrive
+    readers: Records  # [tile, parameter]: how many nodes
+    scratch: Records
+
+
+# What a step of a route does. After WRITE and HOLD the word is in a register, and otherwise at
+# the tile's switch.
+RESULT, LINK, READ, WRITE, HOLD = range(5)
+UNROUTED, SELF = -1, -2  # feeds that are no step
+
+# Resources come in planes of [tile or channel, slot], in this order.
+WRITE_PORTS, READ_PORTS, REGISTERS, SWITCH, LINKS = range(5)
+RESOURCE = _record("used capacity", "base history")
+STEP = _record(
+    "kind parent channel"
+    " tile time"  # where the word is afterwards
+    " first second"  # the resources that it takes, or NONE
+    " age"  # cycles in this register
+    " users mark"
+)
+LABEL = _record(
+    "search closed kind parent channel age tile elapsed"
+    " entered"  # the label at which this stay in a register began
+    " own"  # cycles that this path has spent in this tile's registers
+    " step",  # where it is part of the tree already, or NONE
+    "cost",
+)
+QUEUED = _record("label", "priority")
+ROUTER = _record(
+    "step_count queue_length rotates"
+    " horizon"  # the most cycles that a route can take
+    " detour"  # the hops that it may add
+    " search source target span longest",  # the search under way
+    "pressure"  # the price of overuse
+    " budget",
+    work=np.int64,  # labels expanded
+)
+
+
+class Routes(NamedTuple):
+    """Each net is a tree of steps, which follow their parents in `steps`."""
+
+    router: Record
+    resources: Records
+    steps: Records
+    labels: Records  # flat [cycles since the result, tile, in a register]
+    queue: Records
+    ripped: Records
+    renumbered: Records
+    readers: Records  # as in `State`

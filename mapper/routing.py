@@ -1,0 +1,223 @@
+"""Routing a placed schedule, and reading the result out as a mapping."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from cgra.mapper.bounds import Bounds
+from cgra.mapper.graph import Parameter, Use
+from cgra.mapper.kernels import paths, state
+from cgra.mapper.kernels.route import negotiate, reserve_all
+from cgra.mapper.kernels.state import HOLD, LINK, NONE, READ, RESULT, Routes, State
+from cgra.mapper.mapping import PRODUCER, Mapping, Step
+from cgra.mapper.registers import Stay, allocate, register_name
+from cgra.mapper.tables import Problem, parameters_of, records
+
+RESOURCE_NAMES = ("write ports", "read ports", "registers", "switches", "links")
+# A move that breaks a rule must never pay.
+FORBIDDEN = 1e7
+
+
+class Router:
+    """Owns the routes of one placed schedule, whose nodes it may move."""
+
+    def __init__(self, problem: Problem, s: State, bounds: Bounds) -> None:
+        self.problem, self.s, self.bounds = problem, s, bounds
+        self.ii = int(s.knobs["ii"])
+        self.routes = _empty_routes(problem, s)
+        self.overuse = 0
+        s.arcs["feed"], s.arcs["blame"] = state.UNROUTED, 0
+        reserve_all(s, self.routes)
+
+    def run(self, effort: float, may_move: bool = True) -> Mapping | None:
+        """Negotiate until nothing is overused, or until that stops getting nearer."""
+        s, router = self.s, self.routes.router
+        knobs = s.knobs
+        clash_price = knobs["clash_price"]
+        knobs["clash_price"], knobs["temperature"] = FORBIDDEN, 0.2
+        knobs["start"], knobs["finish"] = s.nodes["time"].min() - 2, s.nodes["time"].max() + 2
+        router["pressure"] = 0.5
+        work_limit = effort * 6000 * (len(s.arcs) + 50)
+        best, stale, mapping = 1 << 30, 0, None
+        for turn in range(int(1000 * effort) + 30):
+            moves = 2 if may_move and turn >= 5 else 0
+            self.overuse = negotiate(s, self.routes, turn < 3, moves, 0.3)
+            if not self.overuse and (mapping := self._read_out()):
+                break
+            router["pressure"] = min(router["pressure"] * 1.3, 4)
+            best, stale = (self.overuse, 0) if self.overuse < best else (best, stale + 1)
+            if stale > 4 + effort * 150 / (best + 1) or router["work"] > work_limit:
+                break
+        knobs["clash_price"] = clash_price
+        return mapping
+
+    def _plane(self, plane: int) -> state.Records:
+        size = len(self.s.tiles) * self.ii
+        end = None if plane == state.LINKS else (plane + 1) * size
+        return self.routes.resources[plane * size : end].reshape(-1, self.ii)
+
+    def scarcest(self) -> str:
+        """The kind of resource that was fought over most."""
+        fights = [self._plane(plane)["history"].sum() for plane in range(len(RESOURCE_NAMES))]
+        return RESOURCE_NAMES[int(np.argmax(fights))]
+
+    def link_history(self) -> state.Records:
+        """By channel."""
+        return self._plane(state.LINKS)["history"].mean(axis=1)
+
+    def _read_out(self) -> Mapping | None:
+        """None if some tile's words do not pack into its registers; it then offers one fewer."""
+        graph, s, ii = self.problem.graph, self.s, self.ii
+        origin = int(s.nodes["time"].min())
+        times, tiles = (s.nodes["time"] - origin).tolist(), s.nodes["tile"].tolist()
+        ports: Counter[tuple[object, ...]] = Counter()
+
+        def take_port(kind: str, place: int, cycle: int) -> int:
+            ports[kind, place, cycle % ii] += 1
+            return ports[kind, place, cycle % ii] - 1
+
+        routes: list[list[Step]] = [[] for _ in times]
+        numbers = {state.SELF: PRODUCER}
+        for net, at, (kind, parent, channel, tile, time) in self._steps():
+            route, cycle = routes[net], time - origin
+            if kind in (RESULT, HOLD):
+                numbers[at] = PRODUCER if kind == RESULT else numbers[parent]
+                continue
+            if kind == LINK:
+                cycle -= int(s.knobs["link_latency"])
+                port = self.problem.geometry.outputs[channel][take_port("link", channel, cycle)]
+                step = Step(
+                    "link", int(s.channels["source"][channel]), cycle, numbers[parent], port
+                )
+            elif kind == READ:
+                step = Step("read", tile, cycle, numbers[parent], take_port("read", tile, cycle))
+            else:
+                port = take_port("write", tile, cycle - 1)
+                step = Step("write", tile, cycle - 1, numbers[parent], port)
+            numbers[at] = len(route)
+            route.append(step)
+
+        last_step = {
+            (Use(arc.source, arc.distance), arc.target): numbers[feed]
+            for arc, feed in zip(self.problem.arcs, s.arcs["feed"].tolist(), strict=True)
+            if arc.routed
+        }
+        feeds = []
+        held: dict[int, set[int]] = {}
+        for number, node in enumerate(graph.nodes):
+            tile = tiles[number]
+            read = {index: take_port("read", tile, times[number]) for index in parameters_of(node)}
+            if read:
+                held.setdefault(tile, set()).update(read)
+            feeds.append(
+                tuple(
+                    last_step[use, number] if isinstance(use, Use)
+                    else read[use.index] if isinstance(use, Parameter)
+                    else 0
+                    for use in node.inputs
+                )
+            )  # fmt: skip
+        parameters = {tile: tuple(sorted(held[tile])) for tile in sorted(held)}
+        rotating = self._allocate(routes, parameters)
+        if rotating is None:
+            return None
+        return Mapping(
+            ii=ii,
+            times=tuple(times),
+            tiles=tuple(tiles),
+            routes=tuple(tuple(route) for route in routes),
+            feeds=tuple(feeds),
+            rotating=rotating,
+            parameters=parameters,
+            bounds=self.bounds,
+        )
+
+    def _steps(self) -> Iterator[tuple[int, int, tuple[int, ...]]]:
+        """The net, number and fields of each step in use, parents first."""
+        pool = self.routes.steps[: self.routes.router["step_count"]]
+        live = np.flatnonzero(pool["users"])
+        fields = pool[live][["kind", "parent", "channel", "tile", "time"]].tolist()
+        steps = dict(zip(live.tolist(), fields, strict=True))
+        nets: dict[int, int] = {}
+        for arc, at in zip(self.problem.arcs, self.s.arcs["feed"].tolist(), strict=True):
+            while at > NONE and at not in nets:
+                nets[at] = arc.source
+                at = steps[at][1]
+        return ((nets[at], at, step) for at, step in steps.items())
+
+    def _allocate(
+        self, routes: list[list[Step]], parameters: dict[int, tuple[int, ...]]
+    ) -> dict[int, int] | None:
+        """Write register numbers into the routes. Returns how many rotate in each tile."""
+        fabric = self.problem.fabric
+        rotating: dict[int, int] = {}
+        fits = True
+        for tile, waits in sorted(waits_by_tile(routes).items()):
+            stays = [
+                Stay(routes[n][steps[0]].cycle, max(routes[n][at].cycle for at in steps))
+                for n, steps in waits
+            ]
+            available = fabric.tiles[tile].registers - len(parameters.get(tile, ()))
+            allocation = allocate(stays, self.ii, available, fabric.machine.pe.rotating_registers)
+            if allocation is None:
+                registers = self._plane(state.REGISTERS)[tile]
+                registers["capacity"][np.argmax(registers["used"])] -= 1
+                fits = False
+                continue
+            rotating[tile], homes = allocation
+            for (net, steps), home in zip(waits, homes, strict=True):
+                for at in steps:
+                    step = routes[net][at]
+                    name = register_name(home, step.cycle, self.ii, rotating[tile])
+                    routes[net][at] = step._replace(register=name)
+        return rotating if fits else None
+
+
+def waits_by_tile(routes: list[list[Step]]) -> dict[int, list[tuple[int, list[int]]]]:
+    """Each stay in a register as its net and its steps: the write, then the reads."""
+    waits: dict[int, list[tuple[int, list[int]]]] = {}
+    for net, route in enumerate(routes):
+        stays: dict[int, list[int]] = {}
+        for number, step in enumerate(route):
+            if step.kind == "write":
+                stays[number] = [number]
+                waits.setdefault(step.tile, []).append((net, stays[number]))
+            elif step.kind == "read":
+                stays[step.parent].append(number)
+    return waits
+
+
+def _empty_routes(problem: Problem, s: State) -> Routes:
+    pe, ii, tiles = problem.fabric.machine.pe, int(s.knobs["ii"]), len(s.tiles)
+    outputs = [len(tile.outputs) for tile in problem.fabric.tiles]
+    planes = (
+        ([pe.write_ports] * tiles, paths.WRITE_COST),
+        ([pe.read_ports] * tiles, paths.READ_COST),
+        (s.tiles["registers"], paths.HOLD_COST),
+        (outputs, 0.0),
+        (s.channels["tracks"], paths.LINK_COST),
+    )
+    resources = records((4 * tiles + len(s.channels)) * ii, state.RESOURCE)
+    resources["capacity"] = np.concatenate([np.repeat(counts, ii) for counts, _ in planes])
+    resources["base"] = np.concatenate([np.full(len(counts) * ii, base) for counts, base in planes])
+
+    arcs, times = s.arcs[s.arcs["routed"] != 0], s.nodes["time"]
+    spans = times[arcs["target"]] + arcs["carried"] - times[arcs["source"]]
+    router = records(1, state.ROUTER)[0]
+    router["horizon"] = spans.max(initial=0) + 2 * ii + 8
+    router["rotates"], router["detour"] = pe.rotating_registers, 4
+    labels = (int(router["horizon"]) + 1) * tiles * 2
+    steps = 8 * int(spans.sum() + router["horizon"]) + 64 * len(arcs)
+    return Routes(
+        router=router,
+        resources=resources,
+        steps=records(steps, state.STEP),
+        labels=records(labels, state.LABEL),
+        queue=records(
+            labels * (max(len(t.inputs) for t in problem.fabric.tiles) + 2), state.QUEUED
+        ),
+        ripped=np.zeros(len(s.arcs), np.int32),
+        renumbered=np.zeros(steps, np.int32),
+        readers=np.zeros_like(s.readers),
+    )

@@ -1,0 +1,195 @@
+"""A graph and a fabric as the arrays that the kernels work on."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from cgra.arch.fabric import Fabric
+from cgra.arch.machine import BANK_WORD_BYTES
+from cgra.arch.ops import OPS
+from cgra.mapper.bounds import Tiles, homes_of
+from cgra.mapper.dependences import Arc, arcs_of, components, cyclic_arcs
+from cgra.mapper.graph import BankUse, Graph, Node, Parameter
+from cgra.mapper.kernels import state
+from cgra.mapper.kernels.state import NONE, UNREACHABLE, Records, State
+
+NEAREST = 64
+
+
+def records(count: int, dtype: np.dtype[Any]) -> Records:
+    return np.zeros(count, dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    tiles: Records
+    channels: Records
+    hops: Records
+    outputs: list[list[int]]  # by channel: which of its tile's outputs its tracks are
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What stays the same from one II to the next."""
+
+    graph: Graph
+    fabric: Fabric
+    geometry: Geometry
+    arcs: list[Arc]
+    components: list[list[int]]
+    recurrences: list[list[Arc]]
+    kinds: list[Tiles]
+    nodes: Records
+    incident: Records
+    accesses: Records
+
+
+@lru_cache(maxsize=4)
+def geometry_of(fabric: Fabric) -> Geometry:
+    tiles = records(len(fabric.tiles), state.TILE)
+    ends: list[tuple[int, int]] = []
+    outputs: list[list[int]] = []
+    for tile, record in zip(fabric.tiles, tiles, strict=True):
+        ports: dict[int, list[int]] = {}
+        for port, link in enumerate(tile.outputs):
+            ports.setdefault(fabric.links[link].target, []).append(port)
+        record["first_channel"], record["end_channel"] = len(ends), len(ends) + len(ports)
+        record["registers"], record["is_pe"] = tile.registers, tile.is_pe
+        record["gate"] = tile.index if tile.is_pe else next(iter(ports))
+        ends += [(tile.index, target) for target in ports]
+        outputs += ports.values()
+    channels = records(len(ends), state.CHANNEL)
+    channels["source"] = [source for source, _ in ends]
+    channels["target"] = [target for _, target in ends]
+    channels["tracks"] = [len(tracks) for tracks in outputs]
+    channels["price"] = 1
+    return Geometry(tiles, channels, _all_hops(len(tiles), ends), outputs)
+
+
+def _all_hops(count: int, ends: list[tuple[int, int]]) -> Records:
+    """Bellman-Ford on whole rows. Sweeping both ways settles a grid in a few passes."""
+    hops = np.full((count, count), UNREACHABLE, np.int16)
+    np.fill_diagonal(hops, 0)
+    while True:
+        before = hops.copy()
+        for source, target in (*ends, *reversed(ends)):
+            np.minimum(hops[source], hops[target] + 1, out=hops[source])
+        if np.array_equal(before, hops):
+            return hops
+
+
+@lru_cache(maxsize=32)
+def _nearest(geometry: Geometry, kind: Tiles) -> Records:
+    members = np.array(sorted(kind), np.int16)
+    # Ties are broken at random, or moves would drift towards the first tile.
+    noise = np.random.default_rng(0).integers(8, size=(len(geometry.tiles), len(members)))
+    keys = geometry.hops[:, members] * np.int16(8) + noise.astype(np.int16)
+    ranked = members[np.argsort(keys, axis=1, kind="stable")]
+    return ranked[:, np.arange(NEAREST) % len(members)]
+
+
+def parameters_of(node: Node) -> list[int]:
+    return list(dict.fromkeys(use.index for use in node.inputs if isinstance(use, Parameter)))
+
+
+def build_problem(graph: Graph, fabric: Fabric) -> Problem:
+    count = len(graph.nodes)
+    arcs = arcs_of(graph, fabric)
+    parts = components(count, arcs)
+    homes = homes_of(graph, fabric)
+    kinds = list(dict.fromkeys(homes))
+    nodes = records(count, state.NODE)
+    nodes["latency"] = [fabric.latency[node.op] for node in graph.nodes]
+    nodes["has_result"] = [OPS[node.op].has_result for node in graph.nodes]
+    nodes["kind"] = [kinds.index(home) for home in homes]
+    nodes["slot"] = nodes["recurrence"] = nodes["access"] = NONE
+    for number, members in enumerate(parts):
+        if len(members) > 1:
+            nodes["recurrence"][members] = number
+
+    dense: dict[int, int] = {}
+    for number, node in enumerate(graph.nodes):
+        used = [dense.setdefault(index, len(dense)) for index in parameters_of(node)]
+        nodes["parameter_count"][number] = len(used)
+        nodes["parameters"][number, : len(used)] = used
+
+    sources = [arc.source for arc in arcs if arc.routed]
+    nodes["first_use"] = np.searchsorted(sources, np.arange(count), "left")
+    nodes["end_use"] = np.searchsorted(sources, np.arange(count), "right")
+    incident: list[list[int]] = [[] for _ in range(count)]
+    for number, arc in enumerate(arcs):
+        if arc.source != arc.target:
+            incident[arc.source].append(number)
+            incident[arc.target].append(number)
+    nodes["end_incident"] = np.cumsum([len(own) for own in incident])
+    nodes["first_incident"][1:] = nodes["end_incident"][:-1]
+    flat = np.array([number for own in incident for number in own], np.int32)
+
+    accesses = _accesses(graph)
+    nodes["access"][accesses["node"]] = np.arange(len(accesses))
+    geometry, cycles = geometry_of(fabric), cyclic_arcs(count, arcs)
+    return Problem(graph, fabric, geometry, arcs, parts, cycles, kinds, nodes, flat, accesses)
+
+
+def _accesses(graph: Graph) -> Records:
+    banked = [
+        (number, node.bank or BankUse(None))
+        for number, node in enumerate(graph.nodes)
+        if (node.bank or node.stream) and OPS[node.op].op_class in ("stream", "indexed")
+    ]
+    groups: dict[int | None, int] = {None: NONE}
+    accesses = records(len(banked), state.ACCESS)
+    for record, (number, bank) in zip(accesses, banked, strict=True):
+        record["node"], record["activity"] = number, bank.activity
+        record["group"] = groups.setdefault(bank.group, len(groups))
+        record["offset"], record["stride"] = bank.offset, bank.stride
+        record["grain"] = math.gcd(bank.granule, bank.stride, BANK_WORD_BYTES)
+        record["writes"] = not OPS[graph.nodes[number].op].has_result
+    return accesses
+
+
+def build_state(problem: Problem, ii: int, seed: int) -> State:
+    """With no node placed yet."""
+    machine, geometry = problem.fabric.machine, problem.geometry
+    knobs = records(1, state.KNOBS)[0]
+    knobs["ii"], knobs["link_latency"] = ii, machine.links.latency
+    knobs["banks"] = machine.scratchpad.banks
+    knobs["exclusive"] = not machine.pe.forwards_while_computing
+    knobs["random"] = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+
+    arcs = records(len(problem.arcs), state.ARC)
+    for field in ("source", "target", "latency", "routed"):
+        arcs[field] = [getattr(arc, field) for arc in problem.arcs]
+    arcs["carried"] = [arc.distance * ii for arc in problem.arcs]
+    recurrence = problem.nodes["recurrence"][arcs["source"]]
+    arcs["cyclic"] = (recurrence != NONE) & (
+        recurrence == problem.nodes["recurrence"][arcs["target"]]
+    )
+    uses = Counter(arc.source for arc in problem.arcs if arc.routed)
+    arcs["share"] = [uses[arc.source] ** -0.5 if arc.routed else 0 for arc in problem.arcs]
+
+    tiles = len(geometry.tiles)
+    offers = np.zeros((len(problem.kinds), tiles), np.bool_)
+    for number, kind in enumerate(problem.kinds):
+        offers[number, sorted(kind)] = True
+    return State(
+        knobs=knobs,
+        move=records(1, state.MOVE)[0],
+        nodes=problem.nodes.copy(),
+        arcs=arcs,
+        incident=problem.incident,
+        accesses=problem.accesses,
+        tiles=geometry.tiles.copy(),
+        channels=geometry.channels.copy(),
+        hops=geometry.hops,
+        nearest=np.ascontiguousarray([_nearest(geometry, kind) for kind in problem.kinds]),
+        offers=offers,
+        issuing=np.full((tiles, ii), NONE, np.int32),
+        results=np.zeros((tiles, ii), np.int32),
+        readers=np.zeros((tiles, problem.nodes["parameters"].max() + 1), np.int32),
+        scratch=np.zeros(len(arcs) + 1, np.int32),
+    )
