@@ -1,0 +1,80 @@
+"""How many cycles a second each array engine simulates with all 1024 PEs busy.
+
+Run `python -m apps.bench_engines`. In every cycle each PE computes, drives two links and reads and
+writes a rotating register, and each memory unit loads or stores a word.
+"""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from cgra.arch import abi, context
+from cgra.arch.context import Configuration, Stream, TileConfig, word_layout
+from cgra.arch.control import COUNT, Control, Instruction, configure_immediate, encode_program
+from cgra.arch.encoding import encode_configuration
+from cgra.arch.fabric import Fabric, Tile, build_fabric
+from cgra.arch.loader import load_machine
+from cgra.arch.ops import OPS
+from cgra.sim.chip import Chip
+
+_INTEGER_MIX = ("add", "xor", "mul", "sub32", "rotl32", "smax", "select")
+_FLOAT_MIX = ("fadd32", "fmul32")
+_CYCLES = {"compiled": 200_000, "numpy": 10_000}
+
+
+def _busy_tile(tile: Tile, fabric: Fabric) -> TileConfig:
+    layout = word_layout(fabric, tile.is_pe)
+    word = dict.fromkeys(layout.fields, 0) | {"stage": 1}
+    streams: tuple[Stream, ...] = ()
+    if tile.is_pe:
+        mix = _FLOAT_MIX if "fadd32" in tile.ops and tile.row % 2 else _INTEGER_MIX
+        word |= {"op": OPS[mix[tile.index // 2 % len(mix)]].code, "imm": tile.index + 1}
+        word |= {"a": context.OPERAND_LINKS, "b": layout.operand_ports, "c": context.IMMEDIATE}
+        word |= {"out0": context.RESULT, "out1": context.SWITCH_LINKS + 1}
+        word |= {"write0": context.RESULT, "to0": 1}
+    else:
+        streams = (Stream(8, offset=8 * tile.index),)
+        word |= {"a": context.ONE, "b": context.OPERAND_LINKS}
+        loads = {"op": OPS["load"].code, "out0": context.RESULT}
+        word |= loads if tile.column < 0 else {"op": OPS["store"].code}
+    return TileConfig(tile.index, (tuple(word.values()),), 2 * tile.is_pe, streams=streams)
+
+
+def cycles_per_second(engine: str, cycles: int, arch: str = "1024pe") -> float:
+    """Simulated cycles for each second of CPU time, once the engine is loaded."""
+    machine = load_machine(arch)
+    fabric = build_fabric(machine)
+    config = Configuration(1, 1, tuple(_busy_tile(tile, fabric) for tile in fabric.tiles))
+    bits = encode_configuration(config, fabric)
+    config_address = abi.IMAGE_START + 4096
+    program = [
+        Instruction(OPS["add"].code, d=3, imm=config_address),
+        Instruction(OPS["add"].code, d=4, imm=len(bits)),
+        Instruction(Control.CONFIGURE_ALL, a=3, b=4, imm=configure_immediate(0, 0, 1)),
+        Instruction(Control.USE),
+        Instruction(Control.SET, d=COUNT, a=2),
+        Instruction(Control.RUN),
+        Instruction(Control.HALT),
+    ]
+    memory = np.zeros(abi.MEMORY_END, np.uint8)
+    for address, image in (abi.IMAGE_START, encode_program(program)), (config_address, bits):
+        memory[address : address + len(image)] = np.frombuffer(image, np.uint8)
+    count = memory[abi.WORKSPACE_START :][:8].view(np.int64)
+    launch = abi.Launch(abi.IMAGE_START, len(program), abi.WORKSPACE_START, 1, machine.clusters)
+    chip = Chip(machine, memory, engine)
+    count[0] = 1
+    chip.launch(launch)
+    count[0] = cycles
+    start = time.process_time()
+    result = chip.launch(launch)
+    return result.breakdown["compute"] / (time.process_time() - start)
+
+
+def measure_engines(engines: Sequence[str] = ("compiled", "numpy")) -> dict[str, float]:
+    return {engine: cycles_per_second(engine, _CYCLES[engine]) for engine in engines}
+
+
+if __name__ == "__main__":
+    for name, speed in measure_engines().items():
+        print(f"{name:10} {speed:10,.0f} cycles/s with 1024 PEs busy")

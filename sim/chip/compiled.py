@@ -1,0 +1,195 @@
+"""The compiled array engine: one tick of every cluster, row by row through the slot's tables.
+
+`issue` reads operands, computes and asks for memory. `latch`, once memory has answered, delivers
+results to links and registers. `cgra.sim.chip.vectorised` does the same in numpy.
+"""
+
+from typing import Any
+
+from cgra.arch.control import MAX_LEVELS
+from cgra.sim.chip.alu import Code, evaluate, sext32
+from cgra.sim.chip.jit import inlined, inner, macro
+from cgra.sim.chip.state import Array, Arrays, Record, Tables
+
+
+@macro
+def rows(table: Array, pair: Array) -> Array:
+    return table[pair[0] : pair[1]]
+
+
+@inlined
+def ring_cell(chip: Record, run: Record, op: Record) -> Any:
+    return chip.ring_cells + ((run.tick + op.delay) & chip.ring_mask) * chip.tiles + op.tile
+
+
+@inlined
+def _result_cell(chip: Record, run: Record, op: Record) -> Any:
+    return ring_cell(chip, run, op) if op.delay else chip.result_cells + op.tile
+
+
+@inlined
+def _register_cell(run: Record, port: Record) -> Any:
+    number = run.rotation[port.rotating] + port.number
+    return port.first + (number - port.rotating if number >= port.rotating else number)
+
+
+@inlined
+def _is_valid(run: Record, op: Record) -> bool:
+    return bool(0 <= run.period - op.stage < run.limit)
+
+
+@inlined
+def _iteration(run: Record, iterations: Array, op: Record) -> Record:
+    return iterations[(run.period - op.stage) & (len(iterations) - 1)]
+
+
+@inner
+def _read_operands(
+    chip: Record, run: Record, iterations: Array, reads: Array, replacements: Array, cells: Array
+) -> None:
+    for port in reads:
+        cells[port.cell] = cells[_register_cell(run, port)]
+    for op in replacements:
+        at_start = _iteration(run, iterations, op).first >= op.imm
+        cells[chip.replaced_cells + op.tile] = cells[op.c if at_start else op.a]
+
+
+@inner
+def _compute(chip: Record, run: Record, ops: Array, cells: Array) -> None:
+    for op in ops:
+        value = evaluate(op.code, cells[op.a], cells[op.b], cells[op.c])
+        cells[_result_cell(chip, run, op)] = value
+
+
+@inner
+def _spread_poison(chip: Record, run: Record, ops: Array, cells: Array, poison: Array) -> None:
+    for op in ops:
+        a, b = poison[op.a], poison[op.b]
+        result = a | b
+        if op.code == Code.SELECT:
+            result = a | (b if cells[op.a] else poison[op.c])
+        elif op.code in (Code.AND, Code.MUL, Code.MUL32):
+            result &= (a | cells[op.a]) != 0 and (b | cells[op.b]) != 0
+        elif op.code == Code.OR:
+            result &= (a != 0 or cells[op.a] != 1) and (b != 0 or cells[op.b] != 1)
+        poison[_result_cell(chip, run, op)] = result
+
+
+@inner
+def _gate(chip: Record, run: Record, ops: Array, cells: Array) -> None:
+    for op in ops:
+        if not _is_valid(run, op):
+            cells[_result_cell(chip, run, op)] = 0
+
+
+@inner
+def _read_loops(
+    chip: Record, run: Record, iterations: Array, ops: Array, cells: Array, poison: Array
+) -> None:
+    for op in ops:
+        iteration, number = _iteration(run, iterations, op), run.period - op.stage
+        valid, warm = _is_valid(run, op), iteration.counters[0] < 0
+        if op.code == Code.END_ROW:
+            run.row_ending |= valid and not warm and number >= run.row_start and cells[op.a] != 0
+            continue
+        if op.code == Code.EXIT:
+            if valid and not warm and cells[op.a]:
+                run.exit_at = min(run.exit_at, number)
+            if valid and not warm and poison[op.a] and number < run.doubt:
+                run.doubt, run.doubt_tile = number, op.tile
+            continue
+        if op.code == Code.COUNTER:
+            value = iteration.counters[op.imm]
+        elif op.code == Code.FIRST:
+            value = iteration.first >= op.imm
+        elif op.code == Code.LAST:
+            value = iteration.last >= op.imm
+        else:
+            value = not warm and op.imm >> 2 < iteration.lanes[op.imm & 3]
+        cells[chip.result_cells + op.tile] = value if valid else 0
+        poison[chip.result_cells + op.tile] = 0
+
+
+@inner
+def _request(
+    run: Record,
+    iterations: Array,
+    ops: Array,
+    streams: Array,
+    cells: Array,
+    poison: Array,
+    requests: Array,
+) -> None:
+    """An access's operands are its guard, index and value, whichever it has."""
+    for number, op in enumerate(ops):
+        stream, request = streams[op.imm], requests[number]
+        iteration = _iteration(run, iterations, op)
+        enabled = _is_valid(run, op) & ((stream.early != 0) | (iteration.counters[0] >= 0))
+        enabled &= (iteration.first >= stream.first) & (iteration.last >= stream.last)
+        address = run.bases[stream.base] + stream.offset + (cells[op.b] << stream.shift)
+        for level in range(MAX_LEVELS):
+            enabled &= stream.lanes[level] < iteration.lanes[level]
+            if stream.strides >= 0:
+                address += iteration.counters[level] * run.strides[stream.strides + level]
+        request.acts = enabled & (cells[op.a] != 0)
+        request.address = address
+        request.value = cells[op.c]
+        request.poison = 0
+        if run.tainted and enabled:
+            request.poison = poison[op.a] | request.acts & (poison[op.b] | poison[op.c])
+
+
+@inner
+def issue(chip: Record, tables: Tables, arrays: Arrays) -> None:
+    for cluster in range(chip.clusters):
+        run = arrays.runs[cluster]
+        if not run.issuing:
+            continue
+        slot, ops = tables.slots[run.first_slot + run.slot], tables.operations
+        iterations, requests = arrays.iterations[cluster], arrays.requests[cluster]
+        cells, poison = arrays.cells[cluster], arrays.poison[cluster]
+        reads, replacements = rows(tables.ports, slot.reads), rows(ops, slot.replacements)
+        _read_operands(chip, run, iterations, reads, replacements, cells)
+        if run.tainted:
+            _read_operands(chip, run, iterations, reads, replacements, poison)
+            _spread_poison(chip, run, rows(ops, slot.arithmetic), cells, poison)
+            _gate(chip, run, rows(ops, slot.gated), poison)
+        _compute(chip, run, rows(ops, slot.arithmetic), cells)
+        if run.period < run.stages or run.period >= run.limit:
+            _gate(chip, run, rows(ops, slot.gated), cells)
+        _read_loops(chip, run, iterations, rows(ops, slot.loop_ops), cells, poison)
+        _request(run, iterations, rows(ops, slot.accesses), tables.streams, cells, poison, requests)
+
+
+@inner
+def _move(
+    chip: Record, run: Record, deliveries: Array, moves: Array, writes: Array, cells: Array
+) -> None:
+    results = cells[chip.result_cells :]
+    arriving = cells[chip.ring_cells + (run.tick & chip.ring_mask) * chip.tiles :]
+    for tile in deliveries:
+        results[tile] = arriving[tile]
+    if chip.narrow:
+        for tile in range(chip.tiles):
+            results[tile] = sext32(results[tile])
+    links, moving = cells[chip.link_cells :], cells[chip.next_cells :]
+    for number in range(len(moves)):
+        moving[number] = cells[moves[number]]
+    for number in range(len(moves) - len(writes)):
+        links[number] = moving[number]
+    for port in writes:
+        cells[_register_cell(run, port)] = cells[port.cell]
+
+
+@inner
+def latch(chip: Record, tables: Tables, arrays: Arrays) -> None:
+    for cluster in range(chip.clusters):
+        run = arrays.runs[cluster]
+        if not run.completes:
+            continue
+        slot = tables.slots[run.first_slot + run.slot]
+        deliveries, moves = rows(tables.indices, slot.deliveries), rows(tables.indices, slot.moves)
+        writes = rows(tables.ports, slot.writes)
+        _move(chip, run, deliveries, moves, writes, arrays.cells[cluster])
+        if run.tainted:
+            _move(chip, run, deliveries, moves, writes, arrays.poison[cluster])
