@@ -1,0 +1,53 @@
+"""What several reports read from a package: its nests, and what a configuration asks of tiles."""
+
+from collections import Counter
+from typing import Any
+
+from cgra.arch.context import IDLE, Configuration, TileConfig, WordLayout, word_layout
+from cgra.arch.encoding import decode_configuration
+from cgra.arch.errors import InputError
+from cgra.arch.fabric import Fabric
+from cgra.arch.ops import OP_BY_CODE
+from cgra.arch.package import Image, Package
+
+
+def nest_entry(package: Package, nest: int) -> dict[str, Any]:
+    loops: list[dict[str, Any]] = package.report.get("loops", [])
+    return loops[nest] if nest < len(loops) else {}
+
+
+def nest_title(package: Package, nest: int) -> str:
+    entry = nest_entry(package, nest)
+    place = " at ".join(str(entry[key]) for key in ("function", "location") if entry.get(key))
+    return f"nest {nest} in {place}" if place else f"nest {nest}"
+
+
+def configuration_of(image: Image, fabric: Fabric) -> Configuration:
+    try:
+        return decode_configuration(image.bits, fabric)
+    except InputError as error:
+        raise InputError(f"{image.name}: {error}") from None
+
+
+def layouts_by_kind(fabric: Fabric) -> dict[bool, WordLayout]:
+    """Indexed by a tile's `is_pe`."""
+    return {is_pe: word_layout(fabric, is_pe) for is_pe in (True, False)}
+
+
+def named_words(config: TileConfig, layout: WordLayout) -> list[dict[str, int]]:
+    return [dict(zip(layout.fields, word, strict=True)) for word in config.words]
+
+
+class Use:
+    """What each tile issues and how many words each link carries, in one II."""
+
+    def __init__(self, configuration: Configuration, fabric: Fabric) -> None:
+        self.ops: dict[int, list[str]] = {}  # by tile in use; empty if it only routes
+        self.words: Counter[int] = Counter()  # by link
+        layouts = layouts_by_kind(fabric)
+        for config in configuration.tiles:
+            tile = fabric.tiles[config.tile]
+            words = named_words(config, layouts[tile.is_pe])
+            self.ops[tile.index] = [OP_BY_CODE[word["op"]].name for word in words if word["op"]]
+            for number, link in enumerate(tile.outputs):
+                self.words[link] = sum(word[f"out{number}"] != IDLE for word in words)

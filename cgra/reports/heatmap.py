@@ -1,0 +1,268 @@
+"""The placement heatmap: how busy each PE, memory unit and link is, over the whole chip."""
+
+import io
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import Colormap, LinearSegmentedColormap, to_hex
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
+
+from cgra.arch.context import Configuration
+from cgra.arch.errors import InputError
+from cgra.arch.fabric import Fabric, Tile, build_fabric
+from cgra.arch.files import write_file
+from cgra.arch.machine import Machine
+from cgra.arch.package import Image, Package
+from cgra.reports.contents import Use, configuration_of, nest_entry, nest_title
+
+Points = NDArray[np.float64]  # x, y pairs; a PE and its links take one unit each way
+
+# By format, the metadata that would make two plots of one mapping differ.
+_FORMATS: dict[str, dict[str, None]] = {
+    "png": {},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
+_PE_COLOURS = LinearSegmentedColormap.from_list("PE", ["#b3d4ee", "#4292c6", "#0b4a8f"])
+_UNIT_COLOURS = LinearSegmentedColormap.from_list("unit", ["#b8e3b2", "#41ab5d", "#0a6130"])
+_LINK_COLOURS = LinearSegmentedColormap.from_list("link", ["#fdc98a", "#f57c20", "#c2270f"])
+_IDLE, _ROUTING, _BORDER = "#ececec", "#b9b9b9", "#555555"
+
+_HALF_TILE = 0.34
+_VIEW_INCHES = 6.5
+_MAX_LABELLED_SIDE = 12
+_MAX_PIXELS = 6000
+_SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    configuration: Configuration
+    clusters: int  # it runs on the first so many
+
+
+def package_panels(package: Package) -> list[Panel]:
+    """A panel for the main configuration of each nest on the array."""
+    main: dict[int, Image] = {}
+    for image in package.images:
+        if image.kind == "configuration":
+            main.setdefault(image.nest, image)
+    fabric = build_fabric(package.machine)
+    return [
+        Panel(
+            nest_title(package, nest),
+            configuration_of(image, fabric),
+            nest_entry(package, nest).get("clusters") or 1,
+        )
+        for nest, image in sorted(main.items())
+    ]
+
+
+def plot_format(path: str | Path) -> str:
+    """The format that a file name asks for. Call it early to refuse a bad name early."""
+    suffix = Path(path).suffix.lower().removeprefix(".") or "png"
+    if suffix not in _FORMATS:
+        raise InputError(f"{path}: cannot plot to .{suffix}; end the name in .png, .svg or .pdf")
+    return suffix
+
+
+def plot_placement(machine: Machine, panels: Sequence[Panel], path: str | Path) -> None:
+    kind, picture = plot_format(path), io.BytesIO()
+    # Titles hold the user's names, which are not formulas and may lie outside the font.
+    with rc_context({"text.parse_math": False, "svg.hashsalt": "cgra"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = placement_figure(machine, panels)
+        dpi = min(130, _MAX_PIXELS / max(figure.get_size_inches()))
+        figure.savefig(picture, format=kind, dpi=dpi, metadata=_FORMATS[kind])
+    write_file(path, picture.getvalue())
+
+
+def placement_figure(machine: Machine, panels: Sequence[Panel]) -> Figure:
+    fabric = build_fabric(machine)
+    panels = panels or [Panel("no loop runs on the array", Configuration(1, 1, ()), 0)]
+    views = 2 if machine.clusters > 1 else 1
+    across = math.ceil(math.sqrt(len(panels) / views) - 0.25)
+    down = math.ceil(len(panels) / across)
+    view_inches = _VIEW_INCHES * (1.5 if len(fabric.pes) > 256 else 1)
+    width, height = _cluster_size(fabric) * machine.cluster_grid[::-1]
+    panel_inches = view_inches * min(max(height / width, 0.5), 1.25) * 0.9 + 1.1
+    key_inches = 0.8
+    figure = Figure((across * views * view_inches, down * panel_inches + key_inches))
+    heights = [down * panel_inches, key_inches]
+    body, key = figure.subfigures(2, squeeze=False, height_ratios=heights).flat
+    for panel, cell in zip(panels, body.subfigures(down, across, squeeze=False).flat, strict=False):
+        _draw_panel(cell, fabric, panel, views, 0.85 / panel_inches)
+    _draw_key(key)
+    return figure
+
+
+def _margin(fabric: Fabric) -> Points:
+    """From a cluster's border to the centre of its first PE, with room for any memory units."""
+    beside = any(tile.column < 0 for tile in fabric.tiles)
+    above = any(tile.row < 0 for tile in fabric.tiles)
+    return np.array([0.75 + beside, 0.75 + above])
+
+
+def _cluster_size(fabric: Fabric) -> Points:
+    cluster = fabric.machine.cluster
+    return np.add([cluster.columns - 1, cluster.rows - 1], 2 * _margin(fabric))
+
+
+def _draw_panel(cell: SubFigure, fabric: Fabric, panel: Panel, views: int, heading: float) -> None:
+    machine, ii = fabric.machine, panel.configuration.ii
+    use = Use(panel.configuration, fabric)
+    issued = [len(use.ops.get(tile.index, ())) for tile in fabric.pes]
+    pes = machine.array.rows * machine.array.columns
+    cell.text(0.5, 1 - 0.33 * heading, f"{machine.name}: {panel.title}", ha="center", size=13)
+    if panel.clusters:
+        summary = (
+            f"II {ii}, {panel.clusters} of {machine.clusters} clusters, "
+            f"{np.count_nonzero(issued) * panel.clusters} of {pes} PEs computing, "
+            f"{sum(issued) * panel.clusters / (pes * ii):.0%} of issue slots"
+        )
+        cell.text(0.5, 1 - 0.6 * heading, summary, ha="center", size=10, color=_BORDER)
+    edge = 0.06 / views
+    frame = {"left": edge, "right": 1 - edge, "bottom": 0.05, "top": 1 - heading, "wspace": 0.1}
+    chip, *detail = cell.subplots(1, views, squeeze=False, gridspec_kw=frame).flat
+    _draw_clusters(chip, fabric, use, ii, machine.cluster_grid, panel.clusters)
+    for axes in detail:
+        _draw_clusters(axes, fabric, use, ii, (1, 1), panel.clusters)
+        axes.set_title("cluster 0", size=9, color=_BORDER, pad=2)
+    if panel.clusters and max(machine.cluster.rows, machine.cluster.columns) <= _MAX_LABELLED_SIDE:
+        _label_tiles(detail[0] if detail else chip, fabric, use, ii)
+
+
+def _centre(tile: Tile) -> Points:
+    return np.array([tile.column, tile.row], dtype=np.float64)
+
+
+def _shade(colours: Colormap, share: float) -> str:
+    return to_hex(colours(float(share)))
+
+
+def _tile_colour(tile: Tile, use: Use, ii: int) -> str:
+    if tile.index not in use.ops:
+        return _IDLE
+    issued = len(use.ops[tile.index])
+    return _shade(_PE_COLOURS if tile.is_pe else _UNIT_COLOURS, issued / ii) if issued else _ROUTING
+
+
+def _outline(tile: Tile) -> Points:
+    """A square for a PE and an octagon for a memory unit, so that idle ones differ too."""
+    if tile.is_pe:
+        return _centre(tile) + _HALF_TILE * _SQUARE
+    angles = (np.arange(8) + 0.5) * np.pi / 4
+    corners: Points = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    return _centre(tile) + 1.08 * _HALF_TILE * corners
+
+
+def _link_marks(
+    fabric: Fabric, use: Use, ii: int
+) -> tuple[list[tuple[Points, str]], list[tuple[Points, str]]]:
+    """An arrowhead for each busy link, and a curve if the link is long."""
+    tracks: dict[tuple[int, int], list[int]] = defaultdict(list)
+    for link in fabric.links:
+        tracks[link.source, link.target].append(use.words[link.index])
+    heads, curves = [], []
+    for (source, target), words in tracks.items():
+        if not any(words):
+            continue
+        colour = _shade(_LINK_COLOURS, sum(words) / (len(words) * ii))
+        start, end = _centre(fabric.tiles[source]), _centre(fabric.tiles[target])
+        steps = np.abs(end - start).max()
+        ahead = (end - start) / np.linalg.norm(end - start)
+        right = np.array([-ahead[1], ahead[0]])
+        # Each direction keeps to its right, so that the two of a pair do not overlap.
+        if steps == 1:
+            middle, size = (start + end) / 2 + 0.16 * right, 0.14
+        else:
+            start, end = start + 0.3 * (ahead + right), end + 0.3 * (right - ahead)
+            along = np.linspace(0, 1, 17)[:, None]
+            bow = 0.2 * np.minimum(1, 6 * np.minimum(along, 1 - along))
+            curves.append((start + along * (end - start) + bow * right, colour))
+            middle, size = end, 0.08
+        heads.append((middle + size * np.array([ahead, right - ahead, -right - ahead]), colour))
+    return heads, curves
+
+
+def _draw_clusters(
+    axes: Axes, fabric: Fabric, use: Use, ii: int, grid: tuple[int, int], active: int
+) -> None:
+    machine, size = fabric.machine, _cluster_size(fabric)
+    margin = _margin(fabric)
+    origins = [size * (column, row) for row in range(grid[0]) for column in range(grid[1])]
+    heads, curves = _link_marks(fabric, use, ii)
+    busy = [(_outline(tile), _tile_colour(tile, use, ii)) for tile in fabric.tiles]
+    idle = [(outline, _IDLE) for outline, _ in busy]
+
+    def repeated(
+        marks: list[tuple[Points, str]], where: list[Points]
+    ) -> tuple[list[Points], list[str]]:
+        shapes = [shape + origin for origin in where for shape, _ in marks]
+        return shapes, [colour for _, colour in marks] * len(where)
+
+    for marks, where in (idle, origins[active:]), (busy + heads, origins[:active]):
+        shapes, colours = repeated(marks, where)
+        axes.add_collection(PolyCollection(shapes, facecolors=colours, linewidths=0))
+    shapes, colours = repeated(curves, origins[:active])
+    axes.add_collection(LineCollection(shapes, colors=colours, linewidths=1.2 / max(grid)))
+    borders = [origin - margin + size / 2 + (size / 2 - 0.12) * _SQUARE for origin in origins]
+    axes.add_collection(PolyCollection(borders, facecolors="none", edgecolors=_BORDER, lw=0.7))
+
+    right, bottom = size * grid[::-1] - margin
+    axes.set(xlim=(-margin[0], right), ylim=(bottom, -margin[1]), aspect="equal")
+    _number_pes(axes.xaxis, machine.cluster.columns, grid[1], size[0])
+    _number_pes(axes.yaxis, machine.cluster.rows, grid[0], size[1])
+    axes.tick_params(length=0, labelsize=8, labelcolor=_BORDER)
+    axes.set_frame_on(False)
+
+
+def _number_pes(axis: Axis, side: int, clusters: int, pitch: float) -> None:
+    step = 1 << (side * clusters // 10).bit_length()
+    numbers = range(0, side * clusters, step)
+    axis.set_ticks([n // side * pitch + n % side for n in numbers], [str(n) for n in numbers])
+
+
+def _label_tiles(axes: Axes, fabric: Fabric, use: Use, ii: int) -> None:
+    """A tile's operations where they fit, or else how many it issues."""
+    pitch_points = 72 * _VIEW_INCHES * 0.85 / _cluster_size(fabric).max()
+    size = min(pitch_points / 6.5, 9)
+    for index, ops in use.ops.items():
+        names = "\n".join(ops).replace("_to_", "→\n").replace("_", "_\n")
+        fits = names.count("\n") < 0.55 * pitch_points // size
+        text = names if fits else f"{len(ops)}/{ii}"
+        colour = "white" if len(ops) / ii > 0.45 else "black"
+        x, y = _centre(fabric.tiles[index])
+        axes.text(x, y, text, ha="center", va="center", size=size, color=colour, linespacing=1)
+
+
+def _draw_key(key: SubFigure) -> None:
+    scales = {
+        "PE: slots that issue": _PE_COLOURS,
+        "memory unit: slots that access": _UNIT_COLOURS,
+        "link: slots that carry": _LINK_COLOURS,
+    }
+    for number, (label, colours) in enumerate(scales.items()):
+        axes = key.add_axes((0.05 + 0.26 * number, 0.42, 0.19, 0.16))
+        key.colorbar(
+            ScalarMappable(cmap=colours), axes, orientation="horizontal", ticks=[0, 0.5, 1]
+        )
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.tick_params(labelsize=8, length=2)
+        axes.set_title(label, size=8, pad=3)
+    patches = [Patch(color=_ROUTING, label="only routes"), Patch(color=_IDLE, label="idle")]
+    key.legend(handles=patches, loc="center", bbox_to_anchor=(0.89, 0.5), frameon=False, fontsize=8)
