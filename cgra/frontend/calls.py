@@ -10,7 +10,10 @@ _V_FUNCTION = re.compile(r"@(__)?v(f|s|sn|as|d|w|fw|sw)?(printf|scanf)(_chk)?$|@
 _RENAMES = (
     (r'"\\01_(\w+?)(?:\$\w+)?"', r"\1"),  # Apple's versioned names
     (r"__isoc(?:99|23)_(\w+)", r"\1"),
-    (r"(fopen|freopen|tmpfile|fseeko|ftello|f[gs]etpos|open|creat|lseek|mmap|pread|pwrite)64", r"\1"),
+    (
+        r"(fopen|freopen|tmpfile|fseeko|ftello|f[gs]etpos|open|creat|lseek|mmap|pread|pwrite)64",
+        r"\1",
+    ),
     (r"__(std(?:in|out|err))p", r"\1"),
     (r"__error", "__errno_location"),
     (r"__(exp|exp2|log|log2|log10|pow|a?sinh?|a?cosh?|atan2|sqrt|fmod|hypot)(f?)_finite", r"\1\2"),
@@ -19,9 +22,11 @@ _RENAMES = (
     (r"_?(?:sig)?longjmp|__longjmp_chk", "__cgra_longjmp"),
 )
 # Their structures or constants differ from processor to processor.
-_UNPORTABLE = re.compile(r"@(__)?([fl]?x?stat(at)?(64)?|fe[gs]et(round|env)|(get|set|swap)context)$")
+_UNPORTABLE = re.compile(
+    r"@(__)?([fl]?x?stat(at)?(64)?|fe[gs]et(round|env)|(get|set|swap)context)$"
+)
 # A va_list that says that no argument is left in registers reads them all from consecutive
-# words, which is where the host's va_start puts them. Its first field is the pointer, except on x86.
+# words, which is where the host's va_start puts them.
 _VA_LIST_BYTES = {"x86": 24, "arm": 32}
 _VA_POINTER_OFFSET = {"x86": 8, "arm": 0}
 _VA_REGISTERS_USED = {"x86": (0, 304 << 32 | 48), "arm": (24, 0)}
@@ -183,7 +188,7 @@ _PURE = re.compile(
 
 
 def purify_mathematics(listing: Listing) -> None:
-    """musl's libm never sets errno, so its functions are pure and the simple ones are operations."""
+    """The host's libm never sets errno, so it is pure, and its simple functions are operations."""
     library = {function.header.callee for function in listing.declarations()}
     for function in listing.definitions():
         for index, call in function.calls():

@@ -112,7 +112,9 @@ def _inlined_sizes(functions: dict[str, Function], graph: "nx.DiGraph[str]") -> 
             continue
         # Unoptimised code is mostly traffic to local variables, which will go.
         body = functions[name].body
-        size = sum(not re.search(r"= (alloca|load) |^  store |@llvm\.lifetime", line) for line in body)
+        size = sum(
+            not re.search(r"= (alloca|load) |^  store |@llvm\.lifetime", line) for line in body
+        )
         size += sum(sizes.get(call.callee, 0) for _, call in functions[name].calls())
         if size <= _LARGEST_HELPER:
             sizes[name] = size

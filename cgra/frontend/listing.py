@@ -90,6 +90,11 @@ class Function:
     def name(self) -> str:
         return unquote(self.header.callee[1:])
 
+    @property
+    def is_exported(self) -> bool:
+        """Whether it must exist, for other modules, even if this one never calls it."""
+        return not re.search(r"\b(internal|private|linkonce\w*|available\w+) ", self.header.before)
+
     def prototype(self) -> str:
         """The types of the result and the parameters, without their attributes."""
         result = re.search(r"(<?[{\[<].*[}\]>]|\S+) $", self.header.before)

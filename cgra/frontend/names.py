@@ -23,7 +23,11 @@ def source_name(symbol: str) -> str:
     is_whole = not start[1] or symbol[at : at + 1] in ("E", "I", "B")
     if start[1] and symbol[at : at + 1] == "I":
         # A member of a class template: its own name follows the class's arguments.
-        members = [m[2] for m in re.finditer(r"E(\d+)([a-z_]\w*?)(?=E)", symbol[at:]) if len(m[2]) == int(m[1])]
+        members = [
+            m[2]
+            for m in re.finditer(r"E(\d+)([a-z_]\w*?)(?=E)", symbol[at:])
+            if len(m[2]) == int(m[1])
+        ]
         parts += members[:1]
     named = [part for part in parts if not part.startswith("_GLOBAL__N")]
     return "::".join(named) if named and is_whole else symbol

@@ -15,8 +15,18 @@ from cgra.frontend.listing import NAME, Listing
 from cgra.frontend.load import load_input, parse_module
 from cgra.frontend.names import resolve_function
 from cgra.frontend.retarget import family_of, retarget
-from cgra.frontend.signatures import read_signatures
+from cgra.frontend.signatures import infer_elements, read_signatures
 
+_TYPE_FIELDS = (
+    "retainedNodes",
+    "retainedTypes",
+    "globals",
+    "imports",
+    "enums",
+    "templateParams",
+    "declaration",
+    "containingType",
+)
 _LINKAGE = r"(?:private|internal|available_externally|linkonce(?:_odr)?|weak(?:_odr)?)"
 
 
@@ -54,7 +64,9 @@ def read_program(
     signatures = read_signatures(linked)
     _keep_only_line_tables(linked)
     baseline = str(parse_module(str(linked)))
-    return Source(baseline, clean_up(baseline, function), function, signatures)
+    clean = clean_up(baseline, function)
+    infer_elements(signatures, Listing(clean))
+    return Source(baseline, clean, function, signatures)
 
 
 def _exported(listing: Listing) -> list[str]:
@@ -114,7 +126,7 @@ def _keep_apart(listing: Listing, symbol: str) -> None:
 def _keep_only_line_tables(listing: Listing) -> None:
     """Types and variables have served for the signatures, and are most of a C++ module's text."""
     empty = listing.add_metadata("!DISubroutineType(types: !{})")
-    lists = r", (retainedNodes|retainedTypes|globals|imports|enums|templateParams|declaration|containingType): !\d+"
+    lists = rf", ({'|'.join(_TYPE_FIELDS)}): !\d+"
     for key, node in listing.metadata.items():
         if re.match(r"distinct !DISubprogram\(", node):
             file = listing.fields(key).get("file", "null")

@@ -98,7 +98,9 @@ def _adapt_assembly(listing: Listing, path: Path) -> None:
             if match is None:
                 continue
             constraints = re.sub(r",?~\{(dirflag|fpsr|flags|cc)\}", "", match[2]).lstrip(",")
-            if match[1].strip() or re.search(r"[^-=*&~,|\dgimrX]", constraints.replace("{memory}", "")):
+            if match[1].strip() or re.search(
+                r"[^-=*&~,|\dgimrX]", constraints.replace("{memory}", "")
+            ):
                 raise InputError(
                     f'{path}: {listing.place(function, line)}: the inline assembly "{match[1]}" '
                     "is for another processor; write it in plain C"

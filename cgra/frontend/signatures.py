@@ -3,8 +3,8 @@
 A signature has the function's source `name`, its `parameters` and its `result`, or `unsupported`
 with the reason. A parameter or result has a numpy `dtype`, whether it is a `pointer`, and where
 debug information tells, its `name` and its `c_type`. A pointer's dtype is that of its elements, or
-null if unknown or mixed; `element_bytes` is the size of what it points to and `const` says that
-the function only reads it.
+null if unknown or mixed; `element_bytes` is the size of what it points to, and `holds_pointers`
+says that no array could stand for that.
 """
 
 import re
@@ -26,46 +26,69 @@ _ENCODINGS = {
     "complex_float": "complex",
 }
 _POINTERS = {"pointer_type": "*", "reference_type": "&", "rvalue_reference_type": "&&"}
+_AGGREGATES = ("structure_type", "class_type", "union_type", "array_type")
+_ACCESS = re.compile(r"(?:= load|  store) (?:volatile )?(?:<\d+ x )?(\w+)")
 _TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type", "member")
 
 
 def read_signatures(listing: Listing) -> dict[str, Any]:
+    names = {}  # by function and position
+    for key, node in listing.metadata.items():
+        if node.startswith("!DILocalVariable(name: ") and " arg: " in node:
+            variable = listing.fields(key)
+            names[variable["scope"], int(variable["arg"])] = unquote(variable["name"])
     return {
-        function.name: {"name": source_name(function.name)} | _signature(listing, function)
+        function.name: {"name": source_name(function.name)} | _signature(listing, function, names)
         for function in listing.definitions()
-        if not re.search(r"\b(internal|private|linkonce\w*|available_externally) ", function.header.before)
+        if function.is_exported
     }
 
 
-def _signature(listing: Listing, function: Function) -> dict[str, Any]:
+def infer_elements(signatures: dict[str, Any], clean: Listing) -> None:
+    """Without debug information, go by what a function loads and stores through each pointer.
+
+    Bytes and 64-bit integers prove nothing, since the optimiser copies anything as those.
+    """
+    for function in clean.definitions():
+        parameters = signatures.get(function.name, {}).get("parameters", ())
+        for parameter, argument in zip(parameters, function.header.arguments, strict=False):
+            if not parameter["pointer"] or "c_type" in parameter:
+                continue
+            users = function.derived_pointers(argument.split()[-1])[1]
+            accesses = (_ACCESS.search(function.body[index]) for index in users)
+            kinds = {access[1] for access in accesses if access}
+            if len(kinds) == 1 and kinds < {"float", "double", "i16", "i32"}:
+                parameter["dtype"] = _SCALARS[kinds.pop()]
+
+
+def _signature(
+    listing: Listing, function: Function, names: dict[tuple[str, int], str]
+) -> dict[str, Any]:
     header = function.header
     if "..." in header.arguments:
         return {"unsupported": "it takes a variable number of arguments"}
     if re.search(r"\bfastcc\b", header.before):
         return {"unsupported": "it was static when its IR was optimised"}
-    subprogram = listing.debug_fields(header.after)
-    declared = listing.elements(listing.fields(subprogram.get("type")).get("types"))
+    subprogram = "".join(re.findall(r"!dbg (!\d+)", header.after))
+    declared = listing.elements(listing.fields(listing.fields(subprogram).get("type")).get("types"))
     lowered = [header.before, *header.arguments]
     kinds = [header.before.split()[-1], *(argument.split()[0] for argument in header.arguments)]
-    if any(kind not in (*_SCALARS, "ptr", "void") for kind in kinds) or (
-        re.search(r"\b(byval|sret)\(", str(header))
-        or (declared and len(declared) != len(kinds))
-        or any("elements" in _Type(listing, key).fields and not _Type(listing, key).dtype_is_enum for key in declared)
+    if (
+        any(kind not in (*_SCALARS, "ptr", "void") for kind in kinds)
+        or re.search(r"\b(byval|sret)\(", str(header))
+        or len(declared) not in (0, len(kinds))
+        or any(_tag(_Type(listing, key).fields) in _AGGREGATES for key in declared)
     ):
         return {"unsupported": "it passes a structure, a vector or a long double by value"}
-    variables = [listing.fields(key) for key in listing.elements(subprogram.get("retainedNodes"))]
-    names = {int(each["arg"]): each.get("name", "") for each in variables if "arg" in each}
     described: list[dict[str, Any] | None] = []
     for position, (kind, text) in enumerate(zip(kinds, lowered, strict=True)):
         value: dict[str, Any] = {"pointer": kind == "ptr", "dtype": _SCALARS.get(kind)}
-        if kind == "ptr":
-            value["const"] = bool(re.search(r"\b(readonly|readnone)\b", text))
-        elif "zeroext" in text and kind != "i1":
+        if "zeroext" in text and kind != "i1":
             value["dtype"] = f"u{value['dtype']}"
         if declared:
             value |= _Type(listing, declared[position]).describe()
-        if names.get(position):
-            value["name"] = unquote(names[position])
+        if (subprogram, position) in names:
+            value["name"] = names[subprogram, position]
         described.append(None if kind == "void" else value)
     return {"result": described[0], "parameters": described[1:]}
 
@@ -76,15 +99,9 @@ class _Type:
     def __init__(self, listing: Listing, key: str | None) -> None:
         self.listing = listing
         self.key = key
-        self.is_const = False
         self.fields = listing.fields(key)
         while _tag(self.fields) in _TRANSPARENT:
-            self.is_const |= _tag(self.fields) == "const_type"
             self.fields = listing.fields(self.fields.get("baseType"))
-
-    @property
-    def dtype_is_enum(self) -> bool:
-        return _tag(self.fields) == "enumeration_type"
 
     def base(self) -> "_Type":
         return _Type(self.listing, self.fields.get("baseType"))
@@ -98,7 +115,6 @@ class _Type:
             "c_type": spelling,
             "dtype": element.dtype(),
             "element_bytes": int(element.fields.get("size", 0)) // 8,
-            "const": element.is_const or (_tag(element.fields) == "array_type" and element.base().is_const),
             "holds_pointers": element.holds_pointers(),
         }
 
@@ -106,7 +122,9 @@ class _Type:
         if _tag(self.fields) in ("array_type", "enumeration_type"):
             return [self.base()]
         keys = self.listing.elements(self.fields.get("elements"))
-        return [_Type(self.listing, key) for key in keys if _tag(self.listing.fields(key)) == "member"]
+        return [
+            _Type(self.listing, key) for key in keys if _tag(self.listing.fields(key)) == "member"
+        ]
 
     def holds_pointers(self) -> bool:
         is_pointer = _tag(self.fields) in _POINTERS or "types" in self.fields
@@ -141,6 +159,8 @@ def _spell(listing: Listing, key: str | None) -> str:
     if tag == "const_type":
         return f"{base}const" if base.endswith("*") else f"const {base}"
     if tag == "array_type":
-        counts = [listing.fields(each).get("count", "") for each in listing.elements(fields["elements"])]
+        counts = [
+            listing.fields(each).get("count", "") for each in listing.elements(fields["elements"])
+        ]
         return base + "".join(f"[{count if count.isdigit() else ''}]" for count in counts)
     return base

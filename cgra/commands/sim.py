@@ -1,0 +1,110 @@
+"""cgra-sim: run a package, verify it, and say what it gained."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Any, TextIO
+
+from cgra import progress
+from cgra.arch.package import Package, read_package
+from cgra.commands.common import FAILED, argument_parser, check_outputs, command, write_json
+from cgra.reports.run_summary import summarise_run
+
+_MOST_CYCLES = 1 << 62
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """The flags that `simulate` reads."""
+    group = parser.add_argument_group("running")
+    add = group.add_argument
+    add("--call", metavar="NAME", help="call this function instead of main")
+    add("--input", metavar="IN.npz", type=Path, help="its arguments, by name or in order")
+    add("--output", metavar="OUT.npz", type=Path, help="its arguments afterwards, and its result")
+    paths: dict[str, Any] = {"metavar": "PATH", "type": Path, "action": "append", "default": []}
+    add("--allow", help="let the program read and write this file or folder", **paths)
+    add("--allow-read", help="let the program read this file or folder", **paths)
+    add("--cycle-limit", metavar="N", type=_cycles, help="stop after N cycles (default: 1e10)")
+    add(
+        "--engine",
+        choices=("compiled", "numpy"),
+        default="compiled",
+        help="the fast array engine (default), or the readable one",
+    )
+
+
+def split_program_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Our own arguments, and those after `--`, which are the simulated program's."""
+    at = arguments.index("--") if "--" in arguments else len(arguments)
+    return list(arguments[:at]), list(arguments[at + 1 :])
+
+
+def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -> dict[str, Any]:
+    """Run, print the summary, and return the report's "run" object."""
+    from cgra.driver.npz import read_call, write_results
+    from cgra.sim.run import DEFAULT_CYCLE_LIMIT, run_package
+
+    call, keys = None, list[str]()
+    if flags.call or flags.input or flags.output:
+        call, keys = read_call(package, flags.call, flags.input)
+        check_outputs([flags.output])
+    with progress.stage("simulating", unit="cycles") as advance:
+        run = run_package(
+            package,
+            argv,
+            flags.engine,
+            call=call,
+            stdin=None,
+            stdout=_passing_to(sys.stdout),
+            stderr=_passing_to(sys.stderr),
+            allow=flags.allow,
+            allow_read=flags.allow_read,
+            cycle_limit=flags.cycle_limit or DEFAULT_CYCLE_LIMIT,
+            advance=advance,
+        )
+    if call and flags.output and run.verified:
+        write_results(flags.output, call, keys, run.outcome)
+    lines = [f"note: {notice}" for notice in run.notices]
+    if run.outcome.value is not None:
+        lines.append(f"returned {run.outcome.value}")
+    print(*lines, summarise_run(run.report, package.machine.name), sep="\n", file=sys.stderr)
+    return run.report
+
+
+def _passing_to(stream: TextIO) -> Callable[[bytes], None]:
+    def write(data: bytes) -> None:
+        stream.buffer.write(data)
+        stream.buffer.flush()
+
+    return write
+
+
+def _cycles(text: str) -> int:
+    try:
+        number = Decimal(text.replace(",", ""))
+        if 1 <= number <= _MOST_CYCLES:
+            return int(number)
+    except InvalidOperation:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of cycles, such as 500000 or 1e9")
+
+
+@command("cgra-sim")
+def main(arguments: Sequence[str]) -> int:
+    parser = argument_parser("cgra-sim", "Run a package, verify it and measure its speedup.")
+    parser.epilog = "Arguments after -- go to the program, which may use the files that they name."
+    parser.add_argument("package", type=Path, help="what cgra-compile wrote")
+    parser.add_argument("--report", metavar="OUT.json", type=Path, help="write the figures as JSON")
+    add_run_options(parser)
+    ours, argv = split_program_arguments(arguments)
+    flags = parser.parse_args(ours)
+    check_outputs([flags.report, flags.output], [flags.package])
+    check_outputs([flags.report], filter(None, [flags.input]))
+    package = read_package(flags.package)
+    run = simulate(package, flags, argv)
+    if flags.report:
+        from cgra.driver.api import stored_report
+
+        write_json(flags.report, stored_report(package) | {"run": run})
+    return 0 if run["verified"] else FAILED

@@ -1,0 +1,121 @@
+"""The Python interface: compile a program, then call its functions on numpy arrays or run it."""
+
+import dataclasses
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cgra.arch.errors import InputError, RunError
+from cgra.arch.loader import load_machine
+from cgra.arch.package import Package, read_package, write_package
+from cgra.driver.arguments import bind
+from cgra.sim.host_call import Call
+from cgra.sim.run import DEFAULT_CYCLE_LIMIT, RunResult, run_package
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Result:
+    value: bool | int | float | None  # what the function returned, or the program's exit status
+    report: dict[str, Any] = dataclasses.field(repr=False)
+    stdout: bytes = dataclasses.field(repr=False)
+
+
+class Program:
+    """A compiled program. Its attributes say how `call` and `run` simulate it."""
+
+    def __init__(self, package: Package, report: dict[str, Any]) -> None:
+        self._package = package
+        self.report = report
+        self.engine = "compiled"
+        self.cycle_limit = DEFAULT_CYCLE_LIMIT
+        self.allow: Sequence[PathLike] = ()
+        self.allow_read: Sequence[PathLike] = ()
+
+    def call(self, function: str, /, *arguments: Any, **named: Any) -> Result:
+        """Call a function in a fresh process. Arrays change in place, once the run is verified."""
+        call = bind(self._package.signatures, function, arguments, named)
+        run = self._simulate(call=call)
+        _copy_back(call, run)
+        return Result(run.outcome.value, self.report | {"run": run.report}, run.stdout)
+
+    def run(self, *argv: PathLike | int | float, stdin: bytes | str = b"") -> Result:
+        """Run `main` with these command-line arguments."""
+        text = stdin.encode() if isinstance(stdin, str) else stdin
+        run = self._simulate(argv=[str(argument) for argument in argv], stdin=text)
+        return Result(run.report["exit_status"], self.report | {"run": run.report}, run.stdout)
+
+    def save(self, path: PathLike) -> None:
+        """Write the package, for `cgra-sim` or `cgra.load`."""
+        write_package(self._package, Path(path))
+
+    def _simulate(self, **request: Any) -> RunResult:
+        run = run_package(
+            self._package,
+            engine=self.engine,
+            cycle_limit=self.cycle_limit,
+            allow=_paths(self.allow),
+            allow_read=_paths(self.allow_read),
+            stderr=lambda data: sys.stderr.write(data.decode(errors="replace")),
+            **request,
+        )
+        for notice in run.notices:
+            warnings.warn(notice, RuntimeWarning, stacklevel=3)
+        if not run.verified:
+            raise RunError(f"not verified: {run.difference}")
+        return run
+
+
+def compile(
+    inputs: PathLike | Sequence[PathLike],
+    arch: PathLike = "1024pe",
+    *,
+    overrides: Sequence[str] = (),
+    **options: Any,
+) -> Program:
+    """Compile C, C++ or IR files for a machine. The options are those of `cgra-compile`."""
+    from cgra.driver.compile import compile_program
+    from cgra.driver.options import Options
+
+    known = [field.name for field in dataclasses.fields(Options)]
+    for name in options:
+        if name not in known:
+            raise InputError(f"there is no option {name}; choose from {', '.join(known)}")
+    machine = load_machine(os.fspath(arch), overrides)
+    compilation = compile_program(_paths(inputs), machine, Options(**options))
+    return Program(compilation.package, compilation.report)
+
+
+def load(path: PathLike) -> Program:
+    """The program in a package that `cgra-compile` or `Program.save` wrote."""
+    package = read_package(Path(path))
+    return Program(package, stored_report(package))
+
+
+def stored_report(package: Package) -> dict[str, Any]:
+    """The report of a package that was compiled earlier, and so took no time now."""
+    return {"schema": 1, "seconds": {"total": 0.0, "mapping": 0.0}} | package.report
+
+
+def _paths(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
+
+
+def _copy_back(call: Call, run: RunResult) -> None:
+    changed = []
+    for position, after in run.outcome.arrays.items():
+        argument = call.arguments[position]
+        assert isinstance(argument.value, np.ndarray)
+        if argument.value.flags.writeable:
+            changed.append((argument.value, after))
+        elif after.tobytes() != argument.value.tobytes():
+            raise InputError(f"the function changed {argument.name}, which is read-only")
+    for array, after in changed:
+        array[...] = after

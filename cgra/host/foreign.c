@@ -1,0 +1,126 @@
+/* What IR that was compiled against glibc's and libstdc++'s headers calls, in terms of musl. */
+#define _GNU_SOURCE
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WEAK __attribute__((weak))
+
+static _Noreturn void fail(const char *what) {
+  fprintf(stderr, "%s\n", what);
+  abort();
+}
+
+/* _FORTIFY_SOURCE: the plain function, after a check against the room in the target. */
+static void check(size_t needed, size_t room) {
+  if (needed > room) fail("buffer overflow detected");
+}
+
+#define CHECKED(result, name, second, needed)                              \
+  WEAK result __##name##_chk(result to, second from, size_t n, size_t room) { \
+    check(needed, room);                                                   \
+    return name(to, from, n);                                              \
+  }
+CHECKED(void *, memcpy, const void *, n)
+CHECKED(void *, memmove, const void *, n)
+CHECKED(void *, mempcpy, const void *, n)
+CHECKED(void *, memset, int, n)
+CHECKED(char *, strncpy, const char *, n)
+CHECKED(char *, strncat, const char *, strlen(to) + strnlen(from, n) + 1)
+
+#define CHECKED_STRING(name, kept)                                    \
+  WEAK char *__##name##_chk(char *to, const char *from, size_t room) { \
+    check(kept + strlen(from) + 1, room);                             \
+    return name(to, from);                                            \
+  }
+CHECKED_STRING(strcpy, 0)
+CHECKED_STRING(stpcpy, 0)
+CHECKED_STRING(strcat, strlen(to))
+
+WEAK size_t __fread_chk(void *to, size_t room, size_t size, size_t count, FILE *file) {
+  check(size * count, room);
+  return fread(to, size, count, file);
+}
+
+WEAK char *__fgets_chk(char *to, size_t room, int size, FILE *file) {
+  check(size, room);
+  return fgets(to, size, file);
+}
+
+WEAK ssize_t __read_chk(int descriptor, void *to, size_t size, size_t room) {
+  check(size, room);
+  return read(descriptor, to, size);
+}
+
+WEAK int __vfprintf_chk(FILE *file, int flag, const char *format, va_list rest) {
+  return vfprintf(file, format, rest);
+}
+
+WEAK int __vprintf_chk(int flag, const char *format, va_list rest) { return vprintf(format, rest); }
+
+WEAK int __vsnprintf_chk(char *to, size_t size, int flag, size_t room, const char *format,
+                         va_list rest) {
+  check(size, room);
+  return vsnprintf(to, size, format, rest);
+}
+
+WEAK int __vsprintf_chk(char *to, int flag, size_t room, const char *format, va_list rest) {
+  int length = vsprintf(to, format, rest);
+  check(length + 1, room);
+  return length;
+}
+
+#define FORWARD(function, ...)                      \
+  va_list rest;                                     \
+  va_start(rest, format);                           \
+  int length = function(__VA_ARGS__, format, rest); \
+  va_end(rest);                                     \
+  return length;
+
+WEAK int __printf_chk(int flag, const char *format, ...) { FORWARD(vfprintf, stdout) }
+
+WEAK int __fprintf_chk(FILE *file, int flag, const char *format, ...) { FORWARD(vfprintf, file) }
+
+WEAK int __sprintf_chk(char *to, int flag, size_t room, const char *format, ...) {
+  FORWARD(__vsprintf_chk, to, flag, room)
+}
+
+WEAK int __snprintf_chk(char *to, size_t size, int flag, size_t room, const char *format, ...) {
+  FORWARD(__vsnprintf_chk, to, size, flag, room)
+}
+
+/* x86-64's jmp_buf has 25 words where the host's needs 26, so ra and sp share one. */
+#define EACH_SAVED(integer, floating)                   \
+  ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11\n"       \
+  integer " s\\n, 8 + 16 * \\n(a0)\n"                   \
+  floating " fs\\n, 16 + 16 * \\n(a0)\n"                \
+  ".endr\n"
+
+__attribute__((naked)) void __cgra_setjmp(void) {
+  __asm__("sw ra, 0(a0)\n sw sp, 4(a0)\n" EACH_SAVED("sd", "fsd") "li a0, 0\n ret");
+}
+
+__attribute__((naked)) void __cgra_longjmp(void) {
+  __asm__("lwu ra, 0(a0)\n lwu sp, 4(a0)\n" EACH_SAVED("ld", "fld")
+          "seqz a0, a1\n add a0, a0, a1\n ret");
+}
+
+/* libstdc++'s containers are all in its headers, but for the functions that report misuse. */
+#define REPORTS(name, symbol)                                     \
+  WEAK void name(const char *message) __asm__(symbol);            \
+  void name(const char *message) { fail("uncaught std::" #name); }
+REPORTS(length_error, "_ZSt20__throw_length_errorPKc")
+REPORTS(logic_error, "_ZSt19__throw_logic_errorPKc")
+REPORTS(invalid_argument, "_ZSt24__throw_invalid_argumentPKc")
+REPORTS(out_of_range, "_ZSt24__throw_out_of_range_fmtPKcz")
+REPORTS(bad_alloc, "_ZSt17__throw_bad_allocv")
+REPORTS(bad_array_new_length, "_ZSt28__throw_bad_array_new_lengthv")
+REPORTS(bad_function_call, "_ZSt25__throw_bad_function_callv")
+
+/* Including <iostream> calls these even if no stream is used. */
+WEAK void start_streams(void) __asm__("_ZNSt8ios_base4InitC1Ev");
+WEAK void stop_streams(void) __asm__("_ZNSt8ios_base4InitD1Ev");
+void start_streams(void) {}
+void stop_streams(void) {}

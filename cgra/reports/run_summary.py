@@ -1,0 +1,53 @@
+"""The few lines that a run prints: each nest, then the total."""
+
+from typing import Any
+
+from cgra.frontend.names import source_name
+
+_HEADINGS = ("nest", "on array", "on host", "launches", "cycles", "host alone", "speedup")
+
+
+def summarise_run(run: dict[str, Any], machine: str) -> str:
+    """`run` is the report's "run" object."""
+    scope = source_name(run["function"]) if run["function"] else "whole program"
+    lines = _nest_table([nest for nest in run["nests"] if nest["on_array"] or nest["on_host"]])
+    if run["calls"]:
+        calls = f" in {run['calls']:,} calls" if run["calls"] > 1 else ""
+        lines.append(
+            f"{scope}: {run['cycles']:,} cycles{calls} on {machine}, "
+            f"baseline {run['baseline_cycles']:,}, speedup {_times(run['speedup'])}"
+        )
+        shares = [(part, cycles / run["cycles"]) for part, cycles in run["breakdown"].items()]
+        lines.append("  " + ", ".join(f"{part} {share:.0%}" for part, share in shares if share))
+    else:
+        lines.append(
+            f"{scope} was never called, so nothing was measured; if the IR was optimised, "
+            "mark the function __attribute__((noinline))"
+        )
+    if run["exit_status"]:
+        lines.append(f"the program exited with status {run['exit_status']}")
+    if not run["verified"]:
+        lines.append(f"NOT VERIFIED: {run['difference']}")
+    elif run["tolerance"]:
+        lines.append(
+            f"verified against the host alone, to a relative error of {run['tolerance']:g}"
+        )
+    else:
+        lines.append("verified against the host alone, bit for bit")
+    return "\n".join(lines)
+
+
+def _times(speedup: float) -> str:
+    return f"{speedup:.2f}x" if speedup < 10 else f"{speedup:,.1f}x"
+
+
+def _nest_table(nests: list[dict[str, Any]]) -> list[str]:
+    if not nests:
+        return []
+    counts = ("on_array", "on_host", "launches", "cycles", "offload_off_cycles")
+    rows = [list(_HEADINGS)]
+    for nest in nests:
+        name = nest["location"] or f"loop {nest['loop']}"
+        rows.append([name, *(f"{nest[key]:,}" for key in counts), _times(nest["speedup"])])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]

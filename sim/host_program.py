@@ -1,0 +1,134 @@
+"""A host executable: its segments, symbols, marks and source lines."""
+
+import io
+import struct
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from elftools.common.exceptions import DWARFError, ELFError
+from elftools.elf.constants import P_FLAGS
+from elftools.elf.elffile import ELFFile
+from numpy.typing import NDArray
+
+from cgra.arch import abi
+from cgra.arch.errors import InputError
+
+_SYMBOL = struct.Struct("<IBBHQQ")
+_SYMBOL_TYPES = (0, 1, 2)  # labels, objects and functions
+
+
+@dataclass(frozen=True)
+class Segment:
+    address: int
+    size: int
+    content: bytes  # the rest is zero
+    writable: bool
+    executable: bool
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+    address: int
+    size: int
+
+
+class HostProgram:
+    def __init__(self, executable: bytes) -> None:
+        try:
+            self._elf = elf = ELFFile(io.BytesIO(executable))
+            self.entry: int = elf["e_entry"]
+            self.segments = [_segment(each) for each in elf.iter_segments("PT_LOAD")]
+            (self.code,) = (segment for segment in self.segments if segment.executable)
+            self.symbols = _read_symbols(elf)
+            section = elf.get_section_by_name(abi.MARK_SECTION)
+            pairs = struct.iter_unpack("<QQ", section.data()) if section else ()
+            # Marks in functions that the linker dropped have no address.
+            self.marks = [
+                (address, abi.Mark(word & 3), word >> 2)
+                for address, word in pairs
+                if 0 <= address - self.code.address < self.code.size
+            ]
+            first = next(elf.iter_segments("PT_LOAD"))
+        except (ELFError, ValueError, TypeError, AttributeError, struct.error) as error:
+            raise InputError(f"the package's executable is damaged: {error}") from None
+        # The C library finds its thread-local data through the program headers.
+        self.headers: tuple[int, int] = (first["p_vaddr"] + elf["e_phoff"], elf["e_phnum"])
+        self.end = max(segment.address + segment.size for segment in self.segments)
+        self._by_name = {symbol.name: symbol for symbol in self.symbols}
+
+    def find(self, name: str) -> Symbol | None:
+        return self._by_name.get(name)
+
+    def address_of(self, name: str) -> int:
+        symbol = self.find(name)
+        if symbol is None:
+            raise InputError(f"the package's executable has no symbol {name}")
+        return symbol.address
+
+    def symbol_at(self, address: int) -> Symbol | None:
+        return next((s for s in self.symbols if 0 <= address - s.address < s.size), None)
+
+    def instruction_starts(self) -> NDArray[np.bool_]:
+        """Which 2-byte parcels of the code begin an instruction.
+
+        A parcel that does not end in binary 11 is a whole instruction or the second half of one,
+        so the next one begins an instruction; through a run of the others, every second one does.
+        """
+        parcels = np.frombuffer(self.code.content, "<u2", len(self.code.content) // 2)
+        index = np.arange(len(parcels))
+        after_short = np.concatenate(([True], parcels[:-1] & 3 != 3))
+        run_start = np.maximum.accumulate(np.where(after_short, index, 0))
+        starts: NDArray[np.bool_] = (index - run_start) % 2 == 0
+        return starts
+
+    def place(self, address: int) -> str:
+        """`kernel (gemm.c:7)`, or as much of that as is known."""
+        symbol = self.symbol_at(address)
+        name = symbol.name if symbol else f"{address:#x}"
+        try:
+            line = self._line(address) if self._elf.has_section(".debug_info") else None
+        except (DWARFError, ELFError):
+            line = None
+        return f"{name} ({line})" if line else name
+
+    def _line(self, address: int) -> str | None:
+        # The sections are final, and pyelftools knows no RISC-V relocations.
+        dwarf = self._elf.get_dwarf_info(relocate_dwarf_sections=False)
+        for unit in dwarf.iter_CUs():
+            table = dwarf.line_program_for_CU(unit)
+            rows = [entry.state for entry in table.get_entries() if entry.state] if table else []
+            known = None
+            for row, following in pairwise(rows):
+                known = row if row.line else known
+                if known and not row.end_sequence and row.address <= address < following.address:
+                    file = table["file_entry"][known.file - (table["version"] < 5)]
+                    return f"{file.name.decode(errors='replace').rsplit('/')[-1]}:{known.line}"
+        return None
+
+
+def _segment(header: Any) -> Segment:
+    flags = header["p_flags"]
+    segment = Segment(
+        header["p_vaddr"],
+        header["p_memsz"],
+        header.data(),
+        bool(flags & P_FLAGS.PF_W),
+        bool(flags & P_FLAGS.PF_X),
+    )
+    if segment.address < abi.MEMORY_START or len(segment.content) > segment.size:
+        raise ValueError(f"a segment at {segment.address:#x} is impossible")
+    return segment
+
+
+def _read_symbols(elf: Any) -> list[Symbol]:
+    """pyelftools would take longer over the table than most programs take to run."""
+    names = elf.get_section_by_name(".strtab").data()
+    table = elf.get_section_by_name(".symtab").data()
+    return [
+        Symbol(names[name : names.index(0, name)].decode(errors="replace"), address, size)
+        for name, info, _, section, address, size in _SYMBOL.iter_unpack(table)
+        if section and info & 15 in _SYMBOL_TYPES
+    ]

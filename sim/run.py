@@ -1,0 +1,202 @@
+"""Run a package three times: on the chip, with offloading off, and as its baseline."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cgra.arch import abi
+from cgra.arch.errors import InputError, RunError
+from cgra.arch.package import Package
+from cgra.sim.host import CycleLimitError, Host, Settings
+from cgra.sim.host_call import Call, Outcome, perform_call
+from cgra.sim.host_files import Files, Sink
+from cgra.sim.host_program import HostProgram
+from cgra.sim.host_world import Clock, World
+from cgra.sim.verify import first_difference, text_difference
+
+if TYPE_CHECKING:
+    from cgra.sim.chip import Activity, Chip
+
+DEFAULT_CYCLE_LIMIT = 10**10
+_CHIP_PARTS = ("config", "dma", "compute", "stall", "sync")
+
+
+@dataclass(frozen=True)
+class RunResult:
+    report: dict[str, Any]  # the report's "run"
+    stdout: bytes
+    stderr: bytes
+    outcome: Outcome  # of a call
+    notices: list[str]  # what the program was refused
+    activity: "Activity | None"  # over all launches, measured or not; None if there were none
+
+    @property
+    def verified(self) -> bool:
+        return bool(self.report["verified"])
+
+    @property
+    def difference(self) -> str | None:
+        difference: str | None = self.report["difference"]
+        return difference
+
+
+class _Launcher:
+    """Passes the host's launches to the chip, and keeps account of the measured ones by nest."""
+
+    def __init__(self, package: Package, host: Host, options: dict[str, Any]) -> None:
+        self._package = package
+        self._host = host
+        self._options = options
+        self._nest_at = {image.address: image.nest for image in package.images}
+        self.chip: Chip | None = None
+        self.launches: Counter[int] = Counter()
+        self.cycles: dict[int, Counter[str]] = {}
+
+    def __call__(self, launch: abi.Launch, cycle_limit: int) -> int:
+        if launch.program not in self._nest_at:
+            raise RunError(f"a launch of {launch.program:#x}, where there is no cluster program")
+        if self.chip is None:
+            # A program that never launches is spared the loading of the engine.
+            from cgra.sim.chip import Chip
+
+            self.chip = Chip(self._package.machine, self._host.memory.bytes, **self._options)
+        nest = self._nest_at[launch.program]
+        try:
+            result = self.chip.launch(launch, cycle_limit)
+        except RunError as error:
+            raise RunError(f"{_nest_name(self._package, nest)}: {error}") from None
+        if self._host.is_measuring:
+            self.launches[nest] += 1
+            self.cycles.setdefault(nest, Counter()).update(result.breakdown)
+        return result.cycles
+
+
+def run_package(
+    package: Package,
+    argv: Sequence[str] = (),
+    engine: str = "compiled",
+    *,
+    call: Call | None = None,
+    stdin: bytes | None = b"",
+    stdout: Sink | None = None,
+    stderr: Sink | None = None,
+    allow: Sequence[str | Path] = (),
+    allow_read: Sequence[str | Path] = (),
+    cycle_limit: int = DEFAULT_CYCLE_LIMIT,
+    timeline: bool = False,
+    advance: Callable[[int], object] = lambda cycles: None,
+) -> RunResult:
+    """Run `main` with the arguments `argv`, or make a `call`, and verify and measure it.
+
+    Output is always captured, and also passed to `stdout` and `stderr` as it comes. `stdin=None`
+    reads this process's own. The program may use the files that `argv` names and those under
+    `allow` and `allow_read`. A fault raises RunError; a wrong answer is in the result.
+    """
+    started = time.perf_counter()
+    if call is None and package.signatures and "main" not in package.signatures:
+        names = ", ".join(signature["name"] for signature in package.signatures.values())
+        raise InputError(f"the program has no main; call one of its functions: {names}")
+    notices: list[str] = []
+    world = World(stdin, argv, allow, allow_read, notices.append)
+    function = package.function or (call.symbol if call else None)
+    cycles_per_instruction = package.machine.host.cycles_per_instruction
+    settings = Settings(("program", *argv), function, cycles_per_instruction, cycle_limit, advance)
+
+    def follower(program: HostProgram, settings: Settings) -> Host:
+        return Host(program, settings, world, Files(world, None, None), Clock(world, leads=False))
+
+    program = HostProgram(package.host)
+    host = Host(program, settings, world, Files(world, stdout, stderr), Clock(world, leads=True))
+    for image in package.images:
+        host.memory.put(image.address, image.bits)
+    chip_options = {"engine": engine, "timeline": timeline, "progress": advance}
+    host.on_launch = launcher = _Launcher(package, host, chip_options)
+    reference = follower(program, settings)
+    reference.memory.put(program.address_of(abi.OFFLOAD_SYMBOL), b"\0")
+    try:
+        outcome = _execute(host, call)
+    except RunError as error:
+        if launcher.chip is not None and not isinstance(error, CycleLimitError):
+            _execute(reference, call)  # the program's own fault is the one to report
+            notices.append("the program runs to its end with offloading off")
+        raise type(error)("\n".join([str(error), *notices])) from None
+    expected = _execute(reference, call, "with offloading off")
+    difference = first_difference(host, reference, package.tolerance)
+    if difference is None and _differ(outcome.value, expected.value, package.tolerance):
+        difference = f"the result is {outcome.value}, and {expected.value} with offloading off"
+    baseline = follower(HostProgram(package.baseline), replace(settings, cycles_per_instruction=1))
+    _execute(baseline, call, "in the baseline build")
+    world.commit(host.files.changed())
+    report = {
+        "verified": difference is None,
+        "difference": difference,
+        "tolerance": package.tolerance,
+        "exit_status": host.exit_status,
+        "function": function,
+        "calls": host.calls if function else 1,
+        "baseline_cycles": baseline.measured_cycles,
+        **_figures(host.measured_cycles, reference.measured_cycles, baseline.measured_cycles),
+        "launches": launcher.launches.total(),
+        "breakdown": _breakdown(host.measured_cycles, sum(launcher.cycles.values(), Counter())),
+        "nests": _nests(package, host, reference, launcher),
+        "engine": engine,
+        "seconds": round(time.perf_counter() - started, 3),
+    }
+    output = bytes(host.files.stdout.content), bytes(host.files.stderr.content)
+    activity = launcher.chip.activity if launcher.chip else None
+    return RunResult(report, *output, outcome, notices, activity)
+
+
+def _execute(host: Host, call: Call | None, context: str = "") -> Outcome:
+    try:
+        if call is not None:
+            return perform_call(host, call)
+        host.run()
+    except RunError as error:
+        raise type(error)(f"{context}: {error}" if context else str(error)) from None
+    return Outcome()
+
+
+def _differ(value: object, expected: object, tolerance: float) -> bool:
+    return bool(text_difference(repr(value).encode(), repr(expected).encode(), tolerance))
+
+
+def _nest_name(package: Package, nest: int) -> str:
+    loops = package.report.get("loops", [])
+    loop = loops[nest] if nest < len(loops) else {}
+    return f"the nest at {loop['location']}" if loop.get("location") else f"nest {nest}"
+
+
+def _figures(cycles: int, cycles_off: int, yardstick: int) -> dict[str, Any]:
+    speedup = yardstick / cycles if cycles else 1.0
+    return {"cycles": cycles, "offload_off_cycles": cycles_off, "speedup": speedup}
+
+
+def _breakdown(cycles: int, on_chip: Counter[str]) -> dict[str, int]:
+    parts = {part: int(on_chip[part]) for part in _CHIP_PARTS}
+    return {"host": cycles - sum(parts.values())} | parts
+
+
+def _nests(
+    package: Package, host: Host, reference: Host, launcher: _Launcher
+) -> list[dict[str, Any]]:
+    loops = package.report.get("loops", [])
+    nests = []
+    for nest in sorted({nest for _, _, nest in host.program.marks}):
+        counts, cycles_off = host.nests[nest], int(reference.nests[nest]["cycles"])
+        cycles = int(counts["cycles"])
+        nests.append(
+            {
+                "loop": nest,
+                "location": loops[nest].get("location") if nest < len(loops) else None,
+                "on_array": int(counts["entered"] - counts["on_host"]),
+                "on_host": int(counts["on_host"]),
+                "launches": launcher.launches[nest],
+                **_figures(cycles, cycles_off, cycles_off),
+                "breakdown": _breakdown(cycles, launcher.cycles.get(nest, Counter())),
+            }
+        )
+    return nests
