@@ -1,0 +1,210 @@
+"""A test program: the kernel, and a `main` that fills its data, calls it and prints digests."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+from typing import Literal
+
+from apps.fuzz.syntax import Block, Type
+
+# "global" is passed like the others; the kernel names a "direct" global itself.
+Storage = Literal["heap", "stack", "global", "direct"]
+
+_HEADERS = "".join(
+    f"#include <{name}.h>\n" for name in ("math", "stdint", "stdio", "stdlib", "string")
+)
+# By name. A program gets those that it uses; each may use those before it.
+_HELPERS = {
+    "MIN": "#define MIN(a, b) ((a) < (b) ? (a) : (b))",
+    "MAX": "#define MAX(a, b) ((a) > (b) ? (a) : (b))",
+    "clamp": """\
+static int clamp(int value, int low, int high) {
+  if (value < low) return low;
+  return value > high ? high : value;
+}""",
+    "noise": """\
+static uint64_t noise(uint64_t salt, uint64_t i) {
+  uint64_t x = (i + 1 + (salt << 32)) * 0x9e3779b97f4a7c15ull;
+  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9ull;
+  return x ^ x >> 31;
+}""",
+    "bits_of": """\
+static uint64_t bits_of(double value) {
+  uint64_t bits = 1; /* for every NaN */
+  if (value == value) memcpy(&bits, &value, sizeof bits);
+  return bits;
+}""",
+    "DIGEST": """\
+#define DIGEST(name, count, value)                                            \\
+  do {                                                                        \\
+    uint64_t hash = 0;                                                        \\
+    for (size_t i = 0; i < (count); i++)                                      \\
+      hash = ((hash ^ hash >> 29) + (uint64_t)(value)) * 0x100000001b3ull;    \\
+    printf("%s %016llx\\n", name, (unsigned long long)hash);                   \\
+  } while (0)""",
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    """A member of a struct, or with no name a whole element. Integers stay in [low, high]."""
+
+    name: str
+    type: Type
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A parameter of the kernel, and its value in each call."""
+
+    name: str
+    type: Type
+    values: tuple[float, ...]
+
+
+@dataclass
+class Array:
+    name: str
+    fields: tuple[Field, ...]
+    storage: Storage
+    extents: list[int]  # they grow to fit the accesses
+    salt: int
+    written: bool = False
+    restrict: bool = False
+    variable_length: bool = False  # the rows' length is a parameter
+    ascending: bool = False  # element i is the sum of i random steps
+    null_in_call: int | None = None
+    inside: "tuple[Array, int] | None" = None  # it is another array from this element on
+
+    @property
+    def element(self) -> str:
+        return f"struct {self.name}_item" if self.fields[0].name else self.fields[0].type.name
+
+
+@dataclass(frozen=True)
+class Program:
+    body: Block
+    scalars: tuple[Scalar, ...]
+    arrays: tuple[Array, ...]
+    calls: tuple[int, ...]  # positions in each scalar's values
+
+
+def render(program: Program) -> str:
+    """The C source, without whatever the kernel does not mention."""
+    body = format(program.body)
+    words = set(re.findall(r"\w+", body))
+    scalars = [scalar for scalar in program.scalars if scalar.name in words]
+    used = [array for array in program.arrays if array.name in words]
+    passed = [array for array in used if array.storage != "direct"]
+    words |= {array.inside[0].name for array in used if array.inside}
+    arrays = [array for array in program.arrays if array.name in words]
+    owners = [array for array in arrays if not array.inside]
+
+    parameters = [f"{scalar.type} {scalar.name}" for scalar in scalars]
+    parameters += [_parameter(array, arrays) for array in passed]
+    main = [line for array in arrays for line in _set_up(array, _count(array, arrays))]
+    for call in program.calls:
+        arguments = [str(scalar.values[call]) for scalar in scalars]
+        arguments += [_argument(array, call) for array in passed]
+        main.append(f'printf("kernel %lld\\n", (long long)kernel({", ".join(arguments)}));')
+    main += [line for array in owners for line in _digest(array, _count(array, arrays))]
+    main += [f"free({array.name});" for array in owners if array.storage == "heap"]
+
+    head = f"__attribute__((noinline)) int64_t kernel({', '.join(parameters) or 'void'})"
+    sections = [
+        "\n".join(line for array in owners for line in _declarations(array, _count(array, arrays))),
+        "\n    ".join(textwrap.wrap(head, 96)) + f" {body}",
+        "int main(void) {\n" + "".join(f"  {line}\n" for line in main) + "}",
+    ]
+    for name, text in reversed(_HELPERS.items()):
+        if any(f"{name}(" in section for section in sections):
+            sections.insert(0, text)
+    return _HEADERS + "".join(f"\n{section}\n" for section in sections if section)
+
+
+def _count(array: Array, arrays: list[Array]) -> int:
+    """Its elements or rows, with room for the arrays that lie inside it."""
+    views = [(other, *other.inside) for other in arrays if other.inside]
+    ends = [offset + view.extents[0] for view, base, offset in views if base.name == array.name]
+    return max([array.extents[0], *ends])
+
+
+def _rows(array: Array) -> str:
+    return "".join(f"[{extent}]" for extent in array.extents[1:])
+
+
+def _pointer(array: Array, qualifier: str = "") -> str:
+    name = f"*{qualifier}{array.name}"
+    return f"{array.element} ({name}){_rows(array)}" if _rows(array) else f"{array.element} {name}"
+
+
+def _parameter(array: Array, arrays: list[Array]) -> str:
+    shared = array.inside or any(
+        other.inside and other.inside[0].name == array.name for other in arrays
+    )
+    if array.variable_length:
+        return f"int {array.name}_width, {array.element} {array.name}[][{array.name}_width]"
+    pointer = _pointer(array, "restrict " if array.restrict and not shared else "")
+    return pointer if array.written or _rows(array) else f"const {pointer}"
+
+
+def _argument(array: Array, call: int) -> str:
+    if array.null_in_call == call:
+        return "NULL"
+    return f"{array.extents[1]}, {array.name}" if array.variable_length else array.name
+
+
+def _declarations(array: Array, count: int) -> list[str]:
+    lines = []
+    if array.fields[0].name:
+        members = " ".join(f"{field.type} {field.name};" for field in array.fields)
+        lines.append(f"{array.element} {{ {members} }};")
+    if array.storage in ("global", "direct"):
+        lines.append(f"{array.element} {array.name}[{count}]{_rows(array)};")
+    return lines
+
+
+def _elements(array: Array, count: int) -> tuple[int, str]:
+    """How many there are, and element i."""
+    if len(array.extents) == 1:
+        return count, f"{array.name}[i]"
+    width = array.extents[1]
+    return count * width, f"{array.name}[i / {width}][i % {width}]"
+
+
+def _member(field: Field) -> str:
+    return f".{field.name}" if field.name else ""
+
+
+def _set_up(array: Array, count: int) -> list[str]:
+    if array.inside:
+        return [f"{_pointer(array)} = {array.inside[0].name} + {array.inside[1]};"]
+    lines = {
+        "heap": [f"{_pointer(array)} = calloc({count}, sizeof *{array.name});"],
+        "stack": [f"{array.element} {array.name}[{count}]{_rows(array)};"],
+    }.get(array.storage, [])
+    count, element = _elements(array, count)
+    for number, field in enumerate(array.fields):
+        value = f"noise({array.salt + number}, i)"
+        if field.type.is_float:
+            value = f"((int)({value} % 4001) - 2000) / ({field.type})1000"
+        elif (field.low, field.high) != (field.type.low, field.type.high):
+            value = f"{value} % {field.high - field.low + 1}"
+            value = f"(int64_t)({value}) - {-field.low}" if field.low else value
+        if array.ascending:
+            value = f"i ? {array.name}[i - 1] + {value} : 0"
+        lines.append(f"for (size_t i = 0; i < {count}; i++) {element}{_member(field)} = {value};")
+    return lines
+
+
+def _digest(array: Array, count: int) -> list[str]:
+    """Inputs too: a stray write may land anywhere."""
+    count, element = _elements(array, count)
+    lines = []
+    for field in array.fields:
+        value = element + _member(field)
+        value = f"bits_of({value})" if field.type.is_float else value
+        lines.append(f'DIGEST("{array.name}{_member(field)}", {count}, {value});')
+    return lines
