@@ -1,1 +1,1 @@
-"""LLVM's printed form as typed data, its loops, and their translation into nests."""
+"""LLVM's printed form as typed IR, its loops as nests, and launches spliced back into it."""

@@ -1,0 +1,104 @@
+"""Dominators and natural loops of a function.
+
+Dominators follow Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm".
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from cgra.ir.module import Function
+
+
+@dataclass(eq=False)
+class NaturalLoop:
+    blocks: dict[str, None]  # in reverse postorder, so the header is first
+    children: list["NaturalLoop"] = field(default_factory=list)
+
+    @property
+    def header(self) -> str:
+        return next(iter(self.blocks))
+
+
+class Flow:
+    """The blocks that can be reached from the entry."""
+
+    def __init__(self, function: Function) -> None:
+        self.successors = {
+            label: list(dict.fromkeys(block.terminator.labels))
+            for label, block in function.blocks.items()
+        }
+        self.order = self._reverse_postorder(next(iter(function.blocks)))
+        self.rank = {label: rank for rank, label in enumerate(self.order)}
+        self.predecessors: dict[str, list[str]] = {label: [] for label in self.order}
+        for label in self.order:
+            for successor in self.successors[label]:
+                self.predecessors[successor].append(label)
+        self.dominator = self._immediate_dominators()
+        self.loops = self._outermost_loops()
+
+    def _reverse_postorder(self, entry: str) -> list[str]:
+        finished, seen = [], {entry}
+        stack = [(entry, reversed(self.successors[entry]))]
+        while stack:
+            label, rest = stack[-1]
+            successor = next((each for each in rest if each not in seen), None)
+            if successor is None:
+                finished.append(label)
+                stack.pop()
+            else:
+                seen.add(successor)
+                stack.append((successor, reversed(self.successors[successor])))
+        return finished[::-1]
+
+    def _immediate_dominators(self) -> dict[str, str]:
+        dominator = {self.order[0]: self.order[0]}
+        changed = True
+        while changed:
+            changed = False
+            for label in self.order[1:]:
+                common, *others = (each for each in self.predecessors[label] if each in dominator)
+                for other in others:
+                    while common != other:
+                        if self.rank[common] < self.rank[other]:
+                            common, other = other, common
+                        common = dominator[common]
+                changed |= dominator.get(label) != common
+                dominator[label] = common
+        return dominator
+
+    def dominators(self, label: str) -> Iterator[str]:
+        """From the block itself up to the entry."""
+        yield label
+        while self.dominator[label] != label:
+            label = self.dominator[label]
+            yield label
+
+    def _outermost_loops(self) -> list[NaturalLoop]:
+        outermost: list[NaturalLoop] = []
+        innermost: dict[str, NaturalLoop] = {}
+        for header in self.order:
+            pending = [
+                each
+                for each in self.predecessors[header]
+                if self.rank[each] >= self.rank[header] and header in self.dominators(each)
+            ]
+            if not pending:
+                continue
+            members = {header}
+            while pending:
+                label = pending.pop()
+                if label not in members:
+                    members.add(label)
+                    pending += self.predecessors[label]
+            loop = NaturalLoop(dict.fromkeys(sorted(members, key=self.rank.__getitem__)))
+            (innermost[header].children if header in innermost else outermost).append(loop)
+            innermost.update(dict.fromkeys(loop.blocks, loop))
+        return outermost
+
+    def entries(self, loop: NaturalLoop) -> list[str]:
+        return [each for each in self.predecessors[loop.header] if each not in loop.blocks]
+
+    def exits(self, loop: NaturalLoop) -> list[str]:
+        """The blocks outside a loop to which it can go."""
+        targets = (target for label in loop.blocks for target in self.successors[label])
+        return list(dict.fromkeys(target for target in targets if target not in loop.blocks))

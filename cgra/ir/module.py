@@ -1,0 +1,158 @@
+"""A module as typed instructions that remember their lines, so that its text can be edited."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from cgra.ir.types import VOID, IrType
+
+NAME = r'(?:[-\w$.]+|"[^"]*")'
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A name, a constant's bits, its members or a constant expression. With none it is undefined."""
+
+    type: IrType
+    name: str = ""  # with its % or @
+    bits: int | None = None  # of a scalar, or of every lane
+    members: tuple["Operand", ...] = ()
+    expression: "Instruction | None" = None
+
+
+@dataclass(eq=False)
+class Instruction:
+    op: str
+    name: str = ""
+    type: IrType = VOID
+    operands: tuple[Operand, ...] = ()
+    flags: frozenset[str] = frozenset()  # and a comparison's predicate, and a call's attributes
+    callee: str = ""  # without its @
+    labels: tuple[str, ...] = ()  # a terminator's targets, or a phi's predecessors
+    element: IrType = VOID  # what an alloca holds or a getelementptr steps over
+    indices: tuple[int, ...] = ()
+    understood: bool = True
+    text: str = ""
+    line: int = 0
+    block: str = ""
+
+    def metadata(self, kind: str) -> str | None:
+        found = re.search(rf"!{re.escape(kind)} (![0-9]+)", self.text)
+        return found[1] if found else None
+
+    @cached_property
+    def mentions(self) -> list[str]:
+        """The names in its text: all that it uses, even if it is not understood."""
+        return re.findall(f"[%@]{NAME}", self.text)[bool(self.name) :]
+
+
+@dataclass(eq=False)
+class Block:
+    label: str  # with its %
+    instructions: list[Instruction] = field(default_factory=list)
+
+    @property
+    def terminator(self) -> Instruction:
+        return self.instructions[-1]
+
+    @cached_property
+    def phis(self) -> list[Instruction]:
+        return [each for each in self.instructions if each.op == "phi"]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: IrType
+    attributes: frozenset[str]
+
+
+@dataclass(eq=False)
+class Function:
+    """Its body is parsed when first asked for."""
+
+    name: str
+    lines: range  # from `define` to the closing brace
+    parse: Callable[["Function"], tuple[list[Parameter], dict[str, Block]]]
+
+    @cached_property
+    def _parsed(self) -> tuple[list[Parameter], dict[str, Block]]:
+        return self.parse(self)
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return self._parsed[0]
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        return self._parsed[1]
+
+    def instructions(self) -> Iterator[Instruction]:
+        for block in self.blocks.values():
+            yield from block.instructions
+
+    @cached_property
+    def definitions(self) -> dict[str, Instruction]:
+        return {each.name: each for each in self.instructions() if each.name}
+
+    @cached_property
+    def users(self) -> dict[str, list[Instruction]]:
+        users: dict[str, list[Instruction]] = {}
+        for instruction in self.instructions():
+            for name in instruction.mentions:
+                users.setdefault(name, []).append(instruction)
+        return users
+
+
+@dataclass(frozen=True)
+class Global:
+    type: IrType
+    initial: Operand | None  # of a scalar that this module defines
+    is_defined: bool
+
+
+@dataclass(eq=False)
+class Module:
+    lines: list[str]
+    functions: dict[str, Function] = field(default_factory=dict)
+    globals: dict[str, Global] = field(default_factory=dict)  # variables, by name with its @
+    metadata: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def references(self) -> dict[str, list[str]]:
+        """The global names that each function mentions, without their @."""
+        references = {}
+        for name, function in self.functions.items():
+            body = "\n".join(self.lines[function.lines.start + 1 : function.lines.stop])
+            found = re.findall(f"@({NAME})", body)
+            references[name] = list(dict.fromkeys(each.strip('"') for each in found))
+        return references
+
+    def users(self, name: str) -> Iterator[tuple[Function, Instruction]]:
+        """The instructions that mention a global name, given without its @."""
+        for user, names in self.references.items():
+            if name in names:
+                function = self.functions[user]
+                for spelling in (f"@{name}", f'@"{name}"'):
+                    yield from ((function, each) for each in function.users.get(spelling, ()))
+
+    def location(self, node: str | None) -> str:
+        """The "file:line" of a DILocation, or nothing."""
+        text = self.metadata.get(node or "", "")
+        line = re.search(r"DILocation\(line: ([1-9][0-9]*)", text)
+        while line and (link := re.search(r"file: (!\d+)", text) or _scope(text)):
+            text = self.metadata.get(link[1], "")
+            if name := re.search(r'filename: "([^"]*)"', text):
+                return f"{PurePosixPath(_unescape(name[1])).name}:{line[1]}"
+        return ""
+
+
+def _scope(text: str) -> re.Match[str] | None:
+    return re.search(r"scope: (!\d+)", text)
+
+
+def _unescape(text: str) -> str:
+    raw = re.sub(rb"\\([0-9A-F]{2})", lambda match: bytes([int(match[1], 16)]), text.encode())
+    return raw.decode(errors="replace")

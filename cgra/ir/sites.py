@@ -1,0 +1,66 @@
+"""The places in a module that could become launches."""
+
+import re
+from dataclasses import dataclass
+
+from cgra.ir.flow import Flow, NaturalLoop
+from cgra.ir.module import Function, Instruction, Module
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    module: Module
+    owner: Function
+    flow: Flow
+    loop: NaturalLoop
+
+    @property
+    def function(self) -> str:
+        return self.owner.name
+
+    @property
+    def children(self) -> list["Site"]:
+        return [Site(self.module, self.owner, self.flow, each) for each in self.loop.children]
+
+    @property
+    def location(self) -> str:
+        header = self.loop.header
+        nodes: list[str | None] = []
+        for label in self.flow.predecessors[header]:
+            if label in self.loop.blocks:
+                properties = self.owner.blocks[label].terminator.metadata("llvm.loop")
+                nodes += re.findall(r"!\d+", self.module.metadata.get(properties or "", ""))
+        nodes += (each.metadata("dbg") for each in reversed(self.owner.blocks[header].instructions))
+        places = (self.module.location(node) for node in nodes)
+        return next((place for place in places if place), f"{self.function}:{header}")
+
+    def instructions(self) -> list[Instruction]:
+        blocks = self.owner.blocks
+        return [each for label in self.loop.blocks for each in blocks[label].instructions]
+
+    def live_outs(self) -> list[Instruction]:
+        """The phis through which values leave the loop."""
+        blocks = self.owner.blocks
+        return [phi for label in self.flow.exits(self.loop) for phi in blocks[label].phis]
+
+
+def find_sites(module: Module, function: str | None = None) -> list[Site]:
+    """The outermost loops; with `function`, only of it and of what it calls."""
+    wanted = set(module.functions) if function is None else _reachable(module, function)
+    sites = []
+    for name, owner in module.functions.items():
+        if name in wanted:
+            flow = Flow(owner)
+            sites += [Site(module, owner, flow, loop) for loop in flow.loops]
+    return sites
+
+
+def _reachable(module: Module, root: str) -> set[str]:
+    reached: set[str] = set()
+    pending = [root]
+    while pending:
+        name = pending.pop()
+        if name in module.functions and name not in reached:
+            reached.add(name)
+            pending += module.references[name]
+    return reached

@@ -1,0 +1,78 @@
+"""Whether two accesses can touch the same bytes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Access, Load, Loop, Nest, Store
+from cgra.nest.value import Value
+from cgra.transform.scope import Scope
+
+
+@dataclass(frozen=True)
+class Place:
+    base: Value | None
+    address: Poly
+    size: int
+
+    def shifted(self, counter: Value, to: Poly) -> "Place":
+        return Place(self.base, self.address.replace({counter: to}), self.size)
+
+
+def enter(scope: Scope, loop: Loop) -> Scope:
+    return scope.assuming(loop.guard).inside(loop.counter, loop.count)
+
+
+def accesses_in(loop: Loop, outer: Scope) -> Iterator[tuple[Access, Scope]]:
+    """At any depth, each with what is known where it is."""
+    scope = enter(outer, loop)
+    for each in loop.body:
+        if isinstance(each, Loop):
+            yield from accesses_in(each, scope)
+        elif isinstance(each, Load | Store):
+            yield each, scope
+
+
+class Aliasing:
+    def __init__(self, nest: Nest, optimistic: bool) -> None:
+        self.optimistic = optimistic
+        self.pointers = set(nest.pointers)
+        self.inputs = {each.value: each for each in nest.inputs}
+        self._polys: dict[Value, Poly] = {}
+
+    def place(self, access: Access) -> Place:
+        return self.at(access.address, access.value.type.bytes)
+
+    def at(self, address: Value, size: int) -> Place:
+        if address not in self._polys:
+            self._polys[address] = Poly.of(address)
+        poly = self._polys[address]
+        bases = [
+            monomial[0] for monomial in poly.terms if monomial and monomial[0] in self.pointers
+        ]
+        bases = bases or [atom for atom in poly.atoms if atom in self.pointers]
+        return Place(bases[0] if len(bases) == 1 else None, poly, size)
+
+    def may_overlap(self, a: Place, b: Place, scope: Scope) -> bool:
+        """A symbol that both addresses contain has the same value in both."""
+        if a.base is None or b.base is None:
+            return True
+        if a.base is not b.base:
+            return not (self.optimistic or self._are_apart(a.base, b.base))
+        distance = a.address - b.address
+        stride = math.gcd(*(factor for monomial, factor in distance.terms.items() if monomial))
+        if stride and b.size <= distance.offset % stride <= stride - a.size:
+            return False
+        return scope.ranges.lower(distance) < b.size and scope.ranges.upper(distance) > -a.size
+
+    def _are_apart(self, a: Value, b: Value) -> bool:
+        kinds = {self.inputs[x].kind if x in self.inputs else "pointer" for x in (a, b)}
+        return kinds == {"object"} or ("private" in kinds and "pointer" not in kinds)
+
+    def is_readable(self, place: Place) -> bool:
+        """Whether it lies within an object of known size, so that a load cannot fault."""
+        if place.base not in self.inputs:
+            return False
+        size, offset = self.inputs[place.base].size, (place.address - place.base).constant
+        return size is not None and offset is not None and 0 <= offset <= size - place.size

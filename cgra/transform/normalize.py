@@ -1,0 +1,46 @@
+"""Brings a nest as near as it can to a chain of rectangular loops."""
+
+from collections.abc import Callable
+from functools import partial
+
+from cgra.nest.tree import Nest
+from cgra.transform.edit import renumber
+from cgra.transform.evolve import evolve
+from cgra.transform.forward import forward
+from cgra.transform.pointers import settle_pointers
+from cgra.transform.promote import lift_to_setup, promote
+from cgra.transform.prune import fingerprint
+from cgra.transform.unroll import unroll
+from cgra.transform.unswitch import assume_work, sink_flags
+
+_MAX_ROUNDS = 16
+
+Pass = Callable[[Nest], Nest]
+
+
+def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset()) -> Nest:
+    """The result has the same inputs, and the same outputs in the same order.
+
+    An optimistic result is right only if accesses through different pointers never overlap where
+    one of them writes.
+    """
+    memory = [partial(each, optimistic=optimistic) for each in (lift_to_setup, forward)]
+    nest = _repeat(nest, [assume_work, *memory, unroll, partial(promote, optimistic=optimistic)])
+    return evolve(renumber(_apply(nest, sink_flags)))
+
+
+def _apply(nest: Nest, change: Pass) -> Nest:
+    changed = change(nest)
+    if fingerprint(changed) == fingerprint(nest):
+        return nest
+    return evolve(settle_pointers(changed))
+
+
+def _repeat(nest: Nest, passes: list[Pass]) -> Nest:
+    for _ in range(_MAX_ROUNDS):
+        before = nest
+        for change in passes:
+            nest = _apply(nest, change)
+        if nest is before:
+            break
+    return nest

@@ -1,0 +1,196 @@
+"""Moves memory that a loop keeps coming back to out of the loop.
+
+An accumulator at a fixed address becomes a carried value, as does a store that the next iteration
+loads. Loads that the host needs to know before the launch go to the setup.
+"""
+
+from dataclasses import replace
+
+from cgra.nest.build import Substitution, all_of, select, substitute, word
+from cgra.nest.poly import Poly
+from cgra.nest.tree import (
+    Access,
+    Carried,
+    Load,
+    Loop,
+    Nest,
+    Require,
+    Statement,
+    Store,
+    rewrite_loop,
+    statements,
+    varying,
+)
+from cgra.nest.value import TRUE, Value, const, symbol
+from cgra.transform.aliasing import Aliasing, Place, accesses_in, enter
+from cgra.transform.edit import invariants, rewrite_nest, with_root
+from cgra.transform.evolve import outermost_scope
+from cgra.transform.scope import Scope
+from cgra.transform.traced import sources
+
+
+def promote(nest: Nest, optimistic: bool) -> Nest:
+    aliasing = Aliasing(nest, optimistic)
+    body = _Promoter(aliasing).around(nest.loop, outermost_scope(nest))
+    return with_root(nest, body)
+
+
+class _Promoter:
+    def __init__(self, aliasing: Aliasing) -> None:
+        self.aliasing = aliasing
+
+    def around(self, loop: Loop, outer: Scope) -> list[Statement]:
+        """The loop, between the loads and stores that have left it."""
+        scope = enter(outer, loop)
+        parts = (self.around(x, scope) if isinstance(x, Loop) else [x] for x in loop.body)
+        loop = replace(loop, body=tuple(each for part in parts for each in part))
+        before: list[Statement] = []
+        after: list[Statement] = []
+        position = 0
+        while position < len(loop.body) and loop.count is not word(1):
+            store, changed = loop.body[position], None
+            if isinstance(store, Store) and store.value not in self.aliasing.pointers:
+                is_fixed = varying(loop).isdisjoint(store.address.symbols)
+                attempt = self._accumulate if is_fixed else self._pass_on
+                changed = attempt(store, loop, outer, before, after)
+            loop, position = (loop, position + 1) if changed is None else (changed, 0)
+        return [*before, loop, *after]
+
+    def _overlapping(self, place: Place, loop: Loop, outer: Scope) -> list[Access]:
+        aliasing, changing = self.aliasing, varying(loop)
+        return [
+            each
+            for each, scope in accesses_in(loop, outer)
+            if aliasing.place(each).base in changing
+            or aliasing.may_overlap(place, aliasing.place(each), scope)
+        ]
+
+    def _accumulate(
+        self,
+        store: Store,
+        loop: Loop,
+        outer: Scope,
+        before: list[Statement],
+        after: list[Statement],
+    ) -> Loop | None:
+        place, type_ = self.aliasing.place(store), store.value.type
+        group = self._overlapping(place, loop, outer)
+        for each in group:
+            is_same = self.aliasing.place(each) == place and each.value.type == type_
+            if not is_same or each not in loop.body or each.value in self.aliasing.pointers:
+                return None
+        if not (self.aliasing.is_readable(place) or any(each.guard is TRUE for each in group)):
+            return None
+        value, first, result = (symbol(type_, name) for name in ("held", "first", "held.out"))
+        change, current = Substitution(), value
+        for each in group:
+            if isinstance(each, Load):
+                change[each.value] = current
+            else:
+                current = select(change(each.guard), change(each.value), current)
+        loop = rewrite_loop(
+            replace(loop, body=tuple(x for x in loop.body if x not in group)), change
+        )
+        twin = next((each for each in loop.carried if each.next is current), None)
+        if twin is None:
+            is_read = isinstance(group[0], Load) or group[0].guard is not TRUE
+            before += [Load(first, store.address, loop.guard, store.location)] if is_read else []
+            twin = Carried(value, first if is_read else const(type_, 0), current, result)
+            loop = replace(loop, carried=(*loop.carried, twin))
+        elif any(isinstance(each, Load) for each in group):
+            before.append(Load(first, store.address, loop.guard, store.location))
+            loop = replace(loop, carried=(*loop.carried, Carried(value, first, current, result)))
+        after.append(Store(twin.result, store.address, loop.guard, store.location))
+        return loop
+
+    def _pass_on(
+        self, store: Store, loop: Loop, outer: Scope, before: list[Statement], _: list[Statement]
+    ) -> Loop | None:
+        counter, place = loop.counter, self.aliasing.place(store)
+        if store.guard is not TRUE or not store.address.symbols & varying(loop) <= {counter}:
+            return None
+        previous = Poly.of(substitute(store.address, {counter: (Poly.of(counter) - 1).value()}))
+        for load in loop.body:
+            if not isinstance(load, Load) or load.guard is not TRUE:
+                continue
+            wanted = self.aliasing.place(load)
+            if wanted.address != previous or load.value.type != store.value.type:
+                continue
+            head = replace(loop, body=loop.body[: loop.body.index(load)])
+            tail = replace(loop, body=loop.body[loop.body.index(store) + 1 :])
+            between = self._overlapping(wanted, head, outer) + self._overlapping(place, tail, outer)
+            if load.value in self.aliasing.pointers or any(isinstance(x, Store) for x in between):
+                continue
+            first, result = (symbol(load.value.type, name) for name in ("first", "passed.out"))
+            address = substitute(load.address, {counter: word(0)})
+            before.append(Load(first, address, loop.guard, load.location))
+            carried = (*loop.carried, Carried(load.value, first, store.value, result))
+            return replace(loop, body=tuple(x for x in loop.body if x is not load), carried=carried)
+        return None
+
+
+def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
+    aliasing, known = Aliasing(nest, optimistic), set(invariants(nest))
+    needed = _structural_symbols(nest.loop)
+    stores = [x for x in accesses_in(nest.loop, outermost_scope(nest)) if isinstance(x[0], Store)]
+    setup = list(nest.setup)
+
+    def is_overwritten(place: Place) -> bool:
+        for store, scope in stores:
+            target = aliasing.place(store)
+            if optimistic and not target.address.symbols <= known:
+                # The host checks the setup, so only the first store need be seen to miss it.
+                first = target.address.replace(dict.fromkeys(scope.ranges.counts, 0))
+                target = replace(target, address=first)
+            if aliasing.may_overlap(place, target, scope):
+                return True
+        return False
+
+    def lift(loop: Loop, around: Value) -> Loop:
+        around = all_of(around, loop.guard)
+        body: list[Statement] = []
+        for each in loop.body:
+            if isinstance(each, Load) and each.value in needed and each.address.symbols <= known:
+                place = aliasing.place(each)
+                guard = TRUE if aliasing.is_readable(place) else all_of(around, each.guard)
+                if guard.symbols <= known and not is_overwritten(place):
+                    setup.append(replace(each, guard=guard))
+                    known.add(each.value)
+                    continue
+            body.append(lift(each, around) if isinstance(each, Loop) else each)
+        return replace(loop, body=tuple(body))
+
+    nest = replace(nest, loop=lift(nest.loop, TRUE), setup=tuple(setup))
+    return _share_with_inputs(nest) if setup else nest
+
+
+def _share_with_inputs(nest: Nest) -> Nest:
+    """An input that was loaded from the same place has the same value."""
+    loaded = {(x.address, x.value.type): x.value for x in nest.setup if x.guard is TRUE}
+    same = {
+        value: loaded[address, value.type]
+        for value, address in sources(nest).items()
+        if (address, value.type) in loaded
+        if (value in nest.pointers) == (loaded[address, value.type] in nest.pointers)
+    }
+    change = Substitution(same)
+    hints = {**nest.hints, **{same[x]: hint for x, hint in nest.hints.items() if x in same}}
+    return rewrite_nest(replace(nest, checks=tuple(map(change, nest.checks)), hints=hints), change)
+
+
+def _structural_symbols(root: Loop) -> set[Value]:
+    """Those that addresses, counts, guards and exits of loops are made of."""
+    pending: list[Value] = []
+    origins: dict[Value, tuple[Value, Value]] = {}
+    for each in statements([root]):
+        if isinstance(each, Loop):
+            pending += [each.guard, each.exit, each.count or TRUE]
+            origins |= {s: (c.init, c.next) for c in each.carried for s in (c.value, c.result)}
+        elif isinstance(each, Load | Store | Require):
+            pending += [each.guard, each.margin if isinstance(each, Require) else each.address]
+    needed: set[Value] = set()
+    while pending:
+        for each_symbol in pending.pop().symbols - needed:
+            needed.add(each_symbol)
+            pending += origins.get(each_symbol, ())
+    return needed

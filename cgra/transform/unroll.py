@@ -1,0 +1,82 @@
+"""Unrolls inner loops of constant count: the short ones, and longer ones that stand in the way
+of a chain or keep a private array in memory."""
+
+from dataclasses import replace
+
+from cgra.nest.build import Substitution, all_of, negate, select, word
+from cgra.nest.tree import Loop, Nest, Statement, accesses, loops
+from cgra.nest.value import Value
+from cgra.transform.edit import Copier, children, resolver, rewrite_nest, size
+from cgra.transform.traced import temporaries
+
+# The most iterations, and the most operations that they may come to.
+_SHORT = (8, 320)
+_NEEDED = (64, 2048)
+
+
+def unroll(nest: Nest) -> Nest:
+    """One level of innermost loops."""
+    pointers, private = set(nest.pointers), _private_indices(nest)
+    results: dict[Value, Value] = {}
+
+    def visit(parent: Loop) -> Loop:
+        siblings = children(parent)
+        kept = max(siblings, key=lambda x: (not _fits(x, _NEEDED), _total(x)), default=None)
+        makes_chain = all(_fits(each, _NEEDED) for each in siblings if each is not kept)
+        body: list[Statement] = []
+        for each in parent.body:
+            if not isinstance(each, Loop):
+                body.append(each)
+                continue
+            is_needed = each.counter in private or (makes_chain and each is not kept)
+            if _fits(each, _NEEDED if is_needed else _SHORT):
+                body += _copies(each, pointers, results)
+            else:
+                body.append(visit(each))
+        return replace(parent, body=tuple(body))
+
+    loop = visit(nest.loop)
+    return rewrite_nest(replace(nest, loop=loop, pointers=frozenset(pointers)), resolver(results))
+
+
+def _count(loop: Loop) -> int | None:
+    return loop.count.bits if loop.count is not None and loop.count.is_const else None
+
+
+def _total(loop: Loop) -> int:
+    return (_count(loop) or 1) * size(loop)
+
+
+def _fits(loop: Loop, limit: tuple[int, int]) -> bool:
+    count = _count(loop)
+    if count == 1:
+        return True
+    return (
+        not children(loop) and count is not None and count <= limit[0] and _total(loop) <= limit[1]
+    )
+
+
+def _private_indices(nest: Nest) -> set[Value]:
+    """The counters that index temporary arrays which nothing else indexes."""
+    fixed = {x.counter for x in loops(nest.loop.body) if 0 < (_count(x) or 0) <= _NEEDED[0]}
+    addresses = [each.address.symbols for each in accesses([nest.loop])]
+    indices: set[Value] = set()
+    for array in temporaries(nest):
+        used = {each for symbols in addresses if array in symbols for each in symbols} - {array}
+        indices |= used if used <= fixed else set()
+    return indices
+
+
+def _copies(loop: Loop, pointers: set[Value], results: dict[Value, Value]) -> list[Statement]:
+    body: list[Statement] = []
+    running = loop.guard
+    state = final = [each.init for each in loop.carried]
+    for index in range(_count(loop) or 0):
+        values = {each.value: now for each, now in zip(loop.carried, state, strict=True)}
+        copier = Copier(pointers, Substitution({loop.counter: word(index), **values}))
+        body += copier.body(loop.body, running)
+        state = [copier.change(each.next) for each in loop.carried]
+        final = [select(running, new, old) for new, old in zip(state, final, strict=True)]
+        running = all_of(running, negate(copier.change(loop.exit)))
+    results.update(zip((each.result for each in loop.carried), final, strict=True))
+    return body
