@@ -1,0 +1,134 @@
+"""A band: loops nested one in the other, and the ways in which their iterations may be shared."""
+
+from dataclasses import dataclass
+
+from cgra.analysis.dependence import Dependence
+from cgra.analysis.estimates import Path
+from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.reductions import Reduction, find_reductions
+from cgra.nest.build import op, select, word
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Carried, Loop, Store, accesses
+from cgra.nest.value import FALSE, I64, TRUE, Value, symbol
+
+# The most that a hardware loop counts to.
+LONGEST_RUN = (1 << 31) - 1
+# The count of an outermost loop that only its exit ends.
+ENDLESS = 1 << 60
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """One loop of a band. A tile runs its iterations from `start`, `size` of them."""
+
+    loop: Loop
+    count: Value  # the same throughout the band; an upper bound if `masked`
+    start: Value
+    size: Value
+    # Its own guard, count or exit varies, so idle iterations are switched off by a predicate.
+    masked: bool
+    # Several iterations may run side by side in one graph.
+    jammable: bool
+    # Its iterations may be cut anywhere and run in any order, on any cluster.
+    free: bool
+    # It may be cut into tiles that run in order. Below the root, its carried values then wait in
+    # the scratchpad from tile to tile.
+    tileable: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    outer: Path
+    levels: tuple[Level, ...]  # outermost first
+    reductions: tuple[Reduction, ...]
+    pairs: tuple[Dependence, ...]
+    checks: tuple[Check, ...]
+
+    @property
+    def root(self) -> Loop:
+        return self.levels[0].loop
+
+    def reduction_of(self, carried: Carried) -> Reduction | None:
+        return next((each for each in self.reductions if carried in each.members), None)
+
+    def spilled(self, level: int) -> list[Carried]:
+        """What has to be kept between the tiles of a level below the root."""
+        own = self.levels[level].loop.carried if level else ()
+        return [c for c in own if not ((r := self.reduction_of(c)) and r.top in self.root.carried)]
+
+
+def chain(loop: Loop) -> list[Loop] | None:
+    """The loop and those inside it, if none has two inner loops."""
+    inner = [each for each in loop.body if isinstance(each, Loop)]
+    if len(inner) != 1:
+        return None if inner else [loop]
+    rest = chain(inner[0])
+    return rest and [loop, *rest]
+
+
+def make_band(
+    loops: list[Loop], outer: Path, pairs: list[Dependence], facts: Facts, reassociate: bool
+) -> Band | None:
+    """None if an inner loop's iterations have no bound. `pairs` are those of `loops[0]`."""
+    reductions: list[Reduction] = []
+    for loop in loops:
+        taken = {member for each in reductions for member in each.members}
+        reductions += [r for r in find_reductions(loop, reassociate) if r.top not in taken]
+    accumulating = {member for each in reductions for member in each.members}
+    whole = [each for each in reductions if each.top in loops[0].carried]
+    totals = {member for each in whole for member in each.members}
+
+    ranges = Ranges(facts)
+    levels: list[Level] = []
+    for index, loop in enumerate(loops):
+        path = (*outer, *loops[: index + 1])
+        count = _bound(path, len(outer), ranges)
+        if count is None:
+            return None
+        regular = count is loop.count and loop.exit is FALSE and loop.guard is TRUE
+        masked = index > 0 and not regular
+        inside = [p for p in pairs if loop in p.first.path and loop in p.second.path]
+        straddling = [p for p in pairs if (loop in p.first.path) != (loop in p.second.path)]
+        independent = all(pair.distance(index) == 0 for pair in inside)
+        steady = loop.exit is FALSE and accumulating.issuperset(loop.carried)
+        # In the innermost loop, copies keep their order, so known distances are no obstacle.
+        in_order = loop is loops[-1] and all(p.distance(index) is not None for p in inside)
+
+        around = loops[:index]
+        repeatable = not any(isinstance(each, Store) for other in around for each in other.body)
+        repeatable &= not any(owner in around for each in whole for owner, _ in each.terms)
+        only_totals = totals.issuperset(c for other in (*around, loop) for c in other.carried)
+        free = independent and steady and only_totals and repeatable and not straddling
+        in_turn = all(level.free for level in levels) and not masked and not straddling
+        tileable = free or (in_turn and _resumable(around, pairs))
+        start, size = symbol(I64, "start"), symbol(I64, "size")
+        jammable = steady and (independent or in_order)
+        levels.append(Level(loop, count, start, size, masked, jammable, free, tileable))
+    return Band(outer, tuple(levels), tuple(reductions), tuple(pairs), tuple(ranges.checks))
+
+
+def _resumable(around: list[Loop], pairs: list[Dependence]) -> bool:
+    """Whether what comes before the inner loop can be repeated for each of its tiles."""
+    before = [each for other in around for each in other.body[: _position(other)]]
+    written_early = {each for each in accesses(before) if isinstance(each, Store)}
+    return not any({p.first.access, p.second.access} & written_early for p in pairs)
+
+
+def _position(loop: Loop) -> int:
+    return next(index for index, each in enumerate(loop.body) if isinstance(each, Loop))
+
+
+def _bound(path: Path, depth: int, ranges: Ranges) -> Value | None:
+    loop, inside = path[-1], ranges.facts.inside(path, depth)
+    if len(path) == depth + 1:
+        return loop.count or word(ENDLESS)
+    if loop.count and loop.count.symbols.isdisjoint(inside):
+        if loop.guard is TRUE:
+            return loop.count
+        if loop.guard.symbols.isdisjoint(inside):
+            return op("smax", select(loop.guard, loop.count, word(1)), 1)
+    most = loop.count and ranges.extreme(Poly.of(loop.count), path[:-1], depth, upper=True)
+    if most is not None:
+        return op("smax", most.value(), 1)
+    has_inner = any(isinstance(each, Loop) for each in loop.body)
+    return None if has_inner else word(LONGEST_RUN)

@@ -1,0 +1,214 @@
+"""Dependences through memory inside one loop, with exact distances where subscripts are affine.
+
+The tests are the separable ones of Goff, Kennedy and Tseng, "Practical Dependence Testing" (PLDI
+1991), on delinearised subscripts, with distances propagated between dimensions. What hinges on a
+parameter becomes a run-time check, as far as the `Trust` allows.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+from cgra.analysis.estimates import Path
+from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.subscripts import Reference, Space, delinearise, flat_space, references
+from cgra.nest.build import op
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Loop
+from cgra.nest.value import FALSE, TRUE, Value
+
+# Iterations: more than lie between a store and a load in any short pipeline.
+FAR_DISTANCE = 16
+
+
+class Trust(IntEnum):
+    """What run-time checks are asked to establish. Each level includes those below it."""
+
+    NOTHING = 0
+    POINTERS = 1  # different pointers do not overlap
+    ROWS = 2  # rows are distinct, and a distance that is a parameter is at least FAR_DISTANCE
+    PARTS = 3  # parts of one array that may be apart are apart
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """`first` is not after `second` in the text, and one of them writes.
+
+    For each loop around both, from the scope's on, a distance says how many iterations after
+    `first` the other touches the same bytes. None is any distance, or with `far` any that is at
+    least FAR_DISTANCE either way.
+    """
+
+    first: Reference
+    second: Reference
+    distances: tuple[int | None, ...]
+    far: bool = False
+
+    def distance(self, level: int) -> int | None:
+        return self.distances[level] if level < len(self.distances) else None
+
+
+@dataclass(frozen=True)
+class Dependences:
+    references: list[Reference]
+    pairs: list[Dependence]
+    # By pointer, for those that are written and do not vary in the scope.
+    spaces: dict[Value | None, Space]
+    checks: tuple[Check, ...]
+
+
+def find_dependences(loop: Loop, outer: Path, facts: Facts, trust: Trust) -> Dependences:
+    refs = references(loop, outer, facts.nest.pointers)
+    inside, depth = facts.varying(loop), len(outer)
+    groups: dict[Value | None, list[Reference]] = {}
+    for ref in refs:
+        tracked = trust > Trust.NOTHING and ref.root not in inside
+        groups.setdefault(ref.root if tracked else None, []).append(ref)
+
+    ranges = Ranges(facts)
+    pairs, spaces = [], {}
+    for root, group in groups.items():
+        if not any(ref.writes for ref in group):
+            continue
+        if root is not None:
+            spaces[root] = _space(group, ranges, depth, trust)
+        for position, first in enumerate(group):
+            for second in group[position:]:
+                if not (first.writes or second.writes):
+                    continue
+                test = _Test(first, second, ranges, depth, trust)
+                found = test.run(spaces[root]) if root is not None else test.untracked()
+                if found and not (first is second and set(found.distances) == {0}):
+                    pairs.append(found)
+    return Dependences(refs, pairs, spaces, tuple(ranges.checks))
+
+
+def _space(group: list[Reference], ranges: Ranges, depth: int, trust: Trust) -> Space:
+    trial = Ranges(ranges.facts)
+    space = delinearise(group, trial, depth, unique=True)
+    if trial.checks and trust < Trust.ROWS:
+        return flat_space(group, ranges.facts.inside(group[0].path, depth))
+    ranges.checks |= trial.checks
+    return space
+
+
+class _Test:
+    def __init__(
+        self, first: Reference, second: Reference, ranges: Ranges, depth: int, trust: Trust
+    ) -> None:
+        self.first, self.second = first, second
+        self.ranges, self.depth, self.trust = ranges, depth, trust
+        self.inside = ranges.facts.inside(first.path, depth)
+        shared = zip(first.path[depth:], second.path[depth:], strict=False)
+        self.common = [a for a, b in shared if a is b]
+        self.distances: dict[Value, int | None] = {
+            loop.counter: 0 if loop.count and loop.count.is_const and loop.count.bits == 1 else None
+            for loop in self.common
+        }
+
+    def _found(self, far: bool = False) -> Dependence:
+        return Dependence(self.first, self.second, tuple(self.distances.values()), far)
+
+    def untracked(self) -> Dependence | None:
+        """Pointers that vary or are not trusted: only accesses through the same one compare."""
+        if self.first.root is None or self.first.root is not self.second.root:
+            return self._found()
+        self.trust = Trust.NOTHING
+        return self.run(_space([self.first, self.second], self.ranges, self.depth, self.trust))
+
+    def run(self, space: Space) -> Dependence | None:
+        columns = list(
+            zip(space.subscripts[self.first], space.subscripts[self.second], strict=True)
+        )
+        sizes = [(self.first.size, self.second.size)] + [(1, 1)] * (len(columns) - 1)
+        unsolved = list(zip(columns, sizes, strict=True))
+        for _ in columns:
+            for entry in list(unsolved):
+                solved = self._solve(*entry[0], *entry[1])
+                if solved is False:
+                    return None
+                if solved:
+                    unsolved.remove(entry)
+        if any(self._apart(*column, *size) for column, size in unsolved):
+            return None
+        return self._found(far=len(unsolved) == 1 and self._is_far(*unsolved[0][0]))
+
+    def _solve(self, a: Poly, b: Poly, a_size: int, b_size: int) -> bool | None:
+        """False if the subscripts never meet, True once they have given all that they can."""
+        moving, a_fixed = a.split(self.inside)
+        b_moving, b_fixed = b.split(self.inside)
+        gap = (a_fixed - b_fixed).constant
+        if gap is None:
+            return None
+        affine = moving == b_moving and all(
+            len(monomial) == 1 and monomial[0] in self.distances for monomial in moving.terms
+        )
+        factors = [*moving.terms.values(), *b_moving.terms.values()]
+        unknown = []
+        if affine:
+            for (counter,), factor in moving.terms.items():
+                distance = self.distances[counter]
+                gap -= factor * (distance or 0)
+                unknown += [(counter, factor)] * (distance is None)
+            factors = [factor for _, factor in unknown]
+        # They meet when the varying part of b exceeds that of a by one of these.
+        step = math.gcd(*factors)
+        meetings = [
+            m for m in range(gap - b_size + 1, gap + a_size) if (m % step if step else m) == 0
+        ]
+        if not meetings:
+            return False
+        if affine and len(unknown) == 1 and len(meetings) == 1:
+            counter, factor = unknown[0]
+            self.distances[counter] = distance = meetings[0] // factor
+            count = next(loop.count for loop in self.common if loop.counter is counter)
+            return not (count and count.is_const and abs(distance) >= count.bits)
+        return True if affine and not unknown else None
+
+    def _apart(self, a: Poly, b: Poly, a_size: int, b_size: int) -> bool:
+        """Whether the subscripts' ranges are disjoint, by proof or by a check."""
+        trial = Ranges(self.ranges.facts)
+        a_span = trial.span(a, self.first.path, self.depth, self.first.access.guard)
+        b_span = trial.span(b, self.second.path, self.depth, self.second.access.guard)
+        if self.first is self.second or not a_span or not b_span:
+            return False
+        margins = [b_span[0] - a_span[1] - a_size, a_span[0] - b_span[1] - b_size]
+        outer, guard = self.first.path[: self.depth], self.first.path[self.depth].guard
+        # The scope runs at least once, so a margin that shrinks with its count starts below 0.
+        hopeful = [m for m in margins if m.degree == 0 or not self._is_hopeless(m)]
+        condition = FALSE
+        for margin in hopeful:
+            condition = op("or", condition, trial.holds(margin, outer, guard))
+        if condition is TRUE and not trial.checks:
+            return True
+        estimates = self.ranges.facts.estimates
+        refuted = estimates.is_exact(condition) and estimates.number(condition) == 0
+        if self.trust < Trust.PARTS or refuted:
+            return False
+        self.ranges.checks |= trial.checks
+        self.ranges.checks[Check("shape", condition, "two parts of one array are apart")] = None
+        return True
+
+    def _is_hopeless(self, margin: Poly) -> bool:
+        return all(factor < 0 for monomial, factor in margin.terms.items() if monomial)
+
+    def _is_far(self, a: Poly, b: Poly) -> bool:
+        """For one loop, and subscripts that differ by a parameter."""
+        gap, step = a - b, a.split(self.inside)[0].coefficient(self.common[0].counter).constant
+        if self.trust < Trust.ROWS or len(self.first.path) != self.depth + 1 or not step:
+            return False
+        if a.split(self.inside)[0] != Poly.of(self.common[0].counter) * step:
+            return False
+        if (
+            not gap.degree
+            or not gap.symbols.isdisjoint(self.inside)
+            or self.second.path[-1] is not self.common[0]
+        ):
+            return False
+        least = abs(step) * FAR_DISTANCE + max(self.first.size, self.second.size)
+        outer = self.first.path[: self.depth]
+        condition = op("or", *(self.ranges.holds(side - least, outer) for side in (gap, -gap)))
+        if condition is not FALSE:
+            reason = f"a dependence spans at least {FAR_DISTANCE} iterations"
+            self.ranges.checks[Check("shape", condition, reason)] = None
+        return condition is not FALSE

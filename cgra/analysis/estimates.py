@@ -1,0 +1,138 @@
+"""Likely trip counts and sizes. They guide costs; no result depends on them."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from cgra.nest.build import Substitution
+from cgra.nest.tree import Carried, Loop, Nest, varying
+from cgra.nest.value import FALSE, TRUE, Value, const
+
+Path = tuple[Loop, ...]
+
+# What an unknown size is taken to be, by the depth of the nest.
+_GUESSED_SIZE = (65536, 512, 128, 48, 24)
+# Iterations of an inner loop whose bounds or exit come from the data.
+_DATA_DEPENDENT_TRIPS = 24
+_MOST_SAMPLES = 9
+_MOST_STEPS = 128
+
+
+def _depth(loop: Loop) -> int:
+    return 1 + max((_depth(each) for each in loop.body if isinstance(each, Loop)), default=0)
+
+
+def pure_slice(loop: Loop, values: Sequence[Value]) -> list[Carried] | None:
+    """The carried values that `values` need from a loop, unless they also need its memory."""
+    inside = varying(loop)
+    by_symbol = {each.value: each for each in loop.carried}
+    needed: set[Value] = set()
+    pending = [symbol for value in values for symbol in value.symbols & inside]
+    while pending:
+        symbol = pending.pop()
+        if symbol is loop.counter or symbol in needed:
+            continue
+        if symbol not in by_symbol:
+            return None
+        needed.add(symbol)
+        pending.extend(by_symbol[symbol].next.symbols & inside)
+    return [each for each in loop.carried if each.value in needed]
+
+
+class Estimates:
+    """Evaluates values in sample iterations. A sample is a substitution of constants."""
+
+    def __init__(self, nest: Nest) -> None:
+        self.guess = _GUESSED_SIZE[min(_depth(nest.loop), len(_GUESSED_SIZE)) - 1]
+        self.exact = set(nest.hints)
+        self.known = dict(nest.hints)
+        self._root = nest.loop
+        self._samples: dict[Path, list[Substitution]] = {}
+        for symbol in [each.value for each in (*nest.inputs, *nest.setup)]:
+            if symbol not in self.known and symbol not in nest.pointers:
+                self.known[symbol] = const(symbol.type, self.guess if symbol.type.bits > 16 else 9)
+
+    def learn(self, symbol: Value, number: int, exact: bool) -> None:
+        """Records what a value that the host computes is likely to be."""
+        self.known[symbol] = const(symbol.type, number)
+        if exact:
+            self.exact.add(symbol)
+        self._samples.clear()
+
+    def is_exact(self, value: Value) -> bool:
+        return value.symbols <= self.exact
+
+    def samples(self, path: Path) -> list[Substitution]:
+        """Some iterations of the innermost loop of `path`, spread over the whole nest."""
+        if not path:
+            return [Substitution(self.known)]
+        if path not in self._samples:
+            found = [s for outer in self.samples(path[:-1]) for s in self.steps(path[-1], outer)]
+            self._samples[path] = _thinned(found) or self.samples(path[:-1])
+        return self._samples[path]
+
+    def numbers(self, value: Value, path: Path = ()) -> list[int]:
+        results = (sample(value) for sample in self.samples(path))
+        return [result.signed for result in results if result.is_const]
+
+    def number(self, value: Value, path: Path = ()) -> int | None:
+        return max(self.numbers(value, path), default=None)
+
+    def trips(self, loop: Loop, sample: Substitution) -> int:
+        if sample(loop.guard) is FALSE:
+            return 0
+        if loop.exit is not FALSE and (stepped := self._stepped(loop, sample)):
+            return len(stepped)
+        unknown = self.guess if loop is self._root else _DATA_DEPENDENT_TRIPS
+        count = None if loop.count is None else sample(loop.count)
+        if loop.count is None or count is None or not count.is_const:
+            return unknown
+        if not loop.count.symbols.isdisjoint(self.known.keys() - self.exact):
+            # A difference or product of guesses can be anything.
+            return count.signed if 2 <= count.signed <= 4 * self.guess else self.guess
+        trips = max(count.signed, 1)
+        return trips if loop.exit is FALSE else (trips + 1) // 2
+
+    def mean_trips(self, loop: Loop, path: Path) -> float:
+        return fmean(self.trips(loop, sample) for sample in self.samples(path))
+
+    def steps(self, loop: Loop, outer: Substitution) -> list[Substitution]:
+        """Every iteration if carried values have to be stepped through, or else a few."""
+        if stepped := self._stepped(loop, outer):
+            return stepped
+        trips = self.trips(loop, outer)
+        counters = dict.fromkeys(trips * (2 * k + 1) // 10 for k in range(5) if trips)
+        return [
+            Substitution(_symbols_of(outer) | {loop.counter: const(loop.counter.type, counter)})
+            for counter in counters
+        ]
+
+    def _stepped(self, loop: Loop, outer: Substitution) -> list[Substitution]:
+        carried = [each for each in loop.carried if pure_slice(loop, [each.value]) is not None]
+        if not carried or pure_slice(loop, [loop.exit]) is None:
+            return []
+        count = FALSE if loop.count is None else outer(loop.count)
+        state = {each.value: outer(each.init) for each in carried}
+        steps = []
+        for counter in range(_MOST_STEPS):
+            state = {symbol: value for symbol, value in state.items() if value.is_const}
+            state[loop.counter] = const(loop.counter.type, counter)
+            step = Substitution(_symbols_of(outer) | state)
+            steps.append(step)
+            if not step(loop.exit).is_const:
+                break
+            if step(loop.exit) is TRUE or (count.is_const and count.bits == counter + 1):
+                return steps
+            state = {each.value: step(each.next) for each in carried}
+        return []
+
+
+def _symbols_of(sample: Substitution) -> dict[Value, Value]:
+    return {old: new for old, new in sample.known.items() if old.op == "symbol" and old is not new}
+
+
+def _thinned(samples: list[Substitution]) -> list[Substitution]:
+    if len(samples) <= _MOST_SAMPLES:
+        return samples
+    # A stride with no small factors, so that it does not keep meeting the same inner iteration.
+    picks = {int(k * 0.618034 % 1 * len(samples)) for k in range(1, _MOST_SAMPLES + 1)}
+    return [samples[pick] for pick in sorted(picks)]

@@ -1,0 +1,161 @@
+"""What the host finds out before a launch, beyond arithmetic on the nest's inputs.
+
+An inspector repeats only the scalar skeleton of outer loops to find the extreme of a value that
+has no closed form. An extent asks the run-time library for the object behind a pointer.
+"""
+
+from dataclasses import dataclass, replace
+
+from cgra.analysis.estimates import Estimates, Path, pure_slice
+from cgra.nest.build import Substitution, all_of, conjuncts, identity, op, select
+from cgra.nest.tree import Carried, Command, Loop, Nest, Statement, varying
+from cgra.nest.value import FALSE, I64, Value, symbol
+
+
+@dataclass(frozen=True)
+class _Request:
+    reducer: str
+    value: Value
+    path: Path
+
+
+class Inspections:
+    def __init__(self, nest: Nest, estimates: Estimates) -> None:
+        self._estimates = estimates
+        self._sizes = {each.value: each.size for each in nest.inputs if each.size is not None}
+        self._inside = varying(nest.loop)
+        self._results: dict[_Request, Value] = {}
+        self._extents: dict[Value, tuple[Value, Value]] = {}
+
+    def extent(self, pointer: Value) -> tuple[Value, Value] | None:
+        """The first byte of the object behind a pointer, and one past its last."""
+        if pointer in self._sizes:
+            return pointer, op("add", pointer, self._sizes[pointer])
+        if pointer in self._inside:
+            return None
+        if pointer not in self._extents:
+            low, high = (symbol(I64, f"{end}({pointer.name})") for end in ("start", "end"))
+            self._extents[pointer] = low, high
+        return self._extents[pointer]
+
+    def extreme(self, reducer: str, value: Value, path: Path, guard: Value) -> Value | None:
+        """The smin or smax of an i64 over the iterations of `path`, if the host can find it."""
+        skeleton = _skeleton(value, path)
+        # Repeating an innermost loop would cost the host about as much as running it.
+        if not skeleton or not all(map(_has_loops, skeleton)):
+            return None
+        needs = {condition: _skeleton(condition, path) for condition in conjuncts(guard)}
+        usable = [c for c, loops in needs.items() if loops is not None and {*loops} <= {*skeleton}]
+        guarded = select(all_of(*usable), value, identity(reducer, I64))
+        request = _Request(reducer, guarded, skeleton)
+        if request not in self._results:
+            result = self._results[request] = symbol(I64, f"{reducer}({value.text(2)})")
+            self._learn(request, result)
+        return self._results[request]
+
+    def _learn(self, request: _Request, result: Value) -> None:
+        samples = self._estimates.samples(())
+        needed = set(request.value.symbols)
+        for loop in request.path:
+            samples = [step for outer in samples for step in self._estimates.steps(loop, outer)]
+            needed.update(*(each.symbols for each in _controls(loop, request.value)))
+        numbers = [each.signed for s in samples if (each := s(request.value)).is_const]
+        if numbers:
+            best = min(numbers) if request.reducer == "smin" else max(numbers)
+            self._estimates.learn(result, best, needed - self._inside <= self._estimates.exact)
+
+    def statements(self, needed: frozenset[Value]) -> list[Statement]:
+        """Host code that defines those of the `needed` symbols that come from here."""
+        wanted = set(needed)
+        for request, result in reversed(self._results.items()):
+            if result in wanted:
+                wanted |= request.value.symbols
+        code: list[Statement] = []
+        for pointer, (low, high) in self._extents.items():
+            if low in wanted or high in wanted:
+                code.append(Command("object_start", (pointer,), value=low))
+                code.append(Command("object_end", (pointer,), value=high))
+        batch: dict[_Request, Value] = {}
+        for request, result in self._results.items():
+            if result not in wanted:
+                continue
+            other = next(iter(batch), request)
+            if other.path != request.path or not request.value.symbols.isdisjoint(batch.values()):
+                code.append(_inspector(batch))
+                batch = {}
+            batch[request] = result
+        return [*code, _inspector(batch)] if batch else code
+
+
+def _has_loops(loop: Loop) -> bool:
+    return any(isinstance(each, Loop) for each in loop.body)
+
+
+def _own_exit(loop: Loop) -> Value:
+    """Ignoring an exit that needs memory only adds iterations, which is safe."""
+    return loop.exit if pure_slice(loop, [loop.exit]) is not None else FALSE
+
+
+def _controls(loop: Loop, *values: Value) -> list[Value]:
+    """What repeating a loop for the sake of `values` reads."""
+    carried = pure_slice(loop, [*values, _own_exit(loop)]) or []
+    count = [] if loop.count is None else [loop.count]
+    return [loop.guard, *count, _own_exit(loop), *(v for c in carried for v in (c.init, c.next))]
+
+
+def _skeleton(value: Value, path: Path) -> Path | None:
+    """The loops of `path` that a value varies with, or None if it needs a loaded value."""
+    kept: list[Loop] = []
+    needed = value.symbols
+    for loop in reversed(path):
+        own = list(needed & varying(loop))
+        if not own:
+            continue
+        if pure_slice(loop, own) is None or (loop.count is None and _own_exit(loop) is FALSE):
+            return None
+        kept.append(loop)
+        needed = needed.union(*(each.symbols for each in _controls(loop, *own))) - varying(loop)
+    return tuple(reversed(kept))
+
+
+def _inspector(batch: dict[_Request, Value]) -> Loop:
+    """One loop nest for requests with the same path. It has symbols of its own."""
+    requests = list(batch)
+    path = requests[0].path
+    renamed = Substitution()
+    for loop in path:
+        for old in (loop.counter, *(each.value for each in loop.carried)):
+            renamed[old] = symbol(old.type, old.name)
+
+    def build(depth: int, inits: list[Value], results: list[Value]) -> tuple[Loop, list[Value]]:
+        loop = path[depth]
+        sums = [symbol(I64, "extreme") for _ in requests]
+        body: tuple[Statement, ...] = ()
+        if depth + 1 < len(path):
+            nexts = [symbol(I64, "extreme") for _ in requests]
+            inner, reads = build(depth + 1, sums, nexts)
+            body = (inner,)
+        else:
+            reads = [request.value for request in requests]
+            nexts = [
+                op(r.reducer, s, renamed(r.value)) for r, s in zip(requests, sums, strict=True)
+            ]
+        inner_symbols = varying(path[depth + 1]) if body else frozenset()
+        own = [each for value in reads for each in value.symbols - inner_symbols]
+        carried = [
+            Carried(renamed(c.value), renamed(c.init), renamed(c.next), symbol(c.value.type, "_"))
+            for c in pure_slice(loop, [*own, _own_exit(loop)]) or []
+        ]
+        carried += [Carried(*each) for each in zip(sums, inits, nexts, results, strict=True)]
+        copy = replace(
+            loop,
+            counter=renamed(loop.counter),
+            count=None if loop.count is None else renamed(loop.count),
+            body=body,
+            carried=tuple(carried),
+            exit=renamed(_own_exit(loop)),
+            guard=renamed(loop.guard),
+        )
+        return copy, [*own, *_controls(loop, *own)]
+
+    return build(0, [identity(r.reducer, I64) for r in requests], list(batch.values()))[0]

@@ -1,0 +1,169 @@
+"""The run-time checks that different pointers do not overlap, and that the nest's own hold."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+from cgra.analysis.dependence import Dependences
+from cgra.analysis.estimates import Path
+from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.subscripts import Reference, extent, references
+from cgra.nest.build import all_of, any_of, op
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Load, Loop, Nest, Require, Unsupported, accesses
+from cgra.nest.value import FALSE, TRUE, Value
+
+_LARGEST_LIMIT = 1 << 40
+
+
+@dataclass(frozen=True)
+class _Footprint:
+    """The bytes that a pointer reaches in one iteration of `path`, the loops that it varies in."""
+
+    root: Value | None
+    refs: list[Reference]
+    path: Path
+    low: Poly
+    high: Poly
+
+    @property
+    def writes(self) -> bool:
+        return any(ref.writes for ref in self.refs)
+
+    @property
+    def name(self) -> str:
+        return self.root.name if self.root else "a value loaded before the loop"
+
+
+def source_checks(facts: Facts) -> list[Check]:
+    ranges = Ranges(facts)
+
+    def visit(path: Path) -> None:
+        loop = path[-1]
+        if loop.count and loop.exit is not FALSE:
+            # A limit such as SIZE_MAX would overflow the arithmetic on ranges.
+            for margin in (Poly.of(loop.count) - 1, Poly.of(_LARGEST_LIMIT) - loop.count):
+                reason = f"the loop at {loop.location} has a real limit"
+                ranges.require(margin, path[:-1], "source", reason, loop.guard)
+        for each in loop.body:
+            if isinstance(each, Loop):
+                visit((*path, each))
+            elif isinstance(each, Require):
+                reason = each.reason or "an index does not wrap"
+                if not ranges.require(Poly.of(each.margin), path, "source", reason, each.guard):
+                    raise Unsupported(f"cannot check before the loop that {reason}")
+
+    visit((facts.nest.loop,))
+    reason = "inner loops run, and take their usual path"
+    return [*(Check("source", check, reason) for check in facts.nest.checks), *ranges.checks]
+
+
+def overlap_checks(facts: Facts, dependences: Dependences, original: Nest) -> list[Check]:
+    """`dependences` are those of the whole nest, and `original` is the nest before any rewrite."""
+    refs, ranges = dependences.references, Ranges(facts)
+    if not any(ref.writes for ref in refs):
+        return []
+    groups: dict[Value, list[Reference]] = {}
+    for ref in refs:
+        if ref.root is None:
+            raise Unsupported(f"the address at {ref.access.location} has no single base pointer")
+        groups.setdefault(ref.root, []).append(ref)
+    footprints = [_footprint(root, group, ranges) for root, group in groups.items()]
+    footprints += _setup_footprints(facts.nest)
+    checks = []
+    for a, b in combinations(footprints, 2):
+        if not (a.writes or b.writes) or _never_alias(a.root, b.root, facts.nest):
+            continue
+        short, long = sorted((a.path, b.path), key=len)
+        condition = FALSE
+        if long[: len(short)] == short:
+            condition = _disjoint(a, b, long, ranges)
+        if condition is FALSE:
+            raise Unsupported(f"cannot check before the loop that {a.name} and {b.name} are apart")
+        in_place = _same_elements(a, b, dependences, original)
+        condition = any_of(condition, all_of(in_place, *(c.condition for c in dependences.checks)))
+        if condition is not TRUE:
+            checks.append(Check("overlap", condition, f"{a.name} and {b.name} do not overlap"))
+    return [*ranges.checks, *checks]
+
+
+def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> _Footprint:
+    path = refs[0].path
+    depth = sum(root in ranges.facts.varying(loop) for loop in path)
+    trial = Ranges(ranges.facts)
+    ends = extent(trial, {ref: ref.address for ref in refs}, depth, in_bytes=True)
+    # What an index could reach by its type, or a loop without its exit, may pass the object's end.
+    loaded = {each.value for each in accesses(path[:1]) if isinstance(each, Load)}
+    indexed = any(not ref.address.symbols.isdisjoint(loaded) for ref in refs)
+    indexed |= any(loop.exit is not FALSE for ref in refs for loop in ref.path if _walks(ref, loop))
+    whole = ranges.facts.inspections.extent(root) if indexed or not ends else None
+    if ends:
+        ranges.checks |= trial.checks
+    if ends and whole:
+        low, high = op("smax", ends[0].value(), whole[0]), op("smin", ends[1].value(), whole[1])
+        ends = Poly.of(low), Poly.of(high)
+    elif whole:
+        ends = Poly.of(whole[0]), Poly.of(whole[1])
+    if not ends:
+        raise Unsupported(f"the pointer {root.name} changes inside the loop, so it may overlap")
+    return _Footprint(root, refs, path[:depth], *ends)
+
+
+def _walks(ref: Reference, loop: Loop) -> bool:
+    return loop.counter in ref.address.symbols
+
+
+def _setup_footprints(nest: Nest) -> list[_Footprint]:
+    """One for all the loads at constant distances from each other."""
+    groups: dict[Poly, list[tuple[int, Load]]] = {}
+    for load in nest.setup:
+        address = Poly.of(load.address)
+        groups.setdefault(address - address.offset, []).append((address.offset, load))
+    footprints = []
+    for base, loads in groups.items():
+        roots = [atom for atom in base.atoms if atom in nest.pointers]
+        low = min(offset for offset, _ in loads)
+        high = max(offset + load.value.type.bytes for offset, load in loads)
+        root = roots[0] if len(roots) == 1 else None
+        footprints.append(_Footprint(root, [], (), base + low, base + high))
+    return footprints
+
+
+def _never_alias(a: Value | None, b: Value | None, nest: Nest) -> bool:
+    kinds = [each.kind for each in nest.inputs if each.value in (a, b)]
+    if len(kinds) != 2:
+        return False
+    return kinds == ["object", "object"] or ("private" in kinds and "pointer" not in kinds)
+
+
+def _disjoint(a: _Footprint, b: _Footprint, path: Path, ranges: Ranges) -> Value:
+    below = op("sle", a.high.value(), b.low.value())
+    above = op("sle", b.high.value(), a.low.value())
+    if not path:
+        return op("or", below, above)
+    gap = op("smax", (b.low - a.high).value(), (a.low - b.high).value())
+    return ranges.holds(Poly.of(gap), path)
+
+
+def _same_elements(a: _Footprint, b: _Footprint, dependences: Dependences, original: Nest) -> Value:
+    """The condition for an in-place call: each element is read, then written, in one iteration."""
+    source, target = (b, a) if a.writes else (a, b)
+    refs = source.refs + target.refs
+    if source.writes or not source.refs or a.path or b.path:
+        return FALSE
+    inside = frozenset(loop.counter for loop in refs[0].path)
+    shapes = {(ref.path, ref.size, ref.address.split(inside)[0]) for ref in refs}
+    addresses = [{ref.address for ref in each.refs} for each in (source, target)]
+    carried = any(
+        p.first.root is target.root and set(p.distances) != {0} for p in dependences.pairs
+    )
+    difference = source.refs[0].address - target.refs[0].address
+    invariant = difference.symbols <= {each.value for each in original.inputs}
+    if len(shapes) > 1 or any(len(each) > 1 for each in addresses) or carried or not invariant:
+        return FALSE
+    for order in (dependences.references, references(original.loop, (), original.pointers)):
+        written = False
+        for ref in order:
+            written |= ref.writes and ref.root in (target.root, None)
+            if written and ref.root in (source.root, None):
+                return FALSE
+    return op("eq", difference.value(), 0)

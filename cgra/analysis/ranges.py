@@ -1,0 +1,334 @@
+"""Bounds of values over loops, as expressions that can be evaluated before those loops.
+
+Counters are eliminated innermost first, which is exact for triangular nests. What cannot be proved
+(the sign of a stride, that narrow arithmetic does not wrap) is assumed and left as a check.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from cgra.analysis.estimates import Estimates, Path, pure_slice
+from cgra.analysis.inspection import Inspections
+from cgra.analysis.reductions import contribution
+from cgra.nest.build import all_of, conjuncts, op, resize, word
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Loop, Nest, varying
+from cgra.nest.value import FALSE, I64, TRUE, Value
+
+CheckKind = Literal["source", "overlap", "shape", "fit", "table"]
+Interval = tuple[Value | None, Value | None]
+
+_UNBOUNDED: Interval = (None, None)
+# A constant range wider than this says nothing that the type did not.
+_WIDEST = 1 << 24
+_DEEPEST = 12
+
+
+@dataclass(frozen=True)
+class Check:
+    """A condition that the host tests before a launch. Its kind says which fallback avoids it."""
+
+    kind: CheckKind
+    condition: Value
+    reason: str
+
+
+class Facts:
+    """What the analyses of one nest share."""
+
+    def __init__(self, nest: Nest) -> None:
+        self.nest = nest
+        self.estimates = Estimates(nest)
+        self.inspections = Inspections(nest, self.estimates)
+        self.varying = cache(varying)
+
+    def inside(self, path: Path, depth: int) -> frozenset[Value]:
+        """The symbols that vary in the loops of `path` from `depth` on."""
+        return self.varying(path[depth]) if depth < len(path) else frozenset()
+
+
+def extreme_of(polys: list[Poly], upper: bool) -> Poly:
+    """The largest or smallest, compared at run time only where they differ by more than a constant."""
+    offsets: dict[Poly, list[int]] = {}
+    for poly in polys:
+        offsets.setdefault(poly - poly.offset, []).append(poly.offset)
+    first, *others = (rest + (max if upper else min)(found) for rest, found in offsets.items())
+    excess = word(0)
+    for other in others:
+        excess = op("smax" if upper else "smin", excess, (other - first).value())
+    return first + excess
+
+
+class Ranges:
+    """Bounds, with the checks on which they rest."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self.checks: dict[Check, None] = {}
+
+    def require(
+        self, margin: Poly, path: Path, kind: CheckKind, reason: str, guard: Value = TRUE
+    ) -> bool:
+        """Makes the host check that margin >= 0 all through `path`; False if it cannot."""
+        condition = self.holds(margin, path, guard)
+        if condition is not FALSE and condition is not TRUE:
+            self.checks[Check(kind, condition, reason)] = None
+        return condition is not FALSE
+
+    def holds(self, margin: Poly, path: Path, guard: Value = TRUE) -> Value:
+        """A condition for the host that implies margin >= 0 all through `path`."""
+        least = self.extreme(margin, path, 0, upper=False, guard=guard)
+        if least is None:
+            return FALSE
+        if _least_by_type(least) >= 0:
+            return TRUE
+        return op("sle", word(-least.offset), (least - least.offset).value())
+
+    def span(
+        self, poly: Poly, path: Path, depth: int, guard: Value = TRUE
+    ) -> tuple[Poly, Poly] | None:
+        """The least and greatest value in the loops of `path` from `depth` on."""
+        low = self.extreme(poly, path, depth, False, guard)
+        high = None if low is None else self.extreme(poly, path, depth, True, guard)
+        return None if low is None or high is None else (low, high)
+
+    def extreme(
+        self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value = TRUE
+    ) -> Poly | None:
+        for level in reversed(range(depth, len(path))):
+            bound = self._eliminate(poly, path[: level + 1], depth, upper, guard)
+            if bound is None:
+                moving, fixed = poly.split(self.facts.inside(path, level))
+                reducer = "smax" if upper else "smin"
+                acts = all_of(guard, *(loop.guard for loop in path))
+                inspections = self.facts.inspections
+                found = inspections.extreme(reducer, moving.value(), path[: level + 1], acts)
+                if found is None:
+                    return None
+                bound = fixed + found
+            poly = bound
+        return poly
+
+    def _eliminate(
+        self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value
+    ) -> Poly | None:
+        """A bound that does not vary in the innermost loop of `path`."""
+        loop, inside = path[-1], self.facts.varying(path[-1])
+        while atoms := [atom for atom in poly.atoms if not atom.symbols.isdisjoint(inside)]:
+            atom = atoms[-1]
+            if _is_stepped(atom, loop):
+                return None
+            factor = poly.coefficient(atom)
+            rising = None if atom in factor.atoms else self._is_positive(factor, path)
+            if rising is None:
+                return None
+            if atom is loop.counter:
+                end = self._counter_range(loop, guard)[rising == upper]
+            else:
+                end = _Intervals(self, path, depth, guard).of(atom)[rising == upper]
+            if end is None:
+                return None
+            poly = poly.replace({atom: end})
+        return poly
+
+    def _is_positive(self, factor: Poly, path: Path) -> bool | None:
+        if factor.constant is not None:
+            return factor.constant > 0
+        rising = factor.leading[1] > 0
+        likely = self.facts.estimates.numbers(factor.value(), path)
+        if likely and (self.facts.estimates.is_exact(factor.value()) or len(factor.terms) > 1):
+            rising = max(likely) >= 0
+        margin = factor if rising else -factor
+        known = self.require(margin, path, "source", f"the stride {factor} keeps its usual sign")
+        return rising if known else None
+
+    def _counter_range(self, loop: Loop, guard: Value) -> Interval:
+        """Narrowed by the guard, which keeps the border cases of a stencil inside its array."""
+        low, high = Poly(), None if loop.count is None else Poly.of(loop.count) - 1
+        inside = self.facts.varying(loop)
+        for condition in conjuncts(guard):
+            if condition.op not in ("slt", "sle", "ne") or condition.args[0].type != I64:
+                continue
+            margin = Poly.of(condition.args[1]) - condition.args[0] - int(condition.op == "slt")
+            moving, fixed = margin.split(inside)
+            sign = moving.coefficient(loop.counter).constant
+            if sign not in (1, -1) or moving != Poly.of(loop.counter) * sign:
+                continue
+            edge = fixed * -sign
+            if condition.op == "ne":
+                low = low + 1 if edge == low else low
+                high = high - 1 if high is not None and edge == high else high
+            elif sign == 1 and ((edge - low).constant or 0) > 0:
+                low = edge
+            elif sign == -1 and (high is None or ((high - edge).constant or 0) > 0):
+                high = edge
+        return low.value(), None if high is None else high.value()
+
+
+def _least_by_type(poly: Poly) -> int:
+    least = 0
+    for monomial, factor in poly.terms.items():
+        ends = [factor]
+        for atom in monomial:
+            bits = atom.args[0].type.bits if atom.op in ("sext", "zext") else 64
+            limits = (
+                (0, (1 << bits) - 1)
+                if atom.op == "zext"
+                else (-(1 << bits - 1), (1 << bits - 1) - 1)
+            )
+            ends = [end * limit for end in ends for limit in limits]
+        least += min(ends)
+    return least
+
+
+def _is_stepped(atom: Value, loop: Loop) -> bool:
+    """It follows a recurrence of an outer loop, which an inspector bounds exactly."""
+    return any(isinstance(each, Loop) for each in loop.body) and bool(pure_slice(loop, [atom]))
+
+
+class _Intervals:
+    """Signed ranges of values that are not polynomials: masks, remainders, clamps, counts."""
+
+    def __init__(self, ranges: Ranges, path: Path, depth: int, guard: Value) -> None:
+        self.ranges, self.path, self.depth, self.guard = ranges, path, depth, guard
+        self.inside = ranges.facts.inside(path, depth)
+        self.known: dict[Value, Interval] = {}
+        self.nesting = 0
+
+    def of(self, value: Value) -> Interval:
+        if value.type.is_float or self.nesting > _DEEPEST:
+            return _UNBOUNDED
+        if value.symbols.isdisjoint(self.inside):
+            return (resize(value, I64, signed=True),) * 2
+        if value not in self.known:
+            self.known[value] = _UNBOUNDED
+            self.nesting += 1
+            low, high = self._guarded(value, self._computed(value))
+            self.nesting -= 1
+            if value.type.bits <= 16:
+                limit = 1 << (value.type.bits - 1)
+                low, high = low or word(-limit), high or word(limit - 1)
+            self.known[value] = _useful(low), _useful(high)
+        return self.known[value]
+
+    def _guarded(self, value: Value, interval: Interval) -> Interval:
+        low, high = interval
+        for condition in conjuncts(self.guard):
+            if condition.op not in ("slt", "sle", "ult", "ule") or value not in condition.args:
+                continue
+            strict = int(condition.op.endswith("lt"))
+            other = condition.args[condition.args[0] is value]
+            if not other.symbols.isdisjoint(self.inside):
+                continue
+            limit = resize(other, I64, signed=True)
+            if condition.args[1] is value:
+                low = low or (op("add", limit, strict) if condition.op[0] == "s" else None)
+            elif condition.op[0] == "s":
+                high = high or op("sub", limit, strict)
+            elif self._assume(limit):
+                low, high = word(0), op("sub", limit, strict)
+        return low, high
+
+    def _assume(self, margin: Value | None) -> bool:
+        outer = self.path[: self.depth]
+        reason = "an index neither wraps nor changes sign"
+        return margin is not None and self.ranges.require(Poly.of(margin), outer, "source", reason)
+
+    def _fitted(self, low: Value | None, high: Value | None, bits: int) -> Interval:
+        """The exact range, provided that the type holds it."""
+        if low is None or high is None:
+            return _UNBOUNDED
+        limit = 1 << (bits - 1)
+        margins = op("add", low, limit), op("sub", word(limit - 1), high)
+        return (low, high) if bits == 64 or all(map(self._assume, margins)) else _UNBOUNDED
+
+    def _computed(self, value: Value) -> Interval:
+        name, bits = value.op, value.type.bits
+        if name == "symbol":
+            return self._symbol(value)
+        if name == "select":
+            (a, b), (c, d) = self.of(value.args[1]), self.of(value.args[2])
+            return _both("smin", a, c), _both("smax", b, d)
+        low, high = self.of(value.args[0])
+        if name == "sext":
+            return low, high
+        if name == "trunc":
+            return self._fitted(low, high, bits) if bits > 16 else _UNBOUNDED
+        if name == "zext":
+            narrow = value.args[0].type.bits
+            if low and (low.is_const or narrow > 16) and self._assume(low):
+                return low, high
+            return word(0), word((1 << narrow) - 1)
+        if name in ("ctlz", "cttz", "ctpop"):
+            return word(0), word(bits)
+        if len(value.args) != 2:
+            return _UNBOUNDED
+        return self._binary(name, bits, (low, high), self.of(value.args[1]))
+
+    def _binary(self, name: str, bits: int, left: Interval, right: Interval) -> Interval:
+        (a, b), (c, d) = left, right
+        number = c.signed if c and c is d and c.is_const else None
+        if name == "add":
+            return self._fitted(_both("add", a, c), _both("add", b, d), bits)
+        if name == "sub":
+            return self._fitted(_both("sub", a, d), _both("sub", b, c), bits)
+        if name in ("mul", "shl") and number is not None:
+            factor = word(number if name == "mul" else 1 << number % bits)
+            ends = _both("mul", a, factor), _both("mul", b, factor)
+            return self._fitted(*(ends if factor.signed >= 0 else ends[::-1]), bits)
+        if name == "mul" and b and d and self._assume(a) and self._assume(c):
+            return self._fitted(_both("mul", a, c), op("mul", b, d), bits)
+        if name == "smin":
+            return _both(name, a, c), _both(name, b, d) or b or d
+        if name == "smax":
+            return _both(name, a, c) or a or c, _both(name, b, d)
+        if name in ("and", "umin"):
+            for low, high in (right, left):
+                if high and self._assume(low):
+                    return word(0), high
+        if name in ("or", "xor") and a and b and c and d and all(x.is_const for x in (a, b, c, d)):
+            top = (1 << max(b.signed, d.signed).bit_length()) - 1
+            return (word(0), word(top)) if min(a.signed, c.signed) >= 0 else _UNBOUNDED
+        if name in ("urem", "srem") and d and self._assume(c and op("sub", c, 1)):
+            top_value = op("sub", d, 1)
+            positive = name == "urem" or bool(a and a.is_const and a.signed >= 0)
+            return word(0) if positive else op("sub", word(0), top_value), top_value
+        if name in ("ashr", "sdiv", "lshr", "udiv") and number is not None and number > 0:
+            if name in ("ashr", "sdiv") or (b and self._assume(a)):
+                return _both(name, a, c), _both(name, b, c)
+            return word(0), word((1 << bits) - 1 >> number if name == "lshr" else _WIDEST + 1)
+        return _UNBOUNDED
+
+    def _symbol(self, value: Value) -> Interval:
+        for level in range(self.depth, len(self.path)):
+            loop = self.path[level]
+            if value is loop.counter:
+                span = self.ranges.span(Poly.of(value), self.path, self.depth, self.guard)
+                return (span[0].value(), span[1].value()) if span else _UNBOUNDED
+            for carried in loop.carried:
+                step = carried.value is value and contribution("add", carried.next, value)
+                if step and loop.count:
+                    return self._count(carried.init, step, loop.count, level)
+        return _UNBOUNDED
+
+    def _count(self, init: Value, step: Value, trips: Value, level: int) -> Interval:
+        """A running total, such as the fill of a compacted array."""
+        # The guard speaks of this iteration, and the steps were taken in earlier ones.
+        unguarded = _Intervals(self.ranges, self.path[: level + 1], self.depth, TRUE)
+        unguarded.nesting = self.nesting
+        (a, b), (c, d), most = unguarded.of(init), unguarded.of(step), unguarded.of(trips)[1]
+        if not (c and d and most):
+            return _UNBOUNDED
+        before = op("sub", most, 1)
+        low = _both("add", a, op("mul", op("smin", c, 0), before))
+        high = _both("add", b, op("mul", op("smax", d, 0), before))
+        return self._fitted(low, high, init.type.bits)
+
+
+def _both(name: str, a: Value | None, b: Value | None) -> Value | None:
+    return a and b and op(name, a, b)
+
+
+def _useful(end: Value | None) -> Value | None:
+    return None if end and end.is_const and abs(end.signed) > _WIDEST else end

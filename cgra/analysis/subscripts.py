@@ -1,0 +1,203 @@
+"""Delinearisation: flat addresses as subscripts of a multi-dimensional array.
+
+After Grosser et al., "Optimistic Delinearization of Parametrically Sized Arrays" (ICS 2015): the
+pitches are guessed from the strides, and a run-time check shows that no two subscripts name the
+same byte. Large constant strides are pitches too. Dimension 0 counts bytes.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from cgra.analysis.estimates import Path
+from cgra.analysis.ranges import Ranges, extreme_of
+from cgra.nest.poly import Monomial, Poly
+from cgra.nest.tree import Access, Loop, Store
+from cgra.nest.value import Value
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """An access, the loops around it from the nest's root on, and the pointer that it uses."""
+
+    access: Access
+    path: Path
+    address: Poly
+    root: Value | None
+
+    @property
+    def size(self) -> int:
+        return self.access.value.type.bytes
+
+    @property
+    def writes(self) -> bool:
+        return isinstance(self.access, Store)
+
+
+def references(loop: Loop, outer: Path, pointers: frozenset[Value]) -> list[Reference]:
+    """In program order."""
+    found = []
+    for statement in loop.body:
+        if isinstance(statement, Loop):
+            found += references(statement, (*outer, loop), pointers)
+        elif isinstance(statement, Access):
+            address = Poly.of(statement.address)
+            roots = [atom for atom in address.atoms if atom in pointers]
+            plain = len(roots) == 1 and address.coefficient(roots[0]).constant == 1
+            found.append(Reference(statement, (*outer, loop), address, roots[0] if plain else None))
+    return found
+
+
+@dataclass(frozen=True)
+class Space:
+    """address = base + the sum of pitch * subscript. Base and pitches do not vary in the scope."""
+
+    base: Poly
+    pitches: tuple[Poly, ...]
+    subscripts: dict[Reference, tuple[Poly, ...]]
+
+
+def flat_space(refs: list[Reference], inside: frozenset[Value]) -> Space:
+    base = refs[0].address.split(inside)[1]
+    return Space(base, (Poly.of(1),), {ref: (ref.address - base,) for ref in refs})
+
+
+def extent(
+    ranges: Ranges, subscripts: dict[Reference, Poly], depth: int, in_bytes: bool
+) -> tuple[Poly, Poly] | None:
+    """The least subscript in the loops from `depth` on, and one past the greatest."""
+    lows, highs = [], []
+    spans: dict[tuple[Poly, Path, Value], tuple[Poly, Poly] | None] = {}
+    for ref, subscript in subscripts.items():
+        key = subscript - subscript.offset, ref.path, ref.access.guard
+        if key not in spans:
+            spans[key] = ranges.span(key[0], ref.path, depth, ref.access.guard)
+        span = spans[key]
+        if span is None:
+            return None
+        lows.append(span[0] + subscript.offset)
+        highs.append(span[1] + (subscript.offset + (ref.size if in_bytes else 1)))
+    return extreme_of(lows, upper=False), extreme_of(highs, upper=True)
+
+
+def delinearise(refs: list[Reference], ranges: Ranges, depth: int, unique: bool) -> Space:
+    """A space for accesses through one pointer, in the loop at `depth` of their paths.
+
+    With `unique`, different subscripts are different bytes, under checks added to `ranges`.
+    """
+    inside = ranges.facts.inside(refs[0].path, depth)
+    best = flat_space(refs, inside)
+    strides = [stride for ref in refs for stride in _strides(ref.address, inside).values()]
+    shifts = [subscripts[0].split(inside)[1] for subscripts in best.subscripts.values()]
+    pitches: list[Poly] = []
+    accepted = Ranges(ranges.facts)
+    # Largest first, as a pitch that is turned down merges into the dimension below it.
+    for pitch in [*_symbolic_pitches(strides, shifts, ranges), *_constant_pitches(strides)]:
+        trial = Ranges(ranges.facts)
+        space = _split(refs, inside, best.base, [*pitches, pitch])
+        if _is_plausible(space, trial, depth, unique):
+            best, pitches, accepted = space, [*pitches, pitch], trial
+    if unique and pitches:
+        if not _is_unique(best, accepted, depth):
+            return flat_space(refs, inside)
+        ranges.checks |= accepted.checks
+    return best
+
+
+def _strides(address: Poly, inside: frozenset[Value]) -> dict[Monomial, Poly]:
+    """The invariant factor of each product of varying atoms; the key () has the fixed part."""
+    strides: dict[Monomial, Poly] = {}
+    for monomial, factor in address.terms.items():
+        moving = tuple(atom for atom in monomial if not atom.symbols.isdisjoint(inside))
+        if moving:
+            fixed = tuple(atom for atom in monomial if atom not in moving)
+            strides[moving] = strides.get(moving, Poly()) + Poly([(fixed, factor)])
+    return strides
+
+
+def _primitive(poly: Poly) -> tuple[Poly, int]:
+    content = math.gcd(*poly.terms.values())
+    signed = content if poly.leading[1] > 0 else -content
+    return Poly((monomial, f // signed) for monomial, f in poly.terms.items()), content
+
+
+def _symbolic_pitches(strides: list[Poly], shifts: list[Poly], ranges: Ranges) -> list[Poly]:
+    parts = [_primitive(stride) for stride in strides if stride.degree]
+    uses = Counter(primitive for primitive, _ in parts)
+    # Of n and n + 1, the second is the stride of a diagonal.
+    by_lead: dict[Monomial, Poly] = {}
+    for primitive in sorted(uses, key=lambda each: (each.offset, -uses[each])):
+        by_lead.setdefault(primitive.leading[0], primitive)
+    pitches = []
+    for lead, primitive in by_lead.items():
+        multiples = [each.terms.get(lead, 0) for each in (*strides, *shifts)]
+        pitches.append(primitive * max(math.gcd(*multiples) // primitive.terms[lead], 1))
+    likely = ranges.facts.estimates.number
+    return sorted(pitches, key=lambda p: (p.degree, likely(p.value()) or 0), reverse=True)
+
+
+def _constant_pitches(strides: list[Poly]) -> list[Poly]:
+    constants = {abs(stride.offset) for stride in strides if not stride.degree}
+    return [Poly.of(pitch) for pitch in sorted(constants - {0, 1}, reverse=True)]
+
+
+def _split(
+    refs: list[Reference], inside: frozenset[Value], base: Poly, pitches: list[Poly]
+) -> Space:
+    def digits(amount: Poly) -> list[Poly]:
+        found = []
+        for pitch in pitches:
+            if pitch.degree:
+                quotient, amount = amount.divide(pitch)
+            else:
+                # To the nearest row, so that a[i][j - 1] stays in row i.
+                rows = (2 * amount.offset + pitch.offset) // (2 * pitch.offset)
+                quotient, amount = (amount - amount.offset).divide(pitch)[0] + rows, amount
+                amount -= quotient * pitch
+            found.append(quotient)
+        return [amount, *reversed(found)]
+
+    subscripts = {}
+    for ref in refs:
+        total = digits(ref.address.split(inside)[1] - base)
+        for moving, stride in _strides(ref.address, inside).items():
+            unit = Poly([(moving, 1)])
+            total = [a + b * unit for a, b in zip(total, digits(stride), strict=True)]
+        subscripts[ref] = tuple(total)
+    return Space(base, (Poly.of(1), *reversed(pitches)), subscripts)
+
+
+def _width(space: Space, dimension: int, ranges: Ranges, depth: int) -> Poly | None:
+    column = {ref: subscripts[dimension] for ref, subscripts in space.subscripts.items()}
+    ends = extent(ranges, column, depth, in_bytes=dimension == 0)
+    return None if ends is None else ends[1] - ends[0]
+
+
+def _is_plausible(space: Space, ranges: Ranges, depth: int, unique: bool) -> bool:
+    """Whether what lies below the newest pitch is likely to fit in it."""
+    width = _width(space, 0, ranges, depth)
+    if width is None:
+        return False
+    pitch, estimates = space.pitches[1], ranges.facts.estimates
+    outer = next(iter(space.subscripts)).path[:depth]
+    slack = (pitch - width).value()
+    if pitch.degree and not unique:
+        return True
+    if estimates.is_exact(slack):
+        return min(estimates.numbers(slack, outer), default=0) >= 0
+    return bool(pitch.degree) or pitch.offset >= (8 if unique else 128)
+
+
+def _is_unique(space: Space, ranges: Ranges, depth: int) -> bool:
+    outer = next(iter(space.subscripts)).path[:depth]
+    guard = next(iter(space.subscripts)).path[depth].guard
+    reach = Poly()
+    for dimension, pitch in enumerate(space.pitches[:-1]):
+        width = _width(space, dimension, ranges, depth)
+        if width is None:
+            return False
+        reach += (width - 1) * pitch
+        margin = space.pitches[dimension + 1] - reach - 1
+        if not ranges.require(margin, outer, "shape", "rows do not run into each other", guard):
+            return False
+    return True

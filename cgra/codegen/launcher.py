@@ -1,0 +1,195 @@
+"""A nest's launcher as an LLVM function: the host's checks, arguments and launch.
+
+Symbols live in stack slots, which LLVM promotes, so no phi is needed here.
+"""
+
+from collections.abc import Sequence
+
+from cgra.arch.abi import LAUNCH_CALL
+from cgra.nest.tree import Command, Load, Loop, Statement, Store
+from cgra.nest.value import F32, TRUE, Type, Value, walk
+
+_PREDICATES = {"feq": "fcmp oeq", "fne": "fcmp une", "flt": "fcmp olt", "fle": "fcmp ole"}
+_PREDICATES |= {name: f"icmp {name}" for name in ("eq", "ne", "slt", "sle", "ult", "ule")}
+_CASTS = {"sext", "zext", "trunc", "sitofp", "uitofp", "fpext", "fptrunc", "bitcast"}
+_INTRINSICS = {
+    "fabs": "fabs", "fsqrt": "sqrt", "fmin": "minnum", "fmax": "maxnum", "ffloor": "floor",
+    "fceil": "ceil", "ftrunc": "trunc", "frint": "roundeven",
+    "smin": "smin", "smax": "smax", "umin": "umin", "umax": "umax",
+    "abs": "abs", "ctlz": "ctlz", "cttz": "cttz", "ctpop": "ctpop", "bswap": "bswap",
+    "rotl": "fshl", "rotr": "fshr",
+}  # fmt: skip
+_LAUNCH = 'call void asm sideeffect "ecall", "{x10},{x11},{x12},{x13},{x14},{x17},~{memory}"'
+
+
+def launcher_text(
+    name: str, inputs: Sequence[Value], output: Value, body: Sequence[Statement]
+) -> str:
+    """`i1 @name(inputs..., ptr)`, which is false unless a "return" command acts.
+
+    The symbol `output` stands for the last argument. LLVM declares intrinsics by itself.
+    """
+    function = _Function()
+    for number, each in enumerate(inputs):
+        function.define(each, function.value(f"freeze {_type(each.type)} %in{number}"))
+    function.define(output, function.value("ptrtoint ptr %out to i64"))
+    function.body(body)
+    parameters = [f"{_type(each.type)} %in{number}" for number, each in enumerate(inputs)]
+    head = f"define internal i1 @{name}({', '.join([*parameters, 'ptr %out'])}) alwaysinline {{"
+    slots = [f"  {slot} = alloca {_type(each.type)}" for each, slot in function.slots.items()]
+    return "\n".join([head, "entry:", *slots, *function.lines, "  ret i1 false", "}", ""])
+
+
+def _type(type_: Type) -> str:
+    return ("float" if type_ == F32 else "double") if type_.is_float else f"i{type_.bits}"
+
+
+def _constant(value: Value) -> str:
+    if not value.type.is_float:
+        return str(value.signed) if value.type.bits > 1 else str(bool(value.bits)).lower()
+    return f"bitcast (i{value.type.bits} {value.signed} to {_type(value.type)})"
+
+
+class _Function:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.slots: dict[Value, str] = {}
+        self.names: dict[Value, str] = {}  # of the values that reach the current block
+        self.extents: dict[Value, str] = {}
+        self.count = 0
+
+    def fresh(self, stem: str) -> str:
+        self.count += 1
+        return f"{stem}{self.count}"
+
+    def line(self, text: str) -> None:
+        self.lines.append(f"  {text}")
+
+    def value(self, instruction: str) -> str:
+        name = self.fresh("%v")
+        self.line(f"{name} = {instruction}")
+        return name
+
+    def slot(self, symbol: Value) -> str:
+        if symbol not in self.slots:
+            self.slots[symbol] = self.fresh("%slot")
+        return self.slots[symbol]
+
+    def define(self, symbol: Value, name: str) -> None:
+        self.line(f"store {_type(symbol.type)} {name}, ptr {self.slot(symbol)}")
+
+    def name(self, root: Value) -> str:
+        for each in walk([root], self.names.__contains__):
+            if each.op == "symbol":
+                self.names[each] = self.value(f"load {_type(each.type)}, ptr {self.slot(each)}")
+            else:
+                self.names[each] = _constant(each) if each.is_const else self._compute(each)
+        return self.names[root]
+
+    def typed(self, value: Value) -> str:
+        return f"{_type(value.type)} {self.name(value)}"
+
+    def _compute(self, value: Value) -> str:
+        """Without undefined behaviour, as the source may never have computed it."""
+        name, type_ = value.op, _type(value.type)
+        args = [self.typed(arg) for arg in value.args]
+        if name in _CASTS:
+            return self.value(f"{name} {args[0]} to {type_}")
+        if name in ("fptosi", "fptoui"):
+            return self.value(f"freeze {type_} {self.value(f'{name} {args[0]} to {type_}')}")
+        if name in ("select", "fneg"):
+            return self.value(f"{name} {', '.join(args)}")
+        if name in _INTRINSICS:
+            args = [args[0], *args] if name in ("rotl", "rotr") else args
+            args += ["i1 false"] * (name in ("abs", "ctlz", "cttz"))
+            return self.value(
+                f"call {type_} @llvm.{_INTRINSICS[name]}.{value.type}({', '.join(args)})"
+            )
+        divisor = value.args[1]
+        right = self.name(divisor)
+        if name in ("shl", "lshr", "ashr"):
+            right = self.value(f"urem {args[1]}, {value.type.bits}") if value.type.bits > 1 else "0"
+        elif name in ("sdiv", "udiv", "srem", "urem") and not (
+            divisor.is_const and divisor.signed > 0
+        ):
+            return self._divide(name, type_, *args)
+        return self.value(f"{_PREDICATES.get(name, name)} {args[0]}, {right}")
+
+    def _divide(self, name: str, type_: str, left: str, right: str) -> str:
+        if name[0] == "u":
+            safe = self.value(f"call {type_} @llvm.umax.{type_}({right}, {type_} 1)")
+            return self.value(f"{name} {left}, {safe}")
+        odd = self.value(f"icmp ult {type_} {self.value(f'add {right}, 1')}, 2")  # 0 or -1
+        safe = self.value(f"select i1 {odd}, {type_} 1, {right}")
+        result = self.value(f"{name} {left}, {safe}")
+        if name == "srem":
+            return result
+        negated = self.value(f"sub {type_} 0, {result}")
+        return self.value(f"select i1 {odd}, {type_} {negated}, {type_} {result}")
+
+    def body(self, body: Sequence[Statement]) -> None:
+        for statement in body:
+            if isinstance(statement, Loop):
+                for each in statement.carried:
+                    self.define(each.value, self.name(each.init))
+                    self.define(each.result, self.name(each.init))
+            if statement.guard is TRUE and not isinstance(statement, Loop):
+                self._statement(statement)
+                continue
+            if isinstance(statement, Load):
+                self.define(statement.value, "zeroinitializer")
+            then, after = self.fresh("then"), self.fresh("after")
+            self.line(f"br {self.typed(statement.guard)}, label %{then}, label %{after}")
+            self.lines.append(f"{then}:")
+            reaching = dict(self.names), dict(self.extents)
+            self._statement(statement)
+            self.names, self.extents = reaching
+            self.line(f"br label %{after}")
+            self.lines.append(f"{after}:")
+
+    def _pointer(self, address: Value) -> str:
+        return f"ptr {self.value(f'inttoptr {self.typed(address)} to ptr')}"
+
+    def _statement(self, statement: Statement) -> None:
+        match statement:
+            case Load(value, address):
+                self.define(
+                    value, self.value(f"load {_type(value.type)}, {self._pointer(address)}")
+                )
+            case Store(value, address):
+                self.line(f"store {self.typed(value)}, {self._pointer(address)}")
+            case Loop():
+                self._loop(statement)
+            case Command("launch", args):
+                self.line(f"{_LAUNCH}({', '.join(map(self.typed, args))}, i64 {LAUNCH_CALL})")
+            case Command("return", (result,)):
+                self.line(f"ret {self.typed(result)}")
+                self.lines.append(f"{self.fresh('unreached')}:")
+            case Command(name, (pointer,), value=Value() as value):
+                if pointer not in self.extents:
+                    call = f"call {{i64, i64}} @__cgra_extent({self.typed(pointer)})"
+                    self.extents[pointer] = self.value(call)
+                end = ("object_start", "object_end").index(name)
+                self.define(
+                    value, self.value(f"extractvalue {{i64, i64}} {self.extents[pointer]}, {end}")
+                )
+
+    def _loop(self, loop: Loop) -> None:
+        top, done = self.fresh("loop"), self.fresh("done")
+        self.define(loop.counter, "0")
+        self.line(f"br label %{top}")
+        self.lines.append(f"{top}:")
+        self.body(loop.body)
+        nexts = [self.name(each.next) for each in loop.carried]
+        following = self.value(f"add {self.typed(loop.counter)}, 1")
+        stop = self.name(loop.exit)
+        if loop.count is not None:
+            stop = self.value(
+                f"or i1 {stop}, {self.value(f'icmp sle {self.typed(loop.count)}, {following}')}"
+            )
+        for each, name in zip(loop.carried, nexts, strict=True):
+            self.define(each.value, name)
+            self.define(each.result, name)
+        self.define(loop.counter, following)
+        self.line(f"br i1 {stop}, label %{done}, label %{top}")
+        self.lines.append(f"{done}:")

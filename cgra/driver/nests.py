@@ -1,0 +1,127 @@
+"""Deciding, loop by loop, what goes to the array, and compiling it."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from cgra.arch.fabric import Fabric
+from cgra.driver.offload import Built, Images, build, launcher
+from cgra.driver.options import Options
+from cgra.driver.versions import Version, plan_versions
+from cgra.ir.sites import Site
+from cgra.ir.splice import Offload
+from cgra.ir.structure import nest_of
+from cgra.mapper.graph import Graph
+from cgra.mapper.mapping import Mapping
+from cgra.nest.tree import Nest, Unsupported
+from cgra.nest.value import I64, symbol
+from cgra.plan.realise import Realiser
+from cgra.progress import stage
+
+# Below this predicted speedup, the loops inside are tried too, in case they do better alone.
+_MODEST_SPEEDUP = 3.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one loop nest. With no versions it stays on the host."""
+
+    site: Site
+    versions: tuple[Built, ...] = ()
+    reason: str | None = None
+    notes: tuple[str, ...] = ()  # why a fallback version is missing
+
+
+@dataclass
+class NestCompiler:
+    fabric: Fabric
+    options: Options
+    outcomes: list[Outcome] = field(default_factory=list)
+    offloads: list[Offload] = field(default_factory=list)
+    launchers: list[str] = field(default_factory=list)
+    images: Images = field(default_factory=Images)
+    mapping_seconds: float = 0.0
+
+    @property
+    def always(self) -> bool:
+        return self.options.offload == "always"
+
+    def compile(self, site: Site) -> None:
+        """The nest as a whole if it can be, and otherwise the loops inside it."""
+        try:
+            if self.options.loops and site.location not in self.options.loops:
+                raise Unsupported("--loop does not name it")
+            with stage(f"compiling {site.location}"):
+                self._offload(site)
+        except Unsupported as reason:
+            self.outcomes.append(Outcome(site, reason=str(reason)))
+            for child in site.children:
+                self.compile(child)
+
+    def _planned(self, site: Site) -> tuple[Nest, Iterator[Version]]:
+        raw = nest_of(site, lanes="lanes" not in self.options.disabled)
+        return raw, plan_versions(raw, self.fabric, self.options)
+
+    def _offload(self, site: Site) -> None:
+        raw, planned = self._planned(site)
+        number, output = len(self.outcomes), symbol(I64, "output")
+        versions: list[Built] = []
+        notes = []
+        for version in planned:
+            try:
+                self._judge(version, site, first=not versions)
+                plan = Realiser(version.context, self._map).step(version.plan, {})
+                version = replace(version, plan=plan)
+                self._judge(version, site, first=False)
+                versions.append(build(version, number, output, self.images, self.fabric))
+            except _NotWorthIt as reason:
+                notes.append(str(reason))
+                break
+            except Unsupported as reason:
+                notes.append(str(reason))
+        if not versions:
+            raise Unsupported(notes[0])
+        name = f"__cgra_launch{number}"
+        self.launchers.append(launcher(name, versions, output, self.always))
+        self.offloads.append(Offload(site, raw, name, number))
+        self.outcomes.append(Outcome(site, tuple(versions), notes=tuple(notes)))
+
+    def _judge(self, version: Version, site: Site, first: bool) -> None:
+        if self.always:
+            return
+        if not version.pays:
+            raise _NotWorthIt(
+                f"the array would take about {version.cycles:,.0f} cycles and the host "
+                f"{version.host_cycles:,.0f}; --offload always overrides this"
+            )
+        speedup = version.host_cycles / version.cycles
+        if first and speedup < _MODEST_SPEEDUP and site.children:
+            if min(map(self._speedup, site.children)) > speedup:
+                raise _NotWorthIt("the loops inside it run faster when the host launches each")
+
+    def _speedup(self, site: Site) -> float:
+        try:
+            version = next(self._planned(site)[1])
+        except Unsupported:
+            return 0
+        return version.host_cycles / version.cycles
+
+    def _map(self, graph: Graph, max_ii: int | None) -> Mapping:
+        from cgra.mapper.search import map_graph
+
+        options, started = self.options, time.perf_counter()
+        try:
+            return map_graph(
+                graph,
+                self.fabric,
+                options.seed,
+                options.ii,
+                None if options.ii else max_ii,
+                options.effort,
+            )
+        finally:
+            self.mapping_seconds += time.perf_counter() - started
+
+
+class _NotWorthIt(Unsupported):
+    """No later version would be faster."""

@@ -1,0 +1,137 @@
+"""One nest from its planned versions to images and a launcher."""
+
+from dataclasses import dataclass, field, replace
+
+from cgra.arch.abi import IMAGE_START, WORKSPACE_START
+from cgra.arch.context import Configuration
+from cgra.arch.control import encode_program
+from cgra.arch.encoding import encode_configuration
+from cgra.arch.fabric import Fabric
+from cgra.arch.machine import LINE_BYTES
+from cgra.arch.package import Image
+from cgra.codegen.assembly import assemble
+from cgra.codegen.cluster import cluster_program
+from cgra.codegen.code import when
+from cgra.codegen.controller import StoredConfiguration, controller_code
+from cgra.codegen.launcher import launcher_text
+from cgra.codegen.settings import thin_settings
+from cgra.driver.versions import Version
+from cgra.kernel.body import RESULT_BYTES
+from cgra.nest.build import all_of, cast, op, resize, word
+from cgra.nest.tree import (
+    Command,
+    Load,
+    Statement,
+    Store,
+    Unsupported,
+    defined,
+    operands,
+    statements,
+)
+from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value
+from cgra.plan.host_cost import host_work
+from cgra.plan.steps import Phase
+from cgra.plan.tables import ARGUMENTS_START
+from cgra.plan.tiling import round_up
+
+
+@dataclass
+class Images:
+    """The package's cluster programs and configurations, laid out one after the other."""
+
+    found: list[Image] = field(default_factory=list)
+
+    def add(self, image: Image) -> int:
+        last = self.found[-1] if self.found else None
+        address = round_up(last.address + len(last.bits), LINE_BYTES) if last else IMAGE_START
+        self.found.append(replace(image, address=address))
+        return address
+
+
+@dataclass(frozen=True)
+class Built:
+    """A version with its images in the package, and the host's code that launches it."""
+
+    version: Version
+    configurations: list[tuple[Configuration, Phase]]
+    launch: list[Statement]
+
+
+def build(version: Version, number: int, output: Value, images: Images, fabric: Fabric) -> Built:
+    """`output` is the symbol for where the launcher leaves the nest's outputs."""
+    nest, name = version.nest, version.nest.loop.location
+    wanted = frozenset().union(*(each.symbols for each in nest.outputs))
+    results = [each.result for each in nest.loop.carried if each.result in wanted]
+    program = cluster_program(version.plan, results, version.cluster, version.mailbox, fabric)
+    own = Images(list(images.found))
+    stored = []
+    for configuration, phase in program.configurations:
+        bits = encode_configuration(configuration, fabric)
+        address = own.add(Image("configuration", phase.band.root.location, number, 0, bits))
+        stored.append(StoredConfiguration(address, len(bits), configuration.ii))
+
+    thinned, controller = thin_settings(program.statements), fabric.machine.controller
+    try:
+        assembly, arguments = controller_code(thinned, program.cluster, stored, fabric)
+        instructions = assemble(assembly, controller)
+    except Unsupported:
+        # Computing values where they are used needs fewer registers.
+        assembly, arguments = controller_code(thinned, program.cluster, stored, fabric, hoist=False)
+        instructions = assemble(assembly, controller)
+    address = own.add(Image("program", name, number, 0, encode_program(instructions)))
+    images.found = own.found
+
+    launch: list[Statement] = [
+        Store(_as_word(each), word(ARGUMENTS_START + slot * RESULT_BYTES))
+        for slot, each in enumerate(arguments)
+    ]
+    fields = (address, len(instructions), ARGUMENTS_START, len(arguments))
+    launch.append(Command("launch", (*map(word, fields), program.clusters)))
+    launch += [
+        Load(each, word(WORKSPACE_START + n * RESULT_BYTES)) for n, each in enumerate(results)
+    ]
+    launch += [
+        Store(each, op("add", output, n * RESULT_BYTES)) for n, each in enumerate(nest.outputs)
+    ]
+    launch.append(Command("return", (TRUE,)))
+    return Built(version, program.configurations, launch)
+
+
+def _as_word(value: Value) -> Value:
+    bits = cast("bitcast", value, Type(value.type.bits))
+    return resize(bits, I64, signed=value.type != I1)
+
+
+def launcher(name: str, versions: list[Built], output: Value, always: bool) -> str:
+    """Tries each version in turn. Without `always`, only on work that is large enough for it."""
+    body: list[Statement] = []
+    seen: set[Value] = set()
+    for number, built in enumerate(versions):
+        version = built.version
+        facts = version.context.facts
+        body += [load for load in version.nest.setup if load.value not in seen]
+        seen |= {load.value for load in version.nest.setup}
+        if not always:
+            # Later versions are no faster, so work that is too small for this one stays here.
+            too_small = op("slt", host_work(facts.nest.loop, (), facts), _break_even(version))
+            body.append(Command("return", (FALSE,), guard=too_small))
+        block = when(all_of(*(check.condition for check in version.checks)), built.launch)
+        reads = (value for statement in statements([block]) for value in operands(statement))
+        needed = frozenset().union(*(value.symbols for value in reads))
+        for statement in facts.inspections.statements(needed):
+            if not seen.issuperset(defined(statement)):
+                body.append(statement)
+                seen.update(defined(statement))
+        body.append(block)
+    inputs = [each.value for each in versions[0].version.nest.inputs]
+    return launcher_text(name, inputs, output, body)
+
+
+def _break_even(version: Version) -> int:
+    """In host instructions, taking the array's time to grow with the work from a fixed cost."""
+    machine = version.context.machine
+    latency = machine.main_memory.latency
+    fixed = min(version.fixed_cycles + 3 * latency + 90, version.cycles)
+    slope = min((version.cycles - fixed) / version.host_cycles, 0.9)
+    # Small work fills the array less well than the work that it was planned for.
+    return round(1.2 * fixed / (1 - slope) / machine.host.cycles_per_instruction)

@@ -1,0 +1,46 @@
+"""What the user can ask of a compilation."""
+
+import difflib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from cgra.arch.errors import InputError
+
+PASSES = ("split", "spread", "banking", "similarity", "factor", "lanes", "hoist")
+OFFLOAD_MODES = ("profitable", "always")
+
+
+@dataclass(frozen=True)
+class Options:
+    function: str | None = None  # offload and measure only this and what it calls
+    includes: Sequence[str] = ()
+    defines: Sequence[str] = ()
+    seed: int = 0
+    disable: Collection[str] = ()  # of PASSES, or one string with commas
+    offload: str = "profitable"
+    reassociate: bool = False
+    effort: float = 1.0
+    ii: int | None = None
+    loops: Sequence[str] = ()  # the locations of the only nests to offload
+
+    def __post_init__(self) -> None:
+        for name in self.disabled:
+            if name not in PASSES:
+                near = difflib.get_close_matches(name, PASSES, 1)
+                hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(PASSES)}"
+                raise InputError(f"--disable: there is no pass named {name!r}; {hint}")
+        if self.offload not in OFFLOAD_MODES:
+            raise InputError(f"--offload: {self.offload!r} is neither always nor profitable")
+        if not 0 <= self.seed < 1 << 31:
+            raise InputError(f"--seed: {self.seed} is not between 0 and {(1 << 31) - 1}")
+        if not 0.01 <= self.effort <= 100:
+            raise InputError(f"--effort: {self.effort} is not between 0.01 and 100")
+        if self.ii is not None and self.ii < 1:
+            raise InputError(f"--ii: {self.ii} is not at least 1")
+
+    @property
+    def disabled(self) -> frozenset[str]:
+        lists = [self.disable] if isinstance(self.disable, str) else self.disable
+        return frozenset(
+            filter(None, (n.strip().lower() for each in lists for n in each.split(",")))
+        )

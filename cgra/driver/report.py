@@ -1,0 +1,89 @@
+"""What a compilation did, as the JSON report's "loops" and "config"."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cgra.arch.context import Configuration
+from cgra.arch.encoding import storage, total_storage
+from cgra.arch.fabric import Fabric
+from cgra.driver.nests import Outcome
+from cgra.driver.offload import Built
+from cgra.plan.steps import MappedKernel, Phase, phases
+
+# The relative error allowed in results once floating-point sums have been regrouped.
+REORDERING_TOLERANCE = 1e-4
+
+_NO_KERNEL = dict.fromkeys(("ops", "ii", "res_mii", "rec_mii", "copies", "clusters"))
+
+
+def compile_report(outcomes: Sequence[Outcome], fabric: Fabric) -> dict[str, Any]:
+    built = [version for outcome in outcomes for version in outcome.versions]
+    total = total_storage([each for version in built for each, _ in version.configurations], fabric)
+    config = {
+        "plain_bits": total.plain_bits,
+        "stored_bits": total.stored_bits,
+        "similarity": total.similarity,
+        "busy_similarity": total.busy_similarity,
+    }
+    return {"loops": [_loop(outcome, fabric) for outcome in outcomes], "config": config}
+
+
+def reorders_floats(outcomes: Sequence[Outcome]) -> bool:
+    plans = (built.version.plan for outcome in outcomes for built in outcome.versions)
+    bands = (phase.band for plan in plans for phase in phases(plan))
+    return any(each.rounds_differently for band in bands for each in band.reductions)
+
+
+def _loop(outcome: Outcome, fabric: Fabric) -> dict[str, Any]:
+    entry = {"function": outcome.site.function, "location": outcome.site.location}
+    if not outcome.versions:
+        return {**entry, "status": "host", "reason": outcome.reason, **_NO_KERNEL}
+    main, *fallbacks = (_version(built, fabric) for built in outcome.versions)
+    return {
+        **entry,
+        "status": "array",
+        "reason": None,
+        **main,
+        "fallbacks": fallbacks,
+        "notes": list(outcome.notes),
+    }
+
+
+def _version(built: Built, fabric: Fabric) -> dict[str, Any]:
+    """With the figures of its busiest kernel at the top."""
+    version = built.version
+    kernels = [_kernel(*each, fabric) for each in built.configurations]
+    busiest = max(range(len(kernels)), key=lambda n: built.configurations[n][1].cycles)
+    return {
+        **{key: value for key, value in kernels[busiest].items() if key != "location"},
+        "clusters": max(phase.tiling.clusters for phase in phases(version.plan)),
+        "predicted_cycles": round(version.cycles),
+        "predicted_host_cycles": round(version.host_cycles),
+        "checks": list(dict.fromkeys(check.reason for check in version.checks)),
+        "kernels": kernels,
+    }
+
+
+def _kernel(configuration: Configuration, phase: Phase, fabric: Fabric) -> dict[str, Any]:
+    mapped = phase.work
+    assert isinstance(mapped, MappedKernel)
+    mapping, stored = mapped.mapping, storage(configuration, fabric)
+    on_pes = sum(fabric.tiles[tile].is_pe for tile in mapping.tiles)
+    return {
+        "location": phase.band.root.location,
+        "ops": len(mapped.lowered.graph.nodes),
+        "ii": mapping.ii,
+        "res_mii": mapping.bounds.res_mii,
+        "rec_mii": mapping.bounds.rec_mii,
+        "bound": mapping.bounds.explain(),
+        "optimal": mapping.optimal,
+        "stages": mapping.stages,
+        "copies": mapped.copies,
+        "unroll": list(phase.tiling.unroll),
+        "grid": list(phase.tiling.grid),
+        "tile": list(phase.tiling.caps),
+        "pe_use": on_pes / (mapping.ii * len(fabric.pes)),
+        "direct": phase.is_direct,
+        "plain_bits": stored.plain_bits,
+        "stored_bits": stored.stored_bits,
+    }

@@ -1,0 +1,141 @@
+"""The versions of a nest: the fastest first, then slower ones for when its checks fail."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from cgra.analysis.dependence import Trust
+from cgra.analysis.overlap import overlap_checks, source_checks
+from cgra.analysis.ranges import Check, Facts
+from cgra.arch.fabric import Fabric
+from cgra.codegen.code import Mailbox
+from cgra.driver.options import Options
+from cgra.nest.tree import Nest, Unsupported
+from cgra.nest.value import I64, Value, symbol
+from cgra.plan.host_cost import host_cycles
+from cgra.plan.planner import Planner
+from cgra.plan.steps import Context, Policy, Scope, Step, checks_of, phases
+from cgra.plan.tables import plan_private_tables
+from cgra.transform.normalize import normalize
+
+# The array must promise at least this much, since both estimates are rough.
+_LEAST_GAIN = 1.15
+# Fallbacks seldom run, so they are kept quick to compile.
+_FALLBACK_NODES = 96
+# Host instructions for a launch, and for each check and buffer in it.
+_HOST_BASE, _HOST_PER_CHECK, _HOST_PER_BUFFER = 25, 9, 8
+# Cycles to fetch a cluster program, and for its first instructions.
+_PROGRAM_LOAD = 30
+
+
+@dataclass(frozen=True)
+class Version:
+    context: Context
+    plan: Step
+    nest_checks: tuple[Check, ...]  # those that do not depend on the plan
+    mailbox: Mailbox
+    cluster: Value  # the symbol for a cluster's number
+
+    @property
+    def nest(self) -> Nest:
+        return self.context.facts.nest
+
+    @property
+    def checks(self) -> list[Check]:
+        return list(dict.fromkeys([*self.nest_checks, *checks_of(self.plan)]))
+
+    @property
+    def fixed_cycles(self) -> float:
+        """What a launch costs before the cluster program starts on its data."""
+        machine = self.context.machine
+        buffers = sum(len(phase.buffers) for phase in phases(self.plan))
+        host = _HOST_BASE + _HOST_PER_CHECK * len(self.checks) + _HOST_PER_BUFFER * buffers
+        results = machine.main_memory.latency * bool(self.nest.outputs)
+        chip = (
+            machine.host.launch_cycles + machine.host.barrier_cycles + machine.main_memory.latency
+        )
+        return host * machine.host.cycles_per_instruction + chip + _PROGRAM_LOAD + results
+
+    @property
+    def cycles(self) -> float:
+        return self.fixed_cycles + self.plan.cycles
+
+    @property
+    def host_cycles(self) -> float:
+        instructions = host_cycles(self.nest.loop, (), self.context.facts)
+        return instructions * self.context.machine.host.cycles_per_instruction
+
+    @property
+    def pays(self) -> bool:
+        return self.host_cycles > _LEAST_GAIN * self.cycles
+
+    def verdicts(self) -> dict[Check, bool | None]:
+        """How each check will turn out, where the program's own constants tell."""
+        estimates = self.context.facts.estimates
+        return {
+            check: bool(number) if known and number is not None else None
+            for check in self.checks
+            for known in [estimates.is_exact(check.condition)]
+            for number in [estimates.number(check.condition)]
+        }
+
+
+def plan_versions(raw: Nest, fabric: Fabric, options: Options) -> Iterator[Version]:
+    """Planned but not mapped. Raises `Unsupported` if there is none."""
+    policy: Policy | None = Policy()
+    facts: dict[bool, Facts] = {}
+    failures: list[Unsupported] = []
+    found = False
+    while policy:
+        optimistic = policy.trust > Trust.NOTHING
+        try:
+            if optimistic not in facts:
+                facts[optimistic] = Facts(normalize(raw, optimistic, options.disabled))
+            context = Context(
+                facts[optimistic], fabric, policy, options.disabled, options.reassociate
+            )
+            version = _plan(raw, context)
+        except Unsupported as failure:
+            failures.append(failure)
+            policy = _cautious(policy)
+            continue
+        verdicts = version.verdicts()
+        if False not in verdicts.values():
+            found = True
+            yield version
+            policy = replace(policy, most_nodes=_FALLBACK_NODES)
+        else:
+            refuted = next(check for check, verdict in verdicts.items() if verdict is False)
+            failures.append(Unsupported(f"it could run on the array only if {refuted.reason}"))
+        policy = _relaxed(policy, {c.kind for c, verdict in verdicts.items() if not verdict})
+    if not found:
+        raise failures[-1]
+
+
+def _cautious(policy: Policy) -> Policy | None:
+    """The policy that assumes nothing, if this is not it."""
+    return Policy(Trust.NOTHING, False, False, policy.most_nodes) if policy.trust else None
+
+
+def _relaxed(policy: Policy, doubtful: set[str]) -> Policy | None:
+    """The next policy: one that does without a kind of check that may fail."""
+    if "table" in doubtful and policy.tables:
+        return replace(policy, tables=False)
+    if "fit" in doubtful and policy.limits:
+        return replace(policy, limits=False)
+    if "shape" in doubtful and policy.trust > Trust.POINTERS:
+        return replace(policy, trust=Trust(policy.trust - 1))
+    return _cautious(policy) if doubtful else None
+
+
+def _plan(raw: Nest, context: Context) -> Version:
+    facts, machine = context.facts, context.machine
+    loop, planner = facts.nest.loop, Planner(context)
+    mailbox, cluster = Mailbox.for_loop(loop, machine), symbol(I64, "cluster")
+    scope = Scope((), mailbox.clusters, mailbox.end, machine.scratchpad.size)
+    checks = source_checks(facts)
+    if context.policy.trust:
+        dependences = planner.dependences(loop, scope)
+        checks += overlap_checks(facts, dependences, raw)
+    options = [planner.plan(loop, scope), plan_private_tables(loop, scope, cluster, planner)]
+    plan = min(filter(None, options), key=lambda option: option.cycles)
+    return Version(context, plan, tuple(checks), mailbox, cluster)

@@ -1,0 +1,264 @@
+"""A kernel as a data-flow graph for the mapper."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from cgra.arch.context import PARAMETERS, Stream
+from cgra.arch.control import MAX_LEVELS
+from cgra.arch.machine import Machine
+from cgra.arch.ops import OPS
+from cgra.kernel.body import Delay, Kernel, LoopState, MemoryOp, Phi
+from cgra.kernel.select import (
+    ANY,
+    Range,
+    Selector,
+    canonical_range,
+    signed_range,
+    unsigned_range,
+    within,
+)
+from cgra.mapper.graph import Constant, Graph, Init, Node, Operand, Order, Parameter, Use
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Unsupported
+from cgra.nest.value import I1, I64, Value, symbol, walk
+
+# On a 32-bit machine these give the right low half whatever the high halves were.
+_BLIND_TO_HIGH_HALF = frozenset({"mov", "add", "sub", "mul", "shl", "and", "or", "xor", "select"})
+_SIGNED_READERS = frozenset({"sext", "sitofp", "ashr", "slt", "sle", "smin", "smax", "abs"})
+_UNSIGNED_READERS = frozenset({"zext", "uitofp", "lshr", "udiv", "urem"})
+
+
+@dataclass(frozen=True)
+class Lowered:
+    graph: Graph
+    nodes: dict[MemoryOp, int]
+    parameters: tuple[Value, ...]  # what the controller sets, sign-extended
+    results: int
+
+
+@dataclass
+class _Draft:
+    """A node whose operands are still words, each with a distance."""
+
+    op: str
+    operands: list[tuple[Value, int]] = field(default_factory=list)
+    init: tuple[int, int, tuple[Value, int]] | None = None  # operand, depth, value
+    node: Node = field(default_factory=lambda: Node("nop"))
+
+    @property
+    def reads(self) -> list[tuple[Value, int]]:
+        return self.operands + ([self.init[2]] if self.init else [])
+
+
+def lower(kernel: Kernel, machine: Machine, name: str, patient: bool = True) -> Lowered:
+    """Direct loads wait out main memory's latency if `patient`, and otherwise stall for it."""
+    return _Lowering(kernel, machine, patient).run(name)
+
+
+class _Lowering:
+    def __init__(self, kernel: Kernel, machine: Machine, patient: bool) -> None:
+        self.kernel, self.machine, self.patient = kernel, machine, patient
+        self.own = frozenset(kernel.symbols)
+        self.selector = Selector(self._is_leaf, self._leaf, machine.pe.word_bits)
+        self.origins: dict[Value, Value] = {}  # of the words that are leaves
+        self.parameters: dict[Value, int] = {}
+        self.recurrences: dict[Value, set[Value]] = {}
+        self.sign_votes = self._sign_votes()
+
+    def run(self, name: str) -> Lowered:
+        kernel = self.kernel
+        drafts: dict[object, _Draft] = {m: self._memory(m) for m in kernel.memory if m.is_store}
+        for effect, condition in (("exit", kernel.exit), ("end_row", kernel.end_row)):
+            if condition is not None:
+                drafts[effect] = _Draft(effect, [self._operand(self.selector.word(condition))])
+        pending = list(drafts.values())
+        while pending:
+            for each, _ in pending.pop().reads:
+                if each not in drafts and not self._is_fixed(each):
+                    drafts[each] = self._draft(each)
+                    pending.append(drafts[each])
+
+        numbers = {key: number for number, key in enumerate(reversed(drafts))}
+        graph = Graph(name, [self._node(drafts[key], numbers) for key in numbers])
+        nodes = {key: number for key, number in numbers.items() if isinstance(key, MemoryOp)}
+        for each, origin in self.origins.items():
+            if each in numbers and isinstance(load := kernel.symbols.get(origin), MemoryOp):
+                nodes[load] = numbers[each]
+        orders = [
+            Order(nodes[each.before], nodes[each.after], each.distance)
+            for each in kernel.orderings
+            if each.before in nodes and each.after in nodes
+        ]
+        if kernel.exit is not None:
+            orders += [Order(numbers["exit"], nodes[m], 1) for m in kernel.memory if m.is_store]
+        graph.orders = list(dict.fromkeys(orders))
+        if len(self.parameters) > PARAMETERS:
+            raise Unsupported(f"it needs {len(self.parameters)} loop-invariant values on the array")
+        return Lowered(graph, nodes, tuple(self.parameters), len(kernel.results))
+
+    def _sign_votes(self) -> Counter[Value]:
+        """For each loaded value, how many more of its readers want it signed than unsigned."""
+        kernel = self.kernel
+        roots = [m.value for m in kernel.memory] + [m.guard for m in kernel.memory]
+        roots += [atom for m in kernel.memory for atom in m.place.address.atoms]
+        roots += [phi.next for phi in kernel.symbols.values() if isinstance(phi, Phi)]
+        votes: Counter[Value] = Counter()
+        for value in walk(roots):
+            for arg in value.args:
+                delay = kernel.symbols.get(arg)
+                load = delay.source if isinstance(delay, Delay) else arg
+                votes[load] += (value.op in _SIGNED_READERS) - (value.op in _UNSIGNED_READERS)
+        return votes
+
+    def _is_signed(self, loaded: Value) -> bool:
+        votes = self.sign_votes[loaded]
+        if loaded.type.is_float or loaded.type.bits % 8:
+            return False
+        return votes > 0 or (loaded.type.bits == 32 and (votes == 0 or self._is_narrow))
+
+    @property
+    def _is_narrow(self) -> bool:
+        return self.machine.pe.word_bits == 32
+
+    def _is_leaf(self, value: Value) -> bool:
+        return value.op == "symbol" or self.own.isdisjoint(value.symbols)
+
+    def _leaf(self, value: Value) -> tuple[Value, Range]:
+        leaf = symbol(I64, value.name)
+        self.origins[leaf] = value
+        match self.kernel.symbols.get(value):
+            case MemoryOp():
+                return leaf, self._loaded_range(value)
+            case Delay(source):
+                return leaf, self._loaded_range(source)
+            case LoopState("counter"):
+                return leaf, signed_range(32)
+            case LoopState() | Phi():
+                return leaf, canonical_range(value.type)
+        narrowest = value.args[0] if value.op == "sext" else value
+        if value.type == I1 or value.type.is_float:
+            return leaf, canonical_range(value.type)
+        return leaf, signed_range(narrowest.type.bits)
+
+    def _loaded_range(self, value: Value) -> Range:
+        bits = 8 * value.type.bytes
+        if value.type == I1:
+            return 0, 1
+        if bits == 64 or value.type.is_float:
+            return ANY
+        return signed_range(bits) if self._is_signed(value) else unsigned_range(bits)
+
+    def _definition(self, each: Value) -> MemoryOp | Phi | Delay | LoopState | None:
+        return self.kernel.symbols.get(self.origins.get(each, each))
+
+    def _is_fixed(self, each: Value) -> bool:
+        return each.is_const or (each.op == "symbol" and self._definition(each) is None)
+
+    def _operand(self, each: Value, distance: int = 0) -> tuple[Value, int]:
+        delay = self._definition(each)
+        if isinstance(delay, Delay):
+            return self.selector.word(delay.source), distance + delay.distance
+        if distance and self._is_fixed(each):
+            return each, 0
+        return each, distance
+
+    def _draft(self, each: Value) -> _Draft:
+        match self._definition(each):
+            case MemoryOp() as load:
+                return self._memory(load)
+            case LoopState(name, immediate):
+                return _Draft(name, node=Node(name, immediate=immediate))
+            case Phi() as phi:
+                return self._with_phi(_Draft("mov", [(each, 0)]), 0, phi)
+        draft = _Draft(each.op, [self._operand(arg) for arg in each.args])
+        self._check_width(each.op, each.args[: 1 if each.op == "select" else None])
+        choices = [
+            (each in self._recurrence(arg, phi), index, phi)
+            for index, arg in enumerate(each.args)
+            if isinstance(phi := self._definition(arg), Phi) and each.args.count(arg) == 1
+        ]
+        if len(each.args) <= 2 and choices:
+            # Folding a phi into its reader takes a cycle off the recurrence, and often a node.
+            recurs, index, phi = max(choices, key=lambda choice: choice[0])
+            if recurs or self._is_fixed(self.selector.canonical(phi.init)):
+                return self._with_phi(draft, index, phi)
+        return draft
+
+    def _recurrence(self, each: Value, phi: Phi) -> set[Value]:
+        if each not in self.recurrences:
+            following = self.selector.canonical(phi.next)
+            self.recurrences[each] = set(walk([following], lambda w: each not in w.symbols))
+        return self.recurrences[each]
+
+    def _with_phi(self, draft: _Draft, index: int, phi: Phi) -> _Draft:
+        draft.operands[index] = self._operand(self.selector.canonical(phi.next), 1)
+        draft.init = index, phi.depth, self._operand(self.selector.canonical(phi.init))
+        return draft
+
+    def _memory(self, access: MemoryOp) -> _Draft:
+        streams = self.machine.memory_units.streams
+        computed = self.kernel.stream_part(access, streams)[1]
+        content = math.gcd(*computed.terms.values())
+        shift = min((content & -content).bit_length() - 1, 7) if content else 0
+        index = Poly((m, factor >> shift) for m, factor in computed.terms.items()).value()
+        words = [self.selector.word(access.guard)]
+        if access.place.memory == "main":
+            loading = "gather_main" if self.patient else "gather_main_now"
+            name = "scatter_main" if access.is_store else loading
+        elif computed or not streams:
+            name = "scatter" if access.is_store else "gather"
+        else:
+            name = "store" if access.is_store else "load"
+        if OPS[name].op_class != "stream":
+            words.append(self.selector.word(index))
+        if access.is_store:
+            words.append(self.selector.stored(access.value))
+        size = access.value.type.bytes
+        size = 1 << (size - 1).bit_length()
+        if self._is_narrow and size == 8:
+            raise Unsupported("it moves 64-bit values, and pe.word_bits is 32")
+        depth = len(self.kernel.counters)
+        lanes = (*access.lanes, *(0,) * (depth - len(access.lanes)))[::-1]
+        stream = Stream(
+            size,
+            signed=not access.is_store and self._is_signed(access.value),
+            shift=shift,
+            first=access.first,
+            last=access.last,
+            early=access.early,
+            lanes=(*lanes, *(0,) * (MAX_LEVELS - depth)),
+        )
+        location = access.source.location if access.source else ""
+        label = "" if access.is_store else access.value.name
+        node = Node(name, stream=stream, name=label, location=location)
+        return _Draft(name, [self._operand(each) for each in words], node=node)
+
+    def _check_width(self, name: str, args: tuple[Value, ...]) -> None:
+        if not self._is_narrow or (name in _BLIND_TO_HIGH_HALF and name != "select"):
+            return
+        reads_low_half = name.endswith(("8", "16", "32")) or name.startswith("f32")
+        fits = all(within(self.selector.range(arg), signed_range(32)) for arg in args)
+        doubles = "f64" in name or (name.startswith("f") and name.endswith("64"))
+        if doubles or name in ("bswap", "rotl", "rotr") or not (fits or reads_low_half):
+            raise Unsupported(f"it needs a 64-bit {name}, and pe.word_bits is 32")
+
+    def _node(self, draft: _Draft, numbers: dict[object, int]) -> Node:
+        fits = signed_range(self.machine.pe.immediate_bits)
+        immediates = [0, 1]
+        room = 2 if OPS[draft.op].reads_loop_state else 3
+
+        def operand(each: Value, distance: int) -> Operand:
+            if not self._is_fixed(each):
+                return Use(numbers[each], distance)
+            if each.is_const and each.signed not in immediates:
+                if len(immediates) < room and within((each.signed, each.signed), fits):
+                    immediates.append(each.signed)
+            if each.is_const and each.signed in immediates:
+                return Constant(each.signed)
+            value = self.origins.get(each, each)
+            return Parameter(self.parameters.setdefault(value, len(self.parameters)))
+
+        operands = tuple(operand(*each) for each in draft.operands)
+        init = draft.init and Init(*draft.init[:2], operand(*draft.init[2]))
+        return replace(draft.node, op=draft.op, operands=operands, init=init)

@@ -1,0 +1,177 @@
+"""Padding and offsets that keep the accesses of one cycle in different banks.
+
+The same replay of a few hundred iterations serves twice: before mapping, with the slots guessed,
+to give the mapper a layout in which it can avoid conflicts, and after it, with the real schedule.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cgra.arch.machine import BANK_WORD_BYTES, Machine
+from cgra.kernel.body import Kernel, MemoryOp
+from cgra.mapper.graph import BankUse
+from cgra.nest.poly import Poly
+from cgra.nest.value import Value
+from cgra.plan.layout import Layout, Padding, lay_out
+from cgra.plan.tiling import Tiling
+
+_PERIODS = 192
+_PASSES = 2
+# Padding for its own sake wastes room: a word of it must save this many stalls a period.
+_PRICE_OF_A_WORD = 1e-4
+
+Words = NDArray[np.int64]
+
+
+def layout_numbers(layout: Layout, outer: Mapping[Value, int]) -> dict[Value, int]:
+    addresses = {buffer.address: slot.address for buffer, slot in layout.slots.items()}
+    return {**outer, **layout.pitches, **addresses}
+
+
+def _strides(kernel: Kernel, address: Poly) -> list[Poly]:
+    return [address.coefficient(counter) for counter in kernel.counters]
+
+
+def _is_affine(kernel: Kernel, access: MemoryOp) -> bool:
+    return access.place.memory == "scratchpad" and not kernel.stream_part(access, True)[1]
+
+
+def _activity(access: MemoryOp, counts: Sequence[int]) -> float:
+    return 1 / math.prod(counts[: max(access.first, access.last)])
+
+
+def bank_uses(
+    kernel: Kernel, counts: Sequence[int], numbers: Mapping[Value, int], machine: Machine
+) -> dict[MemoryOp, BankUse]:
+    """What the mapper needs to know. `counts` are the hardware loops', innermost first."""
+    turn = machine.scratchpad.banks * BANK_WORD_BYTES
+    groups: dict[tuple[object, ...], int] = {}
+    uses = {}
+    for access in kernel.memory:
+        activity = _activity(access, counts)
+        if not _is_affine(kernel, access):
+            uses[access] = BankUse(None, activity=activity)
+            continue
+        address = access.place.address.replace(numbers)
+        strides = [
+            s if n > 1 else Poly() for s, n in zip(_strides(kernel, address), counts, strict=True)
+        ]
+        unknown = address.split(frozenset(kernel.counters))[1]
+        motion = (each if each.degree else each.offset % turn for each in strides)
+        group = groups.setdefault((unknown - unknown.offset, *motion), len(groups))
+        factors = [f for each in (*strides, unknown - unknown.offset) for f in each.terms.values()]
+        granule = math.gcd(BANK_WORD_BYTES, *factors)
+        uses[access] = BankUse(group, address.offset, strides[0].offset, granule, activity)
+    return uses
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """The accesses of one slot: their addresses are `parts` weighted by the layout's numbers."""
+
+    parts: Words  # number, period, access
+    active: NDArray[np.bool_]  # period, access
+    stores: NDArray[np.bool_]
+
+
+class Replay:
+    """Bank conflicts of a kernel's affine accesses, as a function of the layout."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        times: Mapping[MemoryOp, int],
+        ii: int,
+        counts: Sequence[int],
+        symbols: Sequence[Value],
+        known: Mapping[Value, int],
+        banks: int,
+    ) -> None:
+        self.symbols, self.banks = list(symbols), banks
+        total = math.prod(counts)
+        # Runs of neighbouring periods, so that every phase of a stride is seen.
+        picks = np.arange(min(_PERIODS, total))
+        self.periods = (picks // 24 * max(total * 24 // _PERIODS, 24) + picks % 24) % total
+        slots: dict[int, list[tuple[Words, NDArray[np.bool_], bool]]] = {}
+        for access, time in times.items():
+            if _is_affine(kernel, access):
+                iterations = (self.periods - time // ii) % total
+                counters = np.unravel_index(iterations, counts[::-1])[::-1]
+                parts = self._parts(access.place.address.replace(known), kernel, counters)
+                active = np.ones(len(iterations), bool)
+                for level in range(max(access.first, access.last)):
+                    active &= counters[level] == (0 if access.first else counts[level] - 1)
+                slots.setdefault(time % ii, []).append((parts, active, access.is_store))
+        self.slots = [
+            _Slot(*(np.stack(each, axis=-1) for each in zip(*entries, strict=True)))
+            for entries in slots.values()
+            if len(entries) > 1
+        ]
+
+    def _parts(self, address: Poly, kernel: Kernel, counters: Sequence[Words]) -> Words:
+        parts = np.zeros((len(self.symbols) + 1, len(self.periods)), np.int64)
+        values = dict(zip(kernel.counters, counters, strict=True))
+        for monomial, factor in address.terms.items():
+            row = next((n for n, each in enumerate(self.symbols) if each in monomial), -1)
+            term = np.full(len(self.periods), factor, np.int64)
+            for atom in monomial:
+                # What only a run will tell is taken to be odd.
+                term *= 1 if atom in self.symbols else values.get(atom, 3)
+            parts[row] += term
+        return parts
+
+    def stalls(self, numbers: Mapping[Value, int]) -> float:
+        """Cycles a period."""
+        weights = np.array([*(numbers[each] for each in self.symbols), 1])
+        total = 0
+        for slot in self.slots:
+            words = np.tensordot(weights, slot.parts, 1) // BANK_WORD_BYTES
+            count = words.shape[1]
+            # Stores never merge, and idle accesses get banks of their own.
+            keys = words * (count + 1) + slot.stores * np.arange(1, count + 1)
+            keys = np.sort(np.where(slot.active, keys, -1), axis=1)
+            distinct = (keys >= 0) & (np.diff(keys, axis=1, prepend=-1) != 0)
+            cells = keys // (count + 1) % self.banks + self.banks * np.arange(len(keys))[:, None]
+            load = np.bincount(cells[distinct], minlength=self.banks * len(keys))
+            total += np.maximum(load.reshape(-1, self.banks).max(axis=1) - 1, 0).sum()
+        return float(total / len(self.periods))
+
+
+def guessed_times(
+    accesses: Sequence[MemoryOp], counts: Sequence[int], ii: int
+) -> dict[MemoryOp, int]:
+    """Neighbouring busy accesses in the same slot, which is how a mapping avoids conflicts."""
+    busy = [access for access in accesses if _activity(access, counts) > 0.2]
+    rare = [access for access in accesses if access not in busy]
+    times = {}
+    for group in (busy, rare):
+        ordered = sorted(group, key=lambda access: [a.key for a in access.place.address.atoms])
+        times |= {access: number * ii // len(group) for number, access in enumerate(ordered)}
+    return times
+
+
+def tune(
+    replay: Replay, padding: Padding, tiling: Tiling, start: int, end: int
+) -> tuple[Padding, float]:
+    """Coordinate descent from `padding`, among the layouts that end by `end`."""
+
+    def score(candidate: Padding) -> float:
+        layout = lay_out(candidate, tiling, start, replay.banks)
+        if layout.end > end:
+            return math.inf
+        spent = sum(sum(pads[1:]) for pads in candidate.values())
+        return replay.stalls(layout_numbers(layout, {})) + _PRICE_OF_A_WORD * spent
+
+    best = score(padding)
+    for _ in range(_PASSES):
+        for buffer in padding:
+            for position in reversed(range(len(buffer.axes))):
+                for amount in range(min(replay.banks, 32) if best > 0.004 else 0):
+                    pads = (*padding[buffer][:position], amount, *padding[buffer][position + 1 :])
+                    if (trial := score(padding | {buffer: pads})) < best:
+                        best, padding = trial, padding | {buffer: pads}
+    return padding, best

@@ -1,0 +1,72 @@
+"""What a nest costs on the host, and the size from which the array is faster."""
+
+from cgra.analysis.estimates import Path
+from cgra.analysis.ranges import Facts
+from cgra.nest.build import op, word
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Access, Loop, Store
+from cgra.nest.value import FALSE, TRUE, Value, walk
+
+# Casts between integers mostly fold into the instructions around them.
+_FREE = frozenset({"sext", "zext", "trunc", "bitcast"})
+# RV64GC has no instruction for these: each is a branch or a short sequence.
+_COSTLY = {"select": 1.5, "smin": 1.5, "smax": 1.5, "umin": 1.5, "umax": 1.5, "abs": 3.0}
+_COSTLY |= {"rotl": 3.0, "rotr": 3.0, "ctlz": 12.0, "cttz": 10.0, "ctpop": 12.0, "bswap": 8.0}
+# A comparison is usually the branch that uses it.
+_COSTLY |= dict.fromkeys(("eq", "ne", "slt", "sle", "ult", "ule"), 0.6)
+
+
+def iteration_cycles(loop: Loop, facts: Facts) -> float:
+    """Of one iteration, without its inner loops."""
+    own = facts.varying(loop)
+    inner = [each for each in loop.body if isinstance(each, Loop)]
+    accesses = [each for each in loop.body if isinstance(each, Access)]
+    reads = [loop.exit, *(each.next for each in loop.carried), *(each.guard for each in accesses)]
+    reads += [each.value for each in accesses if isinstance(each, Store)]
+    pointers = set()
+    for access in accesses:
+        address = Poly.of(access.address)
+        pointers.add(address - address.offset)
+        reads += [atom for atom in address.atoms if atom is not loop.counter]
+    values = [v for v in walk(reads, lambda v: v.symbols.isdisjoint(own)) if v.args]
+    sums = [v for v in values if v.op in ("fadd", "fsub")]
+    fused = sum(any(arg.op == "fmul" for arg in value.args) for value in sums)
+    work = sum(_COSTLY.get(v.op, v.op not in _FREE) for v in values) - fused
+    memory = sum(1 if each.guard is TRUE else 0.6 for each in accesses)
+    moving = sum(not pointer.symbols.isdisjoint(own) for pointer in pointers)
+    return 1 + work + memory + max(min(moving, 4), 1) + 3 * len(inner)
+
+
+def host_cycles(loop: Loop, outer: Path, facts: Facts) -> float:
+    """Likely cycles of one run of the loop."""
+    path = (*outer, loop)
+    inner = sum(host_cycles(each, path, facts) for each in loop.body if isinstance(each, Loop))
+    return facts.estimates.mean_trips(loop, outer) * (iteration_cycles(loop, facts) + inner)
+
+
+def host_work(loop: Loop, outer: Path, facts: Facts) -> Value:
+    """The same as an expression for the host, with the counts that it knows before the nest."""
+    path = (*outer, loop)
+    each_time = word(round(iteration_cycles(loop, facts)))
+    for inner in (each for each in loop.body if isinstance(each, Loop)):
+        each_time = op("add", each_time, host_work(inner, path, facts))
+    known = loop.count and loop.count.symbols.isdisjoint(facts.varying(path[0]))
+    if loop.count and known and (loop.exit is FALSE or not outer):
+        return op(
+            "mul",
+            each_time,
+            op("smin", loop.count, 1 << 30) if loop.exit is not FALSE else loop.count,
+        )
+    trips = facts.estimates.mean_trips(loop, outer)
+    root = path[0]
+    if (
+        outer
+        and root.count
+        and loop.count
+        and loop.exit is FALSE
+        and root.counter in loop.count.symbols
+    ):
+        # Triangular: it grows with the outermost loop.
+        share = 16 * trips / max(facts.estimates.mean_trips(root, ()), 1)
+        return op("mul", each_time, op("ashr", op("mul", root.count, round(share)), 4))
+    return op("mul", each_time, max(round(trips), 1))

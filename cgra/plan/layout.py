@@ -1,0 +1,45 @@
+"""Where buffers lie in the scratchpad."""
+
+from dataclasses import dataclass
+
+from cgra.arch.machine import BANK_WORD_BYTES
+from cgra.nest.value import Value
+from cgra.plan.buffers import Buffer
+from cgra.plan.tiling import Tiling, round_up
+
+# For each buffer, in bank words: the bank of its first byte, then what is added to each pitch.
+Padding = dict[Buffer, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Slot:
+    address: int
+    size: int
+    spare: int | None  # the address of its second copy, which starts in the same bank
+
+
+@dataclass(frozen=True)
+class Layout:
+    slots: dict[Buffer, Slot]
+    pitches: dict[Value, int]  # by the symbols that stand for them
+    end: int
+
+
+def no_padding(buffers: list[Buffer]) -> Padding:
+    return {buffer: (0,) * len(buffer.axes) for buffer in buffers}
+
+
+def lay_out(padding: Padding, tiling: Tiling, start: int, banks: int) -> Layout:
+    turn = banks * BANK_WORD_BYTES
+    slots, pitches = {}, {}
+    for buffer, (bank, *pads) in padding.items():
+        size, *rows = tiling.extents(buffer)
+        size = round_up(size, BANK_WORD_BYTES)
+        for axis, count, pad in zip(buffer.axes[1:], rows, pads, strict=True):
+            pitches[axis.near_pitch] = size + pad * BANK_WORD_BYTES
+            size = pitches[axis.near_pitch] * count
+        address = start + (bank * BANK_WORD_BYTES - start) % turn
+        spare = address + round_up(size, turn) if buffer in tiling.doubled else None
+        slots[buffer] = Slot(address, size, spare)
+        start = (address if spare is None else spare) + size
+    return Layout(slots, pitches, start)

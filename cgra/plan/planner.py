@@ -1,0 +1,168 @@
+"""Which loops run in hardware, which in the controllers, and where data enters the scratchpads.
+
+A loop can run in three ways, and the cheapest estimate wins:
+
+- as a kernel, if it and the loops inside form one band;
+- tiled, with the data of a tile resident while each controller runs the body by itself;
+- step by step in all the controllers, with each inner loop shared among them.
+"""
+
+from dataclasses import replace
+from statistics import fmean
+
+from cgra.analysis.band import chain, make_band
+from cgra.analysis.dependence import Dependences, find_dependences
+from cgra.kernel.ordering import carried_between_rows
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Access, Loop, Unsupported, operands
+from cgra.nest.value import FALSE, walk
+from cgra.plan.buffers import Buffer, find_buffers
+from cgra.plan.split import fitting, grids, plan_kernel
+from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Step
+
+# Controller instructions, beyond the arithmetic that the source has.
+_LOOP_OVERHEAD, _SCALAR_TRANSFER = 4, 8
+
+
+class Planner:
+    def __init__(self, context: Context) -> None:
+        self.context, self.facts, self.machine = context, context.facts, context.machine
+        self._dependences: dict[Loop, Dependences] = {}
+
+    def dependences(self, loop: Loop, scope: Scope) -> Dependences:
+        if loop not in self._dependences:
+            trust = self.context.policy.trust
+            self._dependences[loop] = find_dependences(loop, scope.path, self.facts, trust)
+        found = self._dependences[loop]
+        private = scope.tables.updates if scope.tables else ()
+        return replace(found, pairs=[p for p in found.pairs if p.first.access not in private])
+
+    def plan(self, loop: Loop, scope: Scope) -> Step:
+        options: list[Step] = []
+        failures: list[Unsupported] = []
+        nested = any(isinstance(each, Loop) for each in loop.body)
+        for way in (self._kernel, self._tiled, self._stepwise) if nested else (self._kernel,):
+            try:
+                options += filter(None, [way(loop, scope)])
+            except Unsupported as failure:
+                failures.append(failure)
+            if options and self._is_good(options[0], scope):
+                break
+        if not options:
+            raise failures[0]
+        return min(options, key=lambda option: option.cycles)
+
+    def _is_good(self, step: Step, scope: Scope) -> bool:
+        """A kernel that has its data at hand and the whole team at work is not worth a rival."""
+        if not isinstance(step, Phase) or not isinstance(step.work, tuple):
+            return False
+        near = all(place.memory == "scratchpad" for place in step.work[0].recipe.places.values())
+        regular = not any(level.masked for level in step.band.levels)
+        shared = any(level.free for level in step.band.levels) or scope.team == 1
+        between_rows = any(carried_between_rows(p, len(step.band.levels)) for p in step.band.pairs)
+        return near and regular and shared and not between_rows
+
+    def _kernel(self, loop: Loop, scope: Scope) -> Step | None:
+        loops = chain(loop)
+        if not loops or len(loops) > self.machine.controller.loop_levels:
+            return None
+        if len(loops) > 1 and loop.exit is not FALSE:
+            return None
+        dependences = self.dependences(loop, scope)
+        band = make_band(loops, scope.path, dependences.pairs, self.facts, self.context.reassociate)
+        return band and self._joined(plan_kernel(band, dependences, scope, self.context))
+
+    def _joined(self, phase: Phase) -> Phase:
+        return replace(phase, cycles=phase.cycles + self.meeting_cycles(phase))
+
+    def meeting_cycles(self, phase: Phase) -> float:
+        """For the clusters to exchange results and meet."""
+        if phase.scope.team == 1:
+            return 0
+        barrier, clusters = self.machine.host.barrier_cycles, phase.tiling.clusters
+        results = len(phase.band.root.carried) * (clusters > 1 or bool(phase.scope.path))
+        exchange = self.machine.main_memory.latency + barrier + 7 * results * clusters
+        return barrier * bool(phase.scope.path) + exchange * bool(results)
+
+    def _tiled(self, loop: Loop, scope: Scope) -> Step | None:
+        dependences = self.dependences(loop, scope)
+        band = make_band(
+            [loop], scope.path, dependences.pairs, self.facts, self.context.reassociate
+        )
+        assert band, "an outermost level always has a count"
+        found = find_buffers(band, dependences, scope.resident, self.facts)
+        wanted = [buffer for buffer in found if not self._is_streamed(buffer, loop)]
+        room = scope.end - scope.start
+        tiler = fitting(band, wanted, [True], room, self.context)
+        covered = {ref.access for buffer in tiler.buffers for ref in buffer.subscripts}
+        if any(
+            r.access not in covered and r.access not in scope.resident
+            for r in dependences.references
+        ):
+            room = room * 3 // 4
+            tiler = fitting(band, wanted, [True], room, self.context)
+        resident = dict(scope.resident)
+        for buffer in tiler.buffers:
+            resident |= {
+                r.access: buffer.near_address(s, band) for r, s in buffer.subscripts.items()
+            }
+        inner = replace(scope, team=1, start=scope.start + room, resident=resident)
+        body = self._repeat(loop, inner)
+        each = body.cycles / max(self.facts.estimates.mean_trips(loop, scope.path), 1)
+
+        team = 1 if "spread" in self.context.disabled else scope.team
+        tilings = (
+            tiler.search((1,), g, lambda sizes: sizes[0] * each)
+            for g in grids(band, tiler.counts, team)
+        )
+        best = min(filter(None, tilings), key=lambda tiling: tiling.cycles, default=None)
+        finished = best and tiler.finish(best)
+        if not finished:
+            return None
+        tiling, checks = finished[0], (dependences.checks, tuple(finished[1]))
+        outer = replace(scope, end=inner.start)
+        return self._joined(Phase(band, outer, tiler.buffers, tiling, *checks, body, tiling.cycles))
+
+    def _is_streamed(self, buffer: Buffer, loop: Loop) -> bool:
+        """An object of unknown size that inner loops walk through is better fetched by them."""
+
+        def is_affine(address: Poly, inner: Loop) -> bool:
+            moving = address.split(self.facts.varying(inner))[0]
+            return inner is not loop and moving.atoms == [inner.counter]
+
+        return buffer.is_table and all(is_affine(r.address, r.path[-1]) for r in buffer.subscripts)
+
+    def _stepwise(self, loop: Loop, scope: Scope) -> Step | None:
+        return self._repeat(loop, scope)
+
+    def _repeat(self, loop: Loop, scope: Scope) -> Repeat:
+        inner = replace(scope, path=(*scope.path, loop))
+        steps: list[Step] = []
+        cycles = float(self._arithmetic(loop) * self.machine.controller.cycles_per_instruction)
+        for statement in loop.body:
+            if isinstance(statement, Loop):
+                steps.append(self.plan(statement, inner))
+                samples = self.facts.estimates.samples(inner.path)
+                runs = fmean(sample(statement.guard) is not FALSE for sample in samples)
+                cycles += steps[-1].cycles * runs
+            elif isinstance(statement, Access):
+                steps.append(self._scalar(statement, inner))
+                cycles += steps[-1].cycles
+        return Repeat(
+            loop, tuple(steps), cycles * self.facts.estimates.mean_trips(loop, scope.path)
+        )
+
+    def _scalar(self, access: Access, scope: Scope) -> Scalar:
+        near = scope.resident.get(access)
+        transfer = _SCALAR_TRANSFER + self.machine.main_memory.latency
+        meeting = self.machine.host.barrier_cycles * (scope.team > 1)
+        return Scalar(access, near, 2 if near is not None else transfer + meeting)
+
+    def _arithmetic(self, loop: Loop) -> int:
+        own = self.facts.varying(loop)
+        reads = [value for statement in loop.body for value in operands(statement)]
+        reads += [carried.next for carried in loop.carried]
+        deeper = [self.facts.varying(each) for each in loop.body if isinstance(each, Loop)]
+        values = walk(reads, lambda value: value.symbols.isdisjoint(own))
+        mine = [v for v in values if v.args and all(v.symbols.isdisjoint(each) for each in deeper)]
+        return _LOOP_OVERHEAD + sum(1 + 2 * value.type.is_float for value in mine)

@@ -1,0 +1,212 @@
+"""Splitting: how many copies of a band's body run along each loop, and on how many clusters."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from cgra.analysis.band import Band
+from cgra.analysis.dependence import Dependences
+from cgra.arch.context import MAX_LANES, PARAMETERS
+from cgra.kernel.body import RESULT_BYTES, Place
+from cgra.kernel.jam import Recipe, Spill
+from cgra.nest.tree import Unsupported
+from cgra.nest.value import FALSE
+from cgra.plan.buffers import Buffer, find_buffers, spill_buffer
+from cgra.plan.profile import Forecast, Profile, lowered_kernel
+from cgra.plan.steps import Candidate, Context, Phase, Scope
+from cgra.plan.tiling import TileCycles, Tiler, ceil_div
+
+_FACTORS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, MAX_LANES)
+# Of the many pairs of unrolling and grid, this many get their tiles worked out.
+_SHORTLIST = 14
+# A node costs a little configuration time, and a larger graph is less sure to map as foreseen.
+_CYCLES_A_NODE, _RISK_A_NODE = 0.15, 2e-4
+
+
+def plan_kernel(band: Band, dependences: Dependences, scope: Scope, context: Context) -> Phase:
+    """The band as hardware loops, with its candidates for the mapper."""
+    everything = find_buffers(band, dependences, scope.resident, context.facts)
+    options = []
+    for tiler, spill in _arrangements(band, everything, scope, context):
+        options += _candidates(band, dependences, tiler, spill, scope, context)
+    options.sort(key=lambda option: score(option.tiling.cycles, option.forecast.nodes))
+    for number, best in enumerate(options):
+        if finished := best.tiler.finish(best.tiling):
+            tiling, work = finished[0], tuple(options[number:])
+            checks = (*dependences.checks, *band.checks), tuple(finished[1])
+            return Phase(band, scope, best.tiler.buffers, tiling, *checks, work, tiling.cycles)
+    raise Unsupported("its data does not fit the scratchpad; scratchpad.size would change that")
+
+
+def score(cycles: float, nodes: int) -> float:
+    return (cycles + _CYCLES_A_NODE * nodes) * (1 + _RISK_A_NODE * nodes)
+
+
+def grids(band: Band, counts: Sequence[int], team: int) -> list[tuple[int, ...]]:
+    """Clusters along each level: any power of two along one, or the whole team over two."""
+    free = [n for n, level in enumerate(band.levels) if level.free and counts[n] > 1]
+    shares: list[dict[int, int]] = [{}]
+    for n in free:
+        sizes = {min(max(team >> shift, 1), counts[n]) for shift in range(team.bit_length())}
+        shares += [{n: size} for size in sorted(sizes - {1})]
+    for a, b in itertools.combinations(free, 2):
+        shares += [
+            {a: size, b: team // size} for size in range(2, team // 2 + 1) if team % size == 0
+        ]
+    return [tuple(share.get(n, 1) for n in range(len(counts))) for share in shares]
+
+
+def allowed(
+    buffers: list[Buffer], cuttable: list[bool], band: Band, context: Context
+) -> list[Buffer]:
+    """The buffers whose size the policy lets the host check."""
+    unsure = [n for n, x in enumerate(band.levels) if not (cuttable[n] or x.count.is_const)]
+
+    def is_allowed(buffer: Buffer) -> bool:
+        open_ended = any(axis.width.degree for axis in buffer.axes)
+        if buffer.is_table:
+            return context.policy.tables or not open_ended
+        return context.policy.limits or not (open_ended or any(map(buffer.moves_with, unsure)))
+
+    return [buffer for buffer in buffers if is_allowed(buffer)]
+
+
+def fitting(
+    band: Band, buffers: list[Buffer], cuttable: list[bool], room: int, context: Context
+) -> Tiler:
+    """A tiler for as many of the buffers as fit when tiles are smallest, dropping the largest."""
+    buffers = allowed(buffers, cuttable, band, context)
+    ones = [1] * len(band.levels)
+    while True:
+        tiler = Tiler(band, buffers, cuttable, room, context.facts, context.machine)
+        movable = [buffer for buffer in buffers if buffer.subscripts]
+        if tiler.fits(ones) or not movable:
+            return tiler
+        largest = max(movable, key=lambda b: tiler.footprint(b, tiler.smallest(ones), tiler.widths))
+        buffers = [buffer for buffer in buffers if buffer is not largest]
+
+
+def _arrangements(
+    band: Band, buffers: list[Buffer], scope: Scope, context: Context
+) -> Iterator[tuple[Tiler, Spill | None]]:
+    """With inner loops whole, then with one cut into tiles if that might be better."""
+    room = scope.end - scope.start
+    costly = next((n for n, x in enumerate(band.levels) if n and x.tileable and not x.free), None)
+    cuttable = [level.tileable and n != costly for n, level in enumerate(band.levels)]
+    whole = fitting(band, buffers, cuttable, room, context)
+    yield whole, None
+    roomy = whole.fits([8 if each else 1 for each in cuttable])
+    if costly is not None and not (roomy and len(whole.buffers) == len(buffers)):
+        spare, addresses = spill_buffer(band, costly, RESULT_BYTES)
+        cuttable = [level.tileable for level in band.levels]
+        extended = [*buffers, spare] if addresses else buffers
+        yield fitting(band, extended, cuttable, room, context), Spill(costly, addresses)
+
+
+def _candidates(
+    band: Band,
+    dependences: Dependences,
+    tiler: Tiler,
+    spill: Spill | None,
+    scope: Scope,
+    context: Context,
+) -> list[Candidate]:
+    machine = context.machine
+    places = {ref.access: Place(ref.address, "main") for ref in dependences.references}
+    places |= {each: Place(scope.resident[each]) for each in places if each in scope.resident}
+    for buffer in tiler.buffers:
+        for ref, subscripts in buffer.subscripts.items():
+            places[ref.access] = Place(buffer.near_address(subscripts, band))
+    preloads = min(len(context.fabric.pes) * machine.pe.registers // 4, PARAMETERS * 3 // 4)
+    ones = (1,) * len(band.levels)
+    plain = Recipe(band, places, ones, spill=spill, most_preloads=preloads, tables=scope.tables)
+
+    nodes = len(lowered_kernel(plain, context.fabric)[1].graph.nodes)
+    splitting = "split" not in context.disabled and nodes * 1.5 <= context.policy.most_nodes
+    levels = [
+        n for n, x in enumerate(band.levels) if splitting and x.jammable and tiler.counts[n] > 1
+    ]
+    team = 1 if "spread" in context.disabled else scope.team
+    recipes = [plain]
+    if splitting and band.root.exit is FALSE:
+        sliding = replace(plain, windows=True)
+        recipes += [sliding] if lowered_kernel(sliding, context.fabric)[0].lead else []
+
+    ranked = []
+    for recipe in recipes:
+        profile = Profile(recipe, levels, context.fabric)
+        for unroll in _unrollings(band, levels, tiler, profile, context):
+            alone = profile.forecast(unroll)
+            for grid in grids(band, tiler.counts, team):
+                forecast = profile.forecast(unroll, math.prod(grid)) if profile.is_direct else alone
+                work = kernel_cycles(band, unroll, forecast, context)
+                rank = score(tiler.bound(unroll, grid, work) + 200, forecast.nodes)
+                ranked.append((rank, replace(recipe, unroll=unroll), grid, forecast, work))
+    ranked.sort(key=lambda entry: entry[0])
+
+    found: dict[tuple[object, ...], Candidate] = {}
+    smallest = [entry for entry in ranked if entry[1].unroll == ones][:2]
+    for _, recipe, grid, forecast, work in _varied(ranked) + smallest:
+        key = recipe.unroll, recipe.windows
+        tiling = tiler.search(recipe.unroll, grid, work)
+        if tiling and (key not in found or tiling.cycles < found[key].tiling.cycles):
+            found[key] = Candidate(recipe, tiler, tiling, forecast)
+    return list(found.values())
+
+
+_Ranked = tuple[float, Recipe, tuple[int, ...], Forecast, TileCycles]
+
+
+def _varied(ranked: list[_Ranked]) -> list[_Ranked]:
+    """The best few, with at most two grids for any one kernel."""
+    seen: dict[tuple[object, ...], int] = {}
+    chosen = []
+    for entry in ranked:
+        key = entry[1].unroll, entry[1].windows
+        seen[key] = seen.get(key, 0) + 1
+        chosen += [entry] if seen[key] <= 2 else []
+    return chosen[:_SHORTLIST]
+
+
+def _unrollings(
+    band: Band, levels: list[int], tiler: Tiler, profile: Profile, context: Context
+) -> Iterator[tuple[int, ...]]:
+    def factors(n: int) -> list[int]:
+        count = band.levels[n].count
+        if n not in levels:
+            return [1]
+        if count.is_const and count.bits <= MAX_LANES:
+            return [each for each in range(1, count.bits + 1) if count.bits % each == 0]
+        return [each for each in _FACTORS if each <= tiler.counts[n]]
+
+    most = min(context.policy.most_nodes, 6 * len(context.fabric.pes) + 32)
+    for unroll in itertools.product(*map(factors, range(len(band.levels)))):
+        copies = math.prod(unroll)
+        if copies == 1:
+            yield unroll
+        elif copies <= most // 2 and tiler.fits(unroll):
+            forecast = profile.forecast(unroll)
+            if forecast.nodes <= most and forecast.ii <= context.machine.pe.contexts * 3 // 4:
+                yield unroll
+
+
+def kernel_cycles(
+    band: Band, unroll: tuple[int, ...], forecast: Forecast, context: Context
+) -> TileCycles:
+    """The cycles of one run, given the tile's sizes."""
+    inner = band.levels[-1]
+    longest = math.inf
+    if inner.masked:
+        path = (*band.outer, *(level.loop for level in band.levels[:-1]))
+        # A row lasts as long as its slowest copy, and until the array has noticed.
+        stragglers = 1 + 0.3 * math.log2(math.prod(unroll[:-1]))
+        trips = context.facts.estimates.mean_trips(inner.loop, path) / unroll[-1]
+        longest = trips * stragglers + forecast.depth / forecast.ii / 2
+
+    def cycles(sizes: Sequence[int]) -> float:
+        *rows, length = map(ceil_div, sizes, unroll)
+        iterations = math.prod(rows) * (min(length, longest) + forecast.lead)
+        return iterations * (forecast.ii + forecast.stall) + forecast.depth
+
+    return cycles

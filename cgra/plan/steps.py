@@ -1,0 +1,157 @@
+"""A plan: what the controllers do, as a tree of steps."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from cgra.analysis.band import Band
+from cgra.analysis.dependence import Trust
+from cgra.analysis.estimates import Path
+from cgra.analysis.ranges import Check, Facts
+from cgra.arch.fabric import Fabric
+from cgra.arch.machine import Machine
+from cgra.kernel.body import Kernel
+from cgra.kernel.jam import Recipe, Tables
+from cgra.kernel.lower import Lowered
+from cgra.mapper.mapping import Mapping as GraphMapping
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Access, Loop
+from cgra.plan.buffers import Buffer
+from cgra.plan.layout import Layout
+from cgra.plan.profile import Forecast
+from cgra.plan.tiling import Tiler, Tiling
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What one version of a nest may assume. Later versions assume less and run more slowly."""
+
+    trust: Trust = Trust.PARTS
+    limits: bool = True  # inner loops and windows are short enough for the scratchpad
+    tables: bool = True  # so are the objects behind indexed accesses
+    most_nodes: int = 280  # what unrolling may grow a graph to
+
+
+@dataclass(frozen=True)
+class Context:
+    facts: Facts
+    fabric: Fabric
+    policy: Policy
+    disabled: frozenset[str] = frozenset()
+    reassociate: bool = False
+
+    @property
+    def machine(self) -> Machine:
+        return self.fabric.machine
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where a loop is planned."""
+
+    path: Path
+    team: int  # the clusters that run it together
+    start: int  # of the free part of the scratchpad
+    end: int
+    # The scratchpad addresses of accesses whose data the steps around have brought in.
+    resident: Mapping[Access, Poly] = field(default_factory=dict)
+    tables: Tables | None = None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to run a band on the array, not mapped yet."""
+
+    recipe: Recipe
+    tiler: Tiler
+    tiling: Tiling
+    forecast: Forecast
+
+
+@dataclass(frozen=True)
+class MappedKernel:
+    kernel: Kernel
+    lowered: Lowered
+    mapping: GraphMapping
+    copies: int
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A load or store by the controller, through the mailbox unless its data is resident."""
+
+    access: Access
+    near: Poly | None
+    cycles: float
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A loop in the controllers."""
+
+    loop: Loop
+    body: tuple["Step", ...]
+    cycles: float
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A band cut into tiles: each is brought in, worked on, and written back.
+
+    Until the phase is mapped, a kernel's work is its candidates, best first, and it has no layout.
+    """
+
+    band: Band
+    scope: Scope
+    buffers: list[Buffer]
+    tiling: Tiling
+    checks: tuple[Check, ...]
+    size_checks: tuple[Check, ...]  # those that come with the tiling
+    work: Repeat | MappedKernel | tuple[Candidate, ...]
+    cycles: float
+    layout: Layout | None = None
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether its kernel reaches main memory by itself."""
+        memory = self.work.kernel.memory if isinstance(self.work, MappedKernel) else []
+        return any(access.place.memory == "main" for access in memory)
+
+
+@dataclass(frozen=True)
+class Fill:
+    """Sets a private table going: with zeros, or as a copy of `source` in main memory."""
+
+    address: int
+    size: Poly
+    source: Poly | None
+    cycles: float
+
+
+@dataclass(frozen=True)
+class Sequence:
+    steps: tuple["Step", ...]
+    checks: tuple[Check, ...]
+    cycles: float
+
+
+Step = Scalar | Repeat | Phase | Fill | Sequence
+
+
+def all_steps(step: Step) -> Iterator[Step]:
+    yield step
+    if isinstance(step, Phase) and isinstance(step.work, Repeat):
+        yield from all_steps(step.work)
+    elif isinstance(step, Repeat | Sequence):
+        for inner in step.body if isinstance(step, Repeat) else step.steps:
+            yield from all_steps(inner)
+
+
+def phases(step: Step) -> list[Phase]:
+    return [each for each in all_steps(step) if isinstance(each, Phase)]
+
+
+def checks_of(step: Step) -> list[Check]:
+    checks = [
+        c for each in all_steps(step) if isinstance(each, Phase | Sequence) for c in each.checks
+    ]
+    return list(dict.fromkeys(checks + [c for each in phases(step) for c in each.size_checks]))

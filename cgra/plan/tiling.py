@@ -1,0 +1,347 @@
+"""Sharing a band's iterations among clusters and tiles, and what that costs in time and room.
+
+A tile's largest size is fixed here, so that buffers have constant pitches and banks can be planned.
+The sizes themselves are worked out at run time, to balance the actual trip counts.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from cgra.analysis.band import LONGEST_RUN, Band
+from cgra.analysis.ranges import Check, CheckKind, Facts, Ranges
+from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES, Machine
+from cgra.nest.poly import Poly
+from cgra.plan.buffers import Axis, Buffer
+
+# Controller instructions that the array waits for, in each tile and for each buffer in it.
+_TILE_OVERHEAD, _BUFFER_OVERHEAD = 14, 6
+# Likewise before the first transfer.
+_OPENING_OVERHEAD, _OPENING_PER_BUFFER = 10, 9
+# Room that is kept for padding a row against bank conflicts, in bytes.
+_ROW_PADDING = 16
+_LONGEST_TILE = 1 << 20
+# How far a size limit is raised above the estimate when there is room.
+_MOST_STRETCH = 16
+
+_SHORT = "the loop at {0.location} is short enough to run in one piece"
+
+TileCycles = Callable[[Sequence[int]], float]
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, b: int) -> int:
+    return ceil_div(a, b) * b
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """All by level of the band."""
+
+    unroll: tuple[int, ...]
+    grid: tuple[int, ...]  # clusters
+    # The most iterations in a tile. None where nothing in the scratchpad depends on it.
+    caps: tuple[int | None, ...]
+    cut: tuple[bool, ...]  # there may be several tiles a cluster; otherwise the host checks the cap
+    widths: dict[Axis, int]  # the room for each axis's own width
+    doubled: frozenset[Buffer]  # the next tile's transfers overlap this one's work
+    cycles: float
+    memory_bound: bool
+
+    @property
+    def clusters(self) -> int:
+        return math.prod(self.grid)
+
+    def extents(self, buffer: Buffer) -> list[int]:
+        return _extents(buffer, [cap or 1 for cap in self.caps], self.widths)
+
+
+def _extents(buffer: Buffer, sizes: Sequence[int], widths: dict[Axis, int]) -> list[int]:
+    return [
+        widths[axis] + sum(abs(s) * (size - 1) for s, size in zip(axis.steps, sizes, strict=True))
+        for axis in buffer.axes
+    ]
+
+
+def tile_order(band: Band) -> list[int]:
+    """The levels as the controller steps through tiles, outermost first."""
+    return sorted(range(len(band.levels)), key=lambda number: not band.levels[number].free)
+
+
+class Tiler:
+    """`cuttable` are the levels that may have several tiles, and `room` is in bytes."""
+
+    def __init__(
+        self,
+        band: Band,
+        buffers: list[Buffer],
+        cuttable: list[bool],
+        room: int,
+        facts: Facts,
+        machine: Machine,
+    ) -> None:
+        self.band, self.buffers, self.cuttable = band, buffers, cuttable
+        self.room, self.facts, self.machine = room, facts, machine
+        self.order = tile_order(band)
+        self.moves = {b: [n for n in self.order if b.moves_with(n)] for b in buffers}
+        self.matters = [any(b.moves_with(n) for b in buffers) for n in range(len(band.levels))]
+        self.samples = self._sample_counts()
+        self.counts = tuple(map(max, zip(*self.samples, strict=True)))
+        self.widths = {axis: self._likely_width(axis) for b in buffers for axis in b.axes}
+        self.serial = {
+            buffer
+            for buffer in buffers
+            for pair in band.pairs
+            if pair.first in buffer.subscripts
+            and any(pair.distance(n) != 0 and not band.levels[n].free for n in self.moves[buffer])
+        }
+
+    def _sample_counts(self) -> list[tuple[int, ...]]:
+        estimates, band = self.facts.estimates, self.band
+        found = []
+        for sample in estimates.samples(band.outer):
+            counts = [estimates.trips(band.root, sample)]
+            for level in band.levels[1:]:
+                if level.masked:
+                    bound = sample(level.count)
+                    counts.append(bound.signed if bound.is_const else estimates.guess)
+                else:
+                    counts.append(estimates.trips(level.loop, sample))
+            found += [tuple(counts)] if all(counts) else []
+        return found or [(1,) * len(band.levels)]
+
+    def _likely_width(self, axis: Axis) -> int:
+        likely = self.facts.estimates.number(axis.width.value(), self.band.outer)
+        if likely is None:
+            tables = sum(buffer.is_table for buffer in self.buffers)
+            return self.room // (4 * max(tables, 1))
+        return max(likely, 1)
+
+    def footprint(self, buffer: Buffer, sizes: Sequence[int], widths: dict[Axis, int]) -> int:
+        row, *others = _extents(buffer, sizes, widths)
+        rows = math.prod(others)
+        padding = min(_ROW_PADDING, row // 2) if rows > 1 else 0
+        return (round_up(row, BANK_WORD_BYTES) + padding) * rows + 2 * self.bank_bytes
+
+    @property
+    def bank_bytes(self) -> int:
+        return self.machine.scratchpad.banks * BANK_WORD_BYTES
+
+    def _bytes(self, sizes: Sequence[int], widths: dict[Axis, int], two: frozenset[Buffer]) -> int:
+        return sum(self.footprint(b, sizes, widths) * (1 + (b in two)) for b in self.buffers)
+
+    def smallest(self, unroll: Sequence[int]) -> list[int]:
+        entries = zip(unroll, self.counts, self.cuttable, strict=True)
+        return [lanes if cuttable else round_up(count, lanes) for lanes, count, cuttable in entries]
+
+    def fits(self, unroll: Sequence[int]) -> bool:
+        return self._bytes(self.smallest(unroll), self.widths, frozenset()) <= self.room
+
+    def bound(self, unroll: tuple[int, ...], grid: tuple[int, ...], work: TileCycles) -> float:
+        """The cycles if one tile a cluster fitted and transfers overlapped it, for ranking."""
+        totals = []
+        for counts in self.samples:
+            _, sizes = _balanced(counts, unroll, grid, self.counts)
+            lines = sum(self._lines(b, sizes, grid, counts) for b in self.buffers)
+            compute = work(sizes)
+            totals.append(max(compute, lines) + 0.2 * min(compute, lines))
+        return fmean(totals)
+
+    def search(
+        self, unroll: tuple[int, ...], grid: tuple[int, ...], work: TileCycles
+    ) -> Tiling | None:
+        """Shrinks tiles greedily, first until they fit and then while that saves cycles."""
+        found = (self._shrink(unroll, grid, work, overlap) for overlap in (True, False))
+        return min(filter(None, found), key=lambda tiling: tiling.cycles, default=None)
+
+    def _shrink(
+        self, unroll: tuple[int, ...], grid: tuple[int, ...], work: TileCycles, overlap: bool
+    ) -> Tiling | None:
+        def evaluate(caps: tuple[int, ...]) -> tuple[Tiling, int]:
+            tiling = self._evaluate(unroll, grid, caps, work, overlap)
+            return tiling, self._bytes(caps, self.widths, tiling.doubled)
+
+        caps = _balanced(self.counts, unroll, grid, self.counts)[1]
+        current, size = evaluate(caps)
+        best = None
+        for _ in range(200):
+            if size <= self.room:
+                if best and current.cycles > 1.03 * best.cycles:
+                    break
+                best = current if not best or current.cycles < best.cycles else best
+            options = [(c, *evaluate(c)) for c in self._smaller(caps, unroll, grid, size)]
+            if not options:
+                break
+            # Saving room is worth cycles only until the tile fits.
+            weight = 0.25 if size > self.room else 0
+            caps, current, size = min(options, key=lambda o: o[1].cycles * o[2] ** weight)
+        return best
+
+    def _smaller(
+        self, caps: tuple[int, ...], unroll: tuple[int, ...], grid: tuple[int, ...], size: int
+    ) -> list[tuple[int, ...]]:
+        options = []
+        for n, cap in enumerate(caps):
+            if self.cuttable[n] and self.matters[n] and cap > unroll[n]:
+                share = ceil_div(self.counts[n], grid[n])
+                steps = ceil_div(share, cap)
+                steps = 2 * steps if size > 3 * self.room else max(steps + 1, steps * 5 // 4)
+                smaller = min(round_up(ceil_div(share, steps), unroll[n]), cap - unroll[n])
+                options.append((*caps[:n], smaller, *caps[n + 1 :]))
+        return options
+
+    def _lines(
+        self, buffer: Buffer, sizes: Sequence[int], grid: Sequence[int], counts: Sequence[int]
+    ) -> float:
+        """Cycles of the chip's memory path for one transfer of a tile in every cluster."""
+        actual = [min(size, count) for size, count in zip(sizes, counts, strict=True)]
+        row, *others = _extents(buffer, actual, self.widths)
+        shared = self.machine.dma.multicast and not buffer.written
+        clusters = math.prod(
+            min(grid[n], counts[n] / actual[n])
+            for n in range(len(grid))
+            if buffer.moves_with(n) or not shared
+        )
+        lines = math.prod(others) * (row + LINE_BYTES - min(row, 8)) / LINE_BYTES
+        rate = min(self.machine.main_memory.lines_per_cycle, clusters)
+        return (buffer.fetched + buffer.written) * lines * clusters / rate
+
+    def _evaluate(
+        self,
+        unroll: tuple[int, ...],
+        grid: tuple[int, ...],
+        caps: tuple[int, ...],
+        work: TileCycles,
+        overlap: bool,
+    ) -> Tiling:
+        planned = _balanced(self.counts, unroll, grid, caps)[0]
+        doubled = frozenset(
+            buffer
+            for buffer, moves in self.moves.items()
+            if overlap and buffer not in self.serial and (buffer.fetched or buffer.written)
+            if any(planned[n] > 1 for n in moves)
+            if not buffer.written or self._visited_once(buffer)
+        )
+        timings = [
+            self._cycles(counts, unroll, grid, caps, work, doubled) for counts in self.samples
+        ]
+        cycles = fmean(cycles for cycles, _ in timings)
+        return Tiling(
+            unroll, grid, caps, tuple(self.cuttable), self.widths, doubled, cycles, timings[0][1]
+        )
+
+    def retimed(self, tiling: Tiling, work: TileCycles) -> Tiling:
+        caps = tuple(cap or 1 for cap in tiling.caps)
+        return self._evaluate(tiling.unroll, tiling.grid, caps, work, bool(tiling.doubled))
+
+    def _visited_once(self, buffer: Buffer) -> bool:
+        """No later tile comes back to a box while it is still on its way out."""
+        moves = self.moves[buffer]
+        before = self.order[: self.order.index(moves[-1])]
+        return all(n in moves or not self.cuttable[n] for n in before)
+
+    def _cycles(
+        self,
+        counts: tuple[int, ...],
+        unroll: tuple[int, ...],
+        grid: tuple[int, ...],
+        caps: tuple[int, ...],
+        work: TileCycles,
+        doubled: frozenset[Buffer],
+    ) -> tuple[float, bool]:
+        steps, sizes = _balanced(counts, unroll, grid, caps)
+        latency, pace = self.machine.main_memory.latency, self.machine.controller
+        overhead = _TILE_OVERHEAD + _BUFFER_OVERHEAD * len(self.buffers)
+        tile = work(sizes) + overhead * pace.cycles_per_instruction
+        first = last = hidden = exposed = 0.0
+        for buffer, moves in self.moves.items():
+            lines = self._lines(buffer, sizes, grid, counts)
+            changing = [self.order.index(n) for n in moves if steps[n] > 1]
+            times = math.prod(steps[n] for n in self.order[: max(changing, default=-1) + 1])
+            # The last tiles along each loop are smaller than the others.
+            times *= math.prod(
+                min(1, counts[n] / (steps[n] * grid[n] * sizes[n])) for n in moves if steps[n] > 1
+            )
+            share = lines / max(buffer.fetched + buffer.written, 1)
+            first += share * buffer.fetched
+            last += share * buffer.written
+            if buffer in doubled:
+                hidden += lines * (times - 1)
+            elif lines:
+                exposed += (lines + latency) * max(times - 1, 0)
+        compute = tile * math.prod(steps)
+        transfers = hidden + max(tile - last, 0)
+        opening = _OPENING_OVERHEAD + _OPENING_PER_BUFFER * len(self.buffers)
+        edges = first + last + latency * ((first > 0) + (last > 0))
+        total = opening * pace.cycles_per_instruction + edges + exposed + max(compute, transfers)
+        return total, transfers > compute
+
+    def finish(self, tiling: Tiling) -> tuple[Tiling, list[Check]] | None:
+        """Raises the limits as far as there is room, and gives the checks on those that remain."""
+        caps = [cap or 1 for cap in tiling.caps]
+        widths = dict(tiling.widths)
+        estimates, levels = self.facts.estimates, self.band.levels
+        planned = _balanced(self.counts, tiling.unroll, tiling.grid, caps)[0]
+        loose = [
+            n
+            for n, level in enumerate(levels)
+            if self.matters[n] and not level.count.is_const and planned[n] == 1
+            if not (self.cuttable[n] and estimates.is_exact(level.count))
+        ]
+        open_axes = [axis for axis in widths if axis.width.degree]
+        tables = [axis for buffer in self.buffers if buffer.is_table for axis in buffer.axes]
+
+        def fits() -> bool:
+            return self._bytes(caps, widths, tiling.doubled) <= self.room
+
+        for _ in range(2 * _MOST_STRETCH.bit_length()):
+            for axis in open_axes:
+                before, widths[axis] = widths[axis], widths[axis] * 4 // 3 + 1
+                widths[axis] = widths[axis] if fits() else before
+            for n in loose:
+                before, caps[n] = caps[n], round_up(caps[n] * 4 // 3 + 1, tiling.unroll[n])
+                caps[n] = caps[n] if fits() else before
+        for axis in tables:
+            if axis.width.degree:
+                spare = self.room - self._bytes(caps, widths, tiling.doubled)
+                widths[axis] += spare // len(tables) // BANK_WORD_BYTES * BANK_WORD_BYTES
+
+        return self._checked(replace(tiling, caps=tuple(caps), widths=widths))
+
+    def _checked(self, tiling: Tiling) -> tuple[Tiling, list[Check]] | None:
+        ranges, outer, guard = Ranges(self.facts), self.band.outer, self.band.root.guard
+        caps, cut, checkable = [], [], True
+        for n, level in enumerate(self.band.levels):
+            cap = tiling.caps[n] if self.matters[n] else None
+            room = Poly.of((cap or LONGEST_RUN) * tiling.grid[n]) - level.count
+            certain = room.constant is not None and room.constant >= 0
+            if cap is None and not certain and self.cuttable[n]:
+                # Only the width of the hardware's counter limits it.
+                certain = ranges.require(room, outer, "source", _SHORT.format(level.loop), guard)
+                cap = None if certain else round_up(_LONGEST_TILE, tiling.unroll[n])
+            elif not certain and not self.cuttable[n]:
+                reason = _SHORT.format(level.loop)
+                checkable &= ranges.require(room, outer, "fit" if cap else "source", reason, guard)
+            caps.append(cap)
+            cut.append(self.cuttable[n] and not certain)
+        for buffer in self.buffers:
+            reason = f"{buffer.name} fits the scratchpad"
+            for axis in buffer.axes:
+                room = Poly.of(tiling.widths[axis]) - axis.width
+                kind: CheckKind = "table" if buffer.is_table else "fit"
+                checkable &= ranges.require(room, outer, kind, reason, guard)
+        checks = [*ranges.checks, *(check for buffer in self.buffers for check in buffer.checks)]
+        return (replace(tiling, caps=tuple(caps), cut=tuple(cut)), checks) if checkable else None
+
+
+def _balanced(
+    counts: Sequence[int], unroll: Sequence[int], grid: Sequence[int], caps: Sequence[int]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Tiles a cluster and their sizes, as the host works them out."""
+    steps = [ceil_div(n, c * cap) for n, c, cap in zip(counts, grid, caps, strict=True)]
+    shares = zip(counts, grid, steps, unroll, strict=True)
+    return tuple(steps), tuple(round_up(ceil_div(n, c * s), u) for n, c, s, u in shares)
