@@ -61,6 +61,9 @@ class Estimates:
     def is_exact(self, value: Value) -> bool:
         return value.symbols <= self.exact
 
+    def is_guessed(self, value: Value) -> bool:
+        return not value.symbols.isdisjoint(self.known.keys() - self.exact)
+
     def samples(self, path: Path) -> list[Substitution]:
         """Some iterations of the innermost loop of `path`, spread over the whole nest."""
         if not path:
@@ -86,7 +89,7 @@ class Estimates:
         count = None if loop.count is None else sample(loop.count)
         if loop.count is None or count is None or not count.is_const:
             return unknown
-        if not loop.count.symbols.isdisjoint(self.known.keys() - self.exact):
+        if self.is_guessed(loop.count):
             # A difference or product of guesses can be anything.
             return count.signed if 2 <= count.signed <= 4 * self.guess else self.guess
         trips = max(count.signed, 1)

@@ -49,8 +49,11 @@ def source_checks(facts: Facts) -> list[Check]:
                 visit((*path, each))
             elif isinstance(each, Require):
                 reason = each.reason or "an index does not wrap"
-                if not ranges.require(Poly.of(each.margin), path, "source", reason, each.guard):
-                    raise Unsupported(f"cannot check before the loop that {reason}")
+                # It may be what shows that the loop has a first iteration at all.
+                margin = Poly.of(each.margin)
+                for form in dict.fromkeys([margin, margin.replace({loop.counter: 0})]):
+                    if not ranges.require(form, path, "source", reason, each.guard):
+                        raise Unsupported(f"cannot check before the loop that {reason}")
 
     visit((facts.nest.loop,))
     reason = "inner loops run, and take their usual path"

@@ -14,7 +14,7 @@ from cgra.analysis.reductions import contribution
 from cgra.nest.build import all_of, conjuncts, op, resize, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, varying
-from cgra.nest.value import FALSE, I64, TRUE, Value
+from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
 
 CheckKind = Literal["source", "overlap", "shape", "fit", "table"]
 Interval = tuple[Value | None, Value | None]
@@ -140,8 +140,9 @@ class Ranges:
         if likely and (self.facts.estimates.is_exact(factor.value()) or len(factor.terms) > 1):
             rising = max(likely) >= 0
         margin = factor if rising else -factor
-        known = self.require(margin, path, "source", f"the stride {factor} keeps its usual sign")
-        return rising if known else None
+        names = " and ".join(each.name for each in in_order(factor.symbols))
+        reason = f"a stride from {names} is not {'negative' if rising else 'positive'}"
+        return rising if self.require(margin, path, "source", reason) else None
 
     def _counter_range(self, loop: Loop, guard: Value) -> Interval:
         """Narrowed by the guard, which keeps the border cases of a stencil inside its array."""

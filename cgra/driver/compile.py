@@ -18,6 +18,8 @@ from cgra.host.build import build_baseline, build_host
 from cgra.ir.reader import read_module
 from cgra.ir.sites import find_sites
 from cgra.ir.splice import splice
+from cgra.mapper.graph import Graph
+from cgra.plan.steps import MappedKernel, phases
 from cgra.progress import stage
 
 
@@ -26,6 +28,13 @@ class Compilation:
     package: Package
     report: dict[str, Any]
     outcomes: tuple[Outcome, ...]
+
+    @property
+    def graphs(self) -> list[Graph]:
+        """Of each offloaded nest's fastest version."""
+        plans = (each.versions[0].version.plan for each in self.outcomes if each.versions)
+        works = (phase.work for plan in plans for phase in phases(plan))
+        return [work.lowered.graph for work in works if isinstance(work, MappedKernel)]
 
 
 def compile_program(inputs: Sequence[Path], machine: Machine, options: Options) -> Compilation:

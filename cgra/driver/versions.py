@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from cgra.analysis.dependence import Trust
 from cgra.analysis.overlap import overlap_checks, source_checks
@@ -59,9 +60,9 @@ class Version:
     def cycles(self) -> float:
         return self.fixed_cycles + self.plan.cycles
 
-    @property
+    @cached_property
     def host_cycles(self) -> float:
-        instructions = host_cycles(self.nest.loop, (), self.context.facts)
+        instructions = host_cycles(self.nest.loop, self.context.facts)
         return instructions * self.context.machine.host.cycles_per_instruction
 
     @property
@@ -84,7 +85,7 @@ def plan_versions(raw: Nest, fabric: Fabric, options: Options) -> Iterator[Versi
     policy: Policy | None = Policy()
     facts: dict[bool, Facts] = {}
     failures: list[Unsupported] = []
-    found = False
+    found: list[set[Value]] = []
     while policy:
         optimistic = policy.trust > Trust.NOTHING
         try:
@@ -99,9 +100,12 @@ def plan_versions(raw: Nest, fabric: Fabric, options: Options) -> Iterator[Versi
             policy = _cautious(policy)
             continue
         verdicts = version.verdicts()
+        conditions = {check.condition for check in verdicts}
         if False not in verdicts.values():
-            found = True
-            yield version
+            # One that asks all that an earlier one does would never run.
+            if not any(earlier <= conditions for earlier in found):
+                found.append(conditions)
+                yield version
             policy = replace(policy, most_nodes=_FALLBACK_NODES)
         else:
             refuted = next(check for check, verdict in verdicts.items() if verdict is False)

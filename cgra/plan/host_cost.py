@@ -1,10 +1,12 @@
 """What a nest costs on the host, and the size from which the array is faster."""
 
+from statistics import fmean
+
 from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Facts
-from cgra.nest.build import op, word
+from cgra.nest.build import Substitution, op, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Loop, Store
+from cgra.nest.tree import Access, Loop, Store, loops
 from cgra.nest.value import FALSE, TRUE, Value, walk
 
 # Casts between integers mostly fold into the instructions around them.
@@ -37,11 +39,17 @@ def iteration_cycles(loop: Loop, facts: Facts) -> float:
     return 1 + work + memory + max(min(moving, 4), 1) + 3 * len(inner)
 
 
-def host_cycles(loop: Loop, outer: Path, facts: Facts) -> float:
-    """Likely cycles of one run of the loop."""
-    path = (*outer, loop)
-    inner = sum(host_cycles(each, path, facts) for each in loop.body if isinstance(each, Loop))
-    return facts.estimates.mean_trips(loop, outer) * (iteration_cycles(loop, facts) + inner)
+def host_cycles(loop: Loop, facts: Facts) -> float:
+    """Likely cycles of one run of a nest."""
+    costs = {each: iteration_cycles(each, facts) for each in loops([loop])}
+
+    def cycles(current: Loop, sample: Substitution) -> float:
+        inner = [each for each in current.body if isinstance(each, Loop)]
+        steps = facts.estimates.steps(current, sample) if inner else []
+        inside = [sum(cycles(each, step) for each in inner) for step in steps[:: len(steps) // 9 + 1]]
+        return facts.estimates.trips(current, sample) * (costs[current] + fmean(inside or [0]))
+
+    return cycles(loop, facts.estimates.samples(())[0])
 
 
 def host_work(loop: Loop, outer: Path, facts: Facts) -> Value:

@@ -115,11 +115,12 @@ class Tiler:
         return found or [(1,) * len(band.levels)]
 
     def _likely_width(self, axis: Axis) -> int:
-        likely = self.facts.estimates.number(axis.width.value(), self.band.outer)
-        if likely is None:
-            tables = sum(buffer.is_table for buffer in self.buffers)
-            return self.room // (4 * max(tables, 1))
-        return max(likely, 1)
+        estimates, width = self.facts.estimates, axis.width.value()
+        likely = estimates.number(width, self.band.outer)
+        if likely is not None and not estimates.is_guessed(width):
+            return max(likely, 1)
+        unknown = sum(any(each.width.degree for each in buffer.axes) for buffer in self.buffers)
+        return max(min(likely or self.room, self.room // (4 * unknown)), 1)
 
     def footprint(self, buffer: Buffer, sizes: Sequence[int], widths: dict[Axis, int]) -> int:
         row, *others = _extents(buffer, sizes, widths)

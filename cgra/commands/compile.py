@@ -1,0 +1,109 @@
+"""cgra-compile: a program and a machine in, a package out."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cgra.arch.files import write_file
+from cgra.arch.loader import load_machine, shipped_machines
+from cgra.arch.package import write_package
+from cgra.commands.common import FAILED, argument_parser, check_outputs, command, write_json
+from cgra.commands.sim import add_run_options, simulate, split_program_arguments
+from cgra.driver.options import OFFLOAD_MODES, PASSES, Options
+from cgra.reports.compile_summary import summarise_compilation
+
+if TYPE_CHECKING:
+    from cgra.driver.compile import Compilation
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argument_parser("cgra-compile", "Compile a program for a reconfigurable array.")
+    parser.epilog = "With --run, arguments after -- go to the program."
+    repeated = {"action": "append", "default": []}
+    add = parser.add_argument
+    add("inputs", metavar="INPUT", type=Path, nargs="+", help=".ll, .bc, .c or .cpp files to link")
+    machines = ", ".join(shipped_machines())
+    add("--arch", metavar="MACHINE", required=True, help=f"a machine file, or one of {machines}")
+    add("--set", metavar="KEY=VALUE", help="change a field of the machine", **repeated)
+    add("-o", metavar="OUT.cgra", dest="package", type=Path, help="default: named after the input")
+    add("-I", metavar="DIR", dest="includes", help="look for headers here", **repeated)
+    add("-D", metavar="NAME[=VALUE]", dest="defines", help="define a macro", **repeated)
+    add("--run", action="store_true", help="simulate and verify the result")
+
+    add = parser.add_argument_group("offloading").add_argument
+    add("--function", metavar="NAME", help="offload and measure only this and what it calls")
+    add("--loop", metavar="FILE:LINE", help="offload only the nests named so", **repeated)
+    add("--offload", choices=OFFLOAD_MODES, default="profitable", help="always: ignore the costs")
+    add("--disable", metavar="NAME,...", help=f"any of {', '.join(PASSES)}", **repeated)
+    add("--reassociate", action="store_true", help="allow floating-point sums to be regrouped")
+
+    add = parser.add_argument_group("mapping").add_argument
+    add("--seed", metavar="N", type=int, default=0, help="of the mapper's searches")
+    add("--effort", metavar="X", type=float, default=1.0, help="scale their budgets (default: 1)")
+    add("--ii", metavar="N", type=int, help="map at exactly this initiation interval")
+
+    add = parser.add_argument_group("reports").add_argument
+    add("--explain", action="store_true", help="say what bounds each II and what is checked")
+    add("--report", metavar="OUT.json", type=Path, help="write the figures as JSON")
+    add("--plot", metavar="OUT.png", type=Path, help="draw the placement (.png, .svg or .pdf)")
+    add("--dot", metavar="OUT.dot", type=Path, help="write the data-flow graphs")
+    add_run_options(parser)
+    return parser
+
+
+def _options(flags: argparse.Namespace) -> Options:
+    return Options(
+        function=flags.function,
+        includes=flags.includes,
+        defines=flags.defines,
+        seed=flags.seed,
+        disable=flags.disable,
+        offload=flags.offload,
+        reassociate=flags.reassociate,
+        effort=flags.effort,
+        ii=flags.ii,
+        loops=flags.loop,
+    )
+
+
+@command("cgra-compile")
+def main(arguments: Sequence[str]) -> int:
+    ours, argv = split_program_arguments(arguments)
+    flags = _parser().parse_intermixed_args(ours)
+    options = _options(flags)
+    package_path = flags.package or Path(f"{flags.inputs[0].stem}.cgra")
+    outputs = [package_path, flags.report, flags.plot, flags.dot, flags.output]
+    check_outputs(outputs, [*flags.inputs, flags.arch])
+    if flags.plot:
+        from cgra.reports.heatmap import plot_format
+
+        plot_format(flags.plot)
+    machine = load_machine(flags.arch, flags.set)
+
+    from cgra.driver.compile import compile_program
+
+    compilation = compile_program(flags.inputs, machine, options)
+    write_package(compilation.package, package_path)
+    print(summarise_compilation(compilation.report, flags.explain), file=sys.stderr)
+    print(f"wrote {package_path}", file=sys.stderr)
+    _write_pictures(compilation, flags)
+    report = compilation.report
+    if flags.run:
+        report = report | {"run": simulate(compilation.package, flags, argv)}
+    if flags.report:
+        write_json(flags.report, report)
+    return FAILED if flags.run and not report["run"]["verified"] else 0
+
+
+def _write_pictures(compilation: "Compilation", flags: argparse.Namespace) -> None:
+    if flags.dot:
+        from cgra.mapper.dot import to_dot
+
+        write_file(flags.dot, "".join(map(to_dot, compilation.graphs)))
+    if flags.plot:
+        from cgra.reports.heatmap import package_panels, plot_placement
+
+        package = compilation.package
+        plot_placement(package.machine, package_panels(package), flags.plot)
