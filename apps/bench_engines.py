@@ -1,7 +1,8 @@
 """How many cycles a second each array engine simulates with all 1024 PEs busy.
 
-Run `python -m apps.bench_engines`. In every cycle each PE computes, drives two links and reads and
-writes a rotating register, and each memory unit loads or stores a word.
+Run `python -m apps.bench_engines`. Busy means that in every cycle each PE computes on a neighbour's
+word and a register, sends its result to a neighbour and forwards another word. Saturated is the
+worst case: each PE also reads and writes rotating registers, and each memory unit loads or stores.
 """
 
 import time
@@ -23,7 +24,7 @@ _FLOAT_MIX = ("fadd32", "fmul32")
 _CYCLES = {"compiled": 200_000, "numpy": 10_000}
 
 
-def _busy_tile(tile: Tile, fabric: Fabric) -> TileConfig:
+def _busy_tile(tile: Tile, fabric: Fabric, saturated: bool) -> TileConfig:
     layout = word_layout(fabric, tile.is_pe)
     word = dict.fromkeys(layout.fields, 0) | {"stage": 1}
     streams: tuple[Stream, ...] = ()
@@ -32,20 +33,22 @@ def _busy_tile(tile: Tile, fabric: Fabric) -> TileConfig:
         word |= {"op": OPS[mix[tile.index // 2 % len(mix)]].code, "imm": tile.index + 1}
         word |= {"a": context.OPERAND_LINKS, "b": layout.operand_ports, "c": context.IMMEDIATE}
         word |= {"out0": context.RESULT, "out1": context.SWITCH_LINKS + 1}
-        word |= {"write0": context.RESULT, "to0": 1}
+        word |= {"write0": context.RESULT, "to0": 1} if saturated else {}
     else:
         streams = (Stream(8, offset=8 * tile.index),)
         word |= {"a": context.ONE, "b": context.OPERAND_LINKS}
         loads = {"op": OPS["load"].code, "out0": context.RESULT}
         word |= loads if tile.column < 0 else {"op": OPS["store"].code}
-    return TileConfig(tile.index, (tuple(word.values()),), 2 * tile.is_pe, streams=streams)
+    rotating = 2 if saturated and tile.is_pe else 0
+    return TileConfig(tile.index, (tuple(word.values()),), rotating, (0,) * tile.registers, streams)
 
 
-def cycles_per_second(engine: str, cycles: int, arch: str = "1024pe") -> float:
+def cycles_per_second(engine: str, cycles: int, saturated: bool = False) -> float:
     """Simulated cycles for each second of CPU time, once the engine is loaded."""
-    machine = load_machine(arch)
+    machine = load_machine("1024pe")
     fabric = build_fabric(machine)
-    config = Configuration(1, 1, tuple(_busy_tile(tile, fabric) for tile in fabric.tiles))
+    tiles = fabric.tiles if saturated else fabric.pes
+    config = Configuration(1, 1, tuple(_busy_tile(tile, fabric, saturated) for tile in tiles))
     bits = encode_configuration(config, fabric)
     config_address = abi.IMAGE_START + 4096
     program = [
@@ -53,6 +56,7 @@ def cycles_per_second(engine: str, cycles: int, arch: str = "1024pe") -> float:
         Instruction(OPS["add"].code, d=4, imm=len(bits)),
         Instruction(Control.CONFIGURE_ALL, a=3, b=4, imm=configure_immediate(0, 0, 1)),
         Instruction(Control.USE),
+        Instruction(Control.PARAMETER, imm=0x3FC0_0000),
         Instruction(Control.SET, d=COUNT, a=2),
         Instruction(Control.RUN),
         Instruction(Control.HALT),
@@ -71,10 +75,13 @@ def cycles_per_second(engine: str, cycles: int, arch: str = "1024pe") -> float:
     return result.breakdown["compute"] / (time.process_time() - start)
 
 
-def measure_engines(engines: Sequence[str] = ("compiled", "numpy")) -> dict[str, float]:
-    return {engine: cycles_per_second(engine, _CYCLES[engine]) for engine in engines}
+def measure_engines(
+    engines: Sequence[str] = ("compiled", "numpy"), saturated: bool = False
+) -> dict[str, float]:
+    return {engine: cycles_per_second(engine, _CYCLES[engine], saturated) for engine in engines}
 
 
 if __name__ == "__main__":
-    for name, speed in measure_engines().items():
-        print(f"{name:10} {speed:10,.0f} cycles/s with 1024 PEs busy")
+    for load in ("busy", "saturated"):
+        for name, speed in measure_engines(saturated=load == "saturated").items():
+            print(f"{name:10} {speed:10,.0f} cycles/s with 1024 PEs {load}")

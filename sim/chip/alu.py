@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 from cgra.arch.ops import OPS
 from cgra.sim.chip.jit import inlined, inner
 
-Code: Any = IntEnum("Code", {name.upper(): op.code for name, op in OPS.items()})  # type: ignore[misc]
+_make_enum: Any = IntEnum  # mypy cannot see the members of an enumeration that comes from a table
+Code = _make_enum("Code", {name.upper(): op.code for name, op in OPS.items()})
 
 _I32, _I64, _F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
 NAN32, NAN64 = 0x7FC0_0000, 0x7FF8 << 48
@@ -50,14 +51,15 @@ _word64 = _primitive(
 )
 _popcount = _primitive(types.int64(types.int64), lambda b, x: b.ctpop(x))
 _bswap = _primitive(types.int64(types.int64), lambda b, x: b.bswap(x))
-_unsigned = _primitive(types.uint64(types.int64), lambda _, x: x)
+# Also for an index, which numba then does not test for being negative.
+unsigned = _primitive(types.uint64(types.int64), lambda _, x: x)
 _signed = _primitive(types.int64(types.uint64), lambda _, x: x)
 sext32 = _primitive(types.int64(types.int64), lambda b, x: b.sext(b.trunc(x, _I32), _I64))
 
 
 @inlined
 def _lshr(word: int, amount: int) -> Any:
-    return _signed(_unsigned(word) >> _unsigned(amount))
+    return _signed(unsigned(word) >> unsigned(amount))
 
 
 @inlined
@@ -96,10 +98,10 @@ def _divide(code: int, a: int, b: int) -> Any:
     if b == 0:
         return -1 if code in (Code.SDIV, Code.UDIV) else a
     if code == Code.UDIV:
-        return _signed(_unsigned(a) // _unsigned(b))
+        return _signed(unsigned(a) // unsigned(b))
     if code == Code.UREM:
-        return _signed(_unsigned(a) % _unsigned(b))
-    quotient = _signed(_unsigned(abs(a)) // _unsigned(abs(b)))
+        return _signed(unsigned(a) % unsigned(b))
+    quotient = _signed(unsigned(abs(a)) // unsigned(abs(b)))
     if (a < 0) != (b < 0):
         quotient = -quotient
     return quotient if code == Code.SDIV else a - quotient * b
@@ -132,9 +134,9 @@ def _evaluate_rare(code: int, a: int, b: int) -> Any:
     if code == Code.S64_TO_F64:
         return _word64(np.float64(a))
     if code == Code.U64_TO_F32:
-        return _word32(np.float32(_unsigned(a)))
+        return _word32(np.float32(unsigned(a)))
     if code == Code.U64_TO_F64:
-        return _word64(np.float64(_unsigned(a)))
+        return _word64(np.float64(unsigned(a)))
     if code == Code.F32_TO_F64:
         return _word64(np.float64(_f32(a)))
     if code == Code.F64_TO_F32:
@@ -206,17 +208,17 @@ def evaluate(code: int, a: int, b: int, c: int) -> Any:
     if code == Code.SLE:
         return a <= b
     if code == Code.ULT:
-        return _unsigned(a) < _unsigned(b)
+        return unsigned(a) < unsigned(b)
     if code == Code.ULE:
-        return _unsigned(a) <= _unsigned(b)
+        return unsigned(a) <= unsigned(b)
     if code == Code.SMIN:
         return min(a, b)
     if code == Code.SMAX:
         return max(a, b)
     if code == Code.UMIN:
-        return a if _unsigned(a) < _unsigned(b) else b
+        return a if unsigned(a) < unsigned(b) else b
     if code == Code.UMAX:
-        return b if _unsigned(a) < _unsigned(b) else a
+        return b if unsigned(a) < unsigned(b) else a
     if code == Code.ABS:
         return abs(a)
     if code == Code.CLZ:

@@ -8,7 +8,7 @@ from cgra.sim.chip.banks import serve
 from cgra.sim.chip.compiled import issue, latch
 from cgra.sim.chip.controller import step_controllers
 from cgra.sim.chip.dma import arbitrate, land
-from cgra.sim.chip.jit import entry, inlined
+from cgra.sim.chip.jit import entry, inlined, inner
 from cgra.sim.chip.sequencer import next_tick
 from cgra.sim.chip.state import Doing, Record, State
 
@@ -30,6 +30,19 @@ def _begin(state: State) -> None:
         run.completes = False
         chip.progress |= run.busy
     arbitrate(chip, state.movers, state.arrays, state.memories)
+
+
+@inner
+def _step_arrays(state: State, with_engine: int) -> None:
+    chip = state.chip[0]
+    for cluster in range(chip.clusters):
+        run = state.arrays.runs[cluster]
+        if run.issuing and with_engine:
+            issue(chip, state.tables, state.arrays, cluster)
+        if run.running:
+            serve(chip, state.tables, state.arrays, state.memories, cluster)
+        if run.completes and with_engine:
+            latch(chip, state.tables, state.arrays, cluster)
 
 
 @inlined
@@ -72,12 +85,8 @@ def advance(state: State, parts: int, stop: int) -> bool:
     while True:
         if parts & BEGIN:
             _begin(state)
-        if parts & _ENGINE:
-            issue(chip, state.tables, state.arrays)
         if parts & SERVE:
-            serve(chip, state.tables, state.arrays, state.memories)
-        if parts & _ENGINE:
-            latch(chip, state.tables, state.arrays)
+            _step_arrays(state, parts & _ENGINE)
         if parts & END:
             _end(state)
         if parts != WHOLE or chip.cycle >= stop or _needs_python(chip):

@@ -1,4 +1,4 @@
-"""The compiled array engine: one tick of every cluster, row by row through the slot's tables.
+"""The compiled array engine: one tick of a cluster, row by row through the slot's tables.
 
 `issue` reads operands, computes and asks for memory. `latch`, once memory has answered, delivers
 results to links and registers. `cgra.sim.chip.vectorised` does the same in numpy.
@@ -7,9 +7,9 @@ results to links and registers. `cgra.sim.chip.vectorised` does the same in nump
 from typing import Any
 
 from cgra.arch.control import MAX_LEVELS
-from cgra.sim.chip.alu import Code, evaluate, sext32
+from cgra.sim.chip.alu import Code, evaluate, sext32, unsigned
 from cgra.sim.chip.jit import inlined, inner, macro
-from cgra.sim.chip.state import Array, Arrays, Record, Tables
+from cgra.sim.chip.state import MET, Array, Arrays, Record, Tables
 
 
 @macro
@@ -19,18 +19,19 @@ def rows(table: Array, pair: Array) -> Array:
 
 @inlined
 def ring_cell(chip: Record, run: Record, op: Record) -> Any:
-    return chip.ring_cells + ((run.tick + op.delay) & chip.ring_mask) * chip.tiles + op.tile
+    row = (run.tick + op.delay) & chip.ring_mask
+    return unsigned(chip.ring_cells + row * chip.tiles + op.tile)
 
 
 @inlined
 def _result_cell(chip: Record, run: Record, op: Record) -> Any:
-    return ring_cell(chip, run, op) if op.delay else chip.result_cells + op.tile
+    return ring_cell(chip, run, op) if op.delay else unsigned(chip.result_cells + op.tile)
 
 
 @inlined
-def _register_cell(run: Record, port: Record) -> Any:
+def _register_cell(run: Record, port: Record, tiles: int) -> Any:
     number = run.rotation[port.rotating] + port.number
-    return port.first + (number - port.rotating if number >= port.rotating else number)
+    return unsigned(port.first + tiles * (number - port.rotating * (number >= port.rotating)))
 
 
 @inlined
@@ -40,25 +41,65 @@ def _is_valid(run: Record, op: Record) -> bool:
 
 @inlined
 def _iteration(run: Record, iterations: Array, op: Record) -> Record:
-    return iterations[(run.period - op.stage) & (len(iterations) - 1)]
+    return iterations[unsigned((run.period - op.stage) & (len(iterations) - 1))]
 
 
 @inner
 def _read_operands(
     chip: Record, run: Record, iterations: Array, reads: Array, replacements: Array, cells: Array
 ) -> None:
+    tiles = chip.tiles
     for port in reads:
-        cells[port.cell] = cells[_register_cell(run, port)]
+        cells[port.cell] = cells[_register_cell(run, port, tiles)]
     for op in replacements:
         at_start = _iteration(run, iterations, op).first >= op.imm
         cells[chip.replaced_cells + op.tile] = cells[op.c if at_start else op.a]
 
 
-@inner
+@inlined
+def _compute_alike(chip: Record, run: Record, ops: Array, cells: Array, row: int, code: int) -> int:
+    first = ops[unsigned(row)]
+    results, stop = _result_cell(chip, run, first) - first.tile, row + first.imm
+    for each in range(unsigned(row), unsigned(stop)):
+        op = ops[each]
+        cells[results + op.tile] = evaluate(code, cells[op.a], cells[op.b], cells[op.c])
+    return int(stop)
+
+
+@inlined
 def _compute(chip: Record, run: Record, ops: Array, cells: Array) -> None:
-    for op in ops:
-        value = evaluate(op.code, cells[op.a], cells[op.b], cells[op.c])
-        cells[_result_cell(chip, run, op)] = value
+    """Dispatch once for each run of equal operations, where the operation is a common one."""
+    row = 0
+    while row < len(ops):
+        code = ops[row].code
+        if code == Code.ADD:
+            row = _compute_alike(chip, run, ops, cells, row, Code.ADD.value)
+        elif code == Code.ADD32:
+            row = _compute_alike(chip, run, ops, cells, row, Code.ADD32.value)
+        elif code == Code.SUB:
+            row = _compute_alike(chip, run, ops, cells, row, Code.SUB.value)
+        elif code == Code.SUB32:
+            row = _compute_alike(chip, run, ops, cells, row, Code.SUB32.value)
+        elif code == Code.MUL:
+            row = _compute_alike(chip, run, ops, cells, row, Code.MUL.value)
+        elif code == Code.MUL32:
+            row = _compute_alike(chip, run, ops, cells, row, Code.MUL32.value)
+        elif code == Code.AND:
+            row = _compute_alike(chip, run, ops, cells, row, Code.AND.value)
+        elif code == Code.XOR:
+            row = _compute_alike(chip, run, ops, cells, row, Code.XOR.value)
+        elif code == Code.SELECT:
+            row = _compute_alike(chip, run, ops, cells, row, Code.SELECT.value)
+        elif code == Code.FADD32:
+            row = _compute_alike(chip, run, ops, cells, row, Code.FADD32.value)
+        elif code == Code.FMUL32:
+            row = _compute_alike(chip, run, ops, cells, row, Code.FMUL32.value)
+        elif code == Code.FADD64:
+            row = _compute_alike(chip, run, ops, cells, row, Code.FADD64.value)
+        elif code == Code.FMUL64:
+            row = _compute_alike(chip, run, ops, cells, row, Code.FMUL64.value)
+        else:
+            row = _compute_alike(chip, run, ops, cells, row, code)
 
 
 @inner
@@ -82,7 +123,7 @@ def _gate(chip: Record, run: Record, ops: Array, cells: Array) -> None:
             cells[_result_cell(chip, run, op)] = 0
 
 
-@inner
+@inlined
 def _read_loops(
     chip: Record, run: Record, iterations: Array, ops: Array, cells: Array, poison: Array
 ) -> None:
@@ -110,7 +151,7 @@ def _read_loops(
         poison[chip.result_cells + op.tile] = 0
 
 
-@inner
+@inlined
 def _request(
     run: Record,
     iterations: Array,
@@ -122,15 +163,12 @@ def _request(
 ) -> None:
     """An access's operands are its guard, index and value, whichever it has."""
     for number, op in enumerate(ops):
-        stream, request = streams[op.imm], requests[number]
+        stream, request = streams[op.imm], requests[unsigned(number)]
         iteration = _iteration(run, iterations, op)
-        enabled = _is_valid(run, op) & ((stream.early != 0) | (iteration.counters[0] >= 0))
-        enabled &= (iteration.first >= stream.first) & (iteration.last >= stream.last)
+        enabled = _is_valid(run, op) & ((iteration.offers - stream.needs) & MET == MET)
         address = run.bases[stream.base] + stream.offset + (cells[op.b] << stream.shift)
         for level in range(MAX_LEVELS):
-            enabled &= stream.lanes[level] < iteration.lanes[level]
-            if stream.strides >= 0:
-                address += iteration.counters[level] * run.strides[stream.strides + level]
+            address += iteration.counters[level] * run.strides[stream.pattern, level]
         request.acts = enabled & (cells[op.a] != 0)
         request.address = address
         request.value = cells[op.c]
@@ -139,26 +177,23 @@ def _request(
             request.poison = poison[op.a] | request.acts & (poison[op.b] | poison[op.c])
 
 
-@inner
-def issue(chip: Record, tables: Tables, arrays: Arrays) -> None:
-    for cluster in range(chip.clusters):
-        run = arrays.runs[cluster]
-        if not run.issuing:
-            continue
-        slot, ops = tables.slots[run.first_slot + run.slot], tables.operations
-        iterations, requests = arrays.iterations[cluster], arrays.requests[cluster]
-        cells, poison = arrays.cells[cluster], arrays.poison[cluster]
-        reads, replacements = rows(tables.ports, slot.reads), rows(ops, slot.replacements)
-        _read_operands(chip, run, iterations, reads, replacements, cells)
-        if run.tainted:
-            _read_operands(chip, run, iterations, reads, replacements, poison)
-            _spread_poison(chip, run, rows(ops, slot.arithmetic), cells, poison)
-            _gate(chip, run, rows(ops, slot.gated), poison)
-        _compute(chip, run, rows(ops, slot.arithmetic), cells)
-        if run.period < run.stages or run.period >= run.limit:
-            _gate(chip, run, rows(ops, slot.gated), cells)
-        _read_loops(chip, run, iterations, rows(ops, slot.loop_ops), cells, poison)
-        _request(run, iterations, rows(ops, slot.accesses), tables.streams, cells, poison, requests)
+@inlined
+def issue(chip: Record, tables: Tables, arrays: Arrays, cluster: int) -> None:
+    run = arrays.runs[cluster]
+    slot, ops = tables.slots[run.first_slot + run.slot], tables.operations
+    iterations, requests = arrays.iterations[cluster], arrays.requests[cluster]
+    cells, poison = arrays.cells[cluster], arrays.poison[cluster]
+    reads, replacements = rows(tables.ports, slot.reads), rows(ops, slot.replacements)
+    _read_operands(chip, run, iterations, reads, replacements, cells)
+    if run.tainted:
+        _read_operands(chip, run, iterations, reads, replacements, poison)
+        _spread_poison(chip, run, rows(ops, slot.arithmetic), cells, poison)
+        _gate(chip, run, rows(ops, slot.gated), poison)
+    _compute(chip, run, rows(ops, slot.arithmetic), cells)
+    if run.period < run.stages or run.period >= run.limit:
+        _gate(chip, run, rows(ops, slot.gated), cells)
+    _read_loops(chip, run, iterations, rows(ops, slot.loop_ops), cells, poison)
+    _request(run, iterations, rows(ops, slot.accesses), tables.streams, cells, poison, requests)
 
 
 @inner
@@ -175,21 +210,19 @@ def _move(
     links, moving = cells[chip.link_cells :], cells[chip.next_cells :]
     for number in range(len(moves)):
         moving[number] = cells[moves[number]]
-    for number in range(len(moves) - len(writes)):
-        links[number] = moving[number]
+    tiles = chip.tiles
     for port in writes:
-        cells[_register_cell(run, port)] = cells[port.cell]
+        cells[_register_cell(run, port, tiles)] = cells[port.cell]
+    for number in range(len(moves)):
+        links[number] = moving[number]
 
 
-@inner
-def latch(chip: Record, tables: Tables, arrays: Arrays) -> None:
-    for cluster in range(chip.clusters):
-        run = arrays.runs[cluster]
-        if not run.completes:
-            continue
-        slot = tables.slots[run.first_slot + run.slot]
-        deliveries, moves = rows(tables.indices, slot.deliveries), rows(tables.indices, slot.moves)
-        writes = rows(tables.ports, slot.writes)
-        _move(chip, run, deliveries, moves, writes, arrays.cells[cluster])
-        if run.tainted:
-            _move(chip, run, deliveries, moves, writes, arrays.poison[cluster])
+@inlined
+def latch(chip: Record, tables: Tables, arrays: Arrays, cluster: int) -> None:
+    run = arrays.runs[cluster]
+    slot = tables.slots[run.first_slot + run.slot]
+    deliveries, moves = rows(tables.indices, slot.deliveries), rows(tables.indices, slot.moves)
+    writes = rows(tables.ports, slot.writes)
+    _move(chip, run, deliveries, moves, writes, arrays.cells[cluster])
+    if run.tainted:
+        _move(chip, run, deliveries, moves, writes, arrays.poison[cluster])

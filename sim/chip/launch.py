@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from cgra.arch.errors import InputError, RunError
 from cgra.arch.fabric import build_fabric
 from cgra.arch.machine import LINE_BYTES, Machine
 from cgra.sim.chip.activity import Activity, Timeline, count_activity
-from cgra.sim.chip.clock import WHOLE, advance
+from cgra.sim.chip.engine import Engine
 from cgra.sim.chip.faults import describe_fault
 from cgra.sim.chip.program import prepare_program
 from cgra.sim.chip.state import (
@@ -27,14 +28,14 @@ from cgra.sim.chip.state import (
     STRETCH_CYCLES,
     Array,
     Doing,
-    State,
     Traffic,
     lay_out_cells,
     new_state,
 )
 from cgra.sim.chip.tables import add_configuration
+from cgra.sim.chip.vectorised import VectorisedEngine
 
-ENGINES = ("compiled", "numpy")
+ENGINES = ("compiled", "numpy", "rtl")
 _ARGUMENT_BYTES = 8
 _KEPT_BETWEEN_LAUNCHES = ("bank_accesses", "conflict_stalls", "late_stalls", "executed")
 
@@ -68,8 +69,23 @@ def _clear(records: Array) -> None:
         records[name] = values
 
 
+def _new_engine(name: str, chip: "Chip", vcd: str | Path | None) -> Engine:
+    if name not in ENGINES:
+        raise InputError(f"there is no engine {name!r}; choose from {', '.join(ENGINES)}")
+    if name == "rtl":
+        from cgra.sim.rtl.cosim import Cosimulation
+
+        return Cosimulation(chip.fabric, chip.memory, vcd)
+    if vcd is not None:
+        raise InputError("only the Verilog gives a waveform; add --rtl")
+    return VectorisedEngine(chip.state) if name == "numpy" else Engine()
+
+
 class Chip:
-    """`memory` is main memory, indexed by address. `progress` hears of cycles as they pass."""
+    """`memory` is main memory, indexed by address. `progress` hears of cycles as they pass.
+
+    With `vcd`, the "rtl" engine writes a waveform, which is complete once the chip is closed.
+    """
 
     def __init__(
         self,
@@ -78,10 +94,9 @@ class Chip:
         engine: str = "compiled",
         *,
         timeline: bool = False,
+        vcd: str | Path | None = None,
         progress: Callable[[int], object] | None = None,
     ) -> None:
-        if engine not in ENGINES:
-            raise InputError(f"there is no engine {engine!r}; choose from {', '.join(ENGINES)}")
         if memory.dtype != np.uint8 or memory.shape != (MEMORY_END,):
             raise ValueError(f"main memory must be {MEMORY_END} bytes of uint8")
         self.machine, self.memory = machine, memory
@@ -89,13 +104,7 @@ class Chip:
         self.cells = lay_out_cells(self.fabric)
         self.state = new_state(self.fabric, self.cells, memory)
         self.launches = 0
-        self._advance: Callable[[State, int], object] = lambda state, stop: advance(
-            state, WHOLE, stop
-        )
-        if engine == "numpy":
-            from cgra.sim.chip.vectorised import VectorisedEngine
-
-            self._advance = VectorisedEngine(self.state).advance
+        self.engine = _new_engine(engine, self, vcd)
         self._timeline = Timeline() if timeline else None
         self._progress = progress
         self._settings = np.array(settings_at_launch())
@@ -116,15 +125,20 @@ class Chip:
         self._reset(launch)
         self._spend(Doing.SYNC, host.launch_cycles)
         self._spend(Doing.CONFIG, self._fetch_program(launch))
+        self.engine.begin(self.state, launch)
         limit = NEVER if cycle_limit is None else cycle_limit
         while chip["halted"] < launch.clusters:
             if chip["cycle"] >= limit:
                 raise RunError(f"the cycle limit was reached: {self._whereabouts()}")
             self._run_stretch(min(limit, int(chip["cycle"]) + STRETCH_CYCLES))
         self._spend(Doing.SYNC, host.barrier_cycles)
+        self.engine.end(self.state)
         self.launches += 1
         totals = self.state.controllers["spent"][: launch.clusters].sum(axis=0).tolist()
         return LaunchResult(int(chip["cycle"]), _average(totals, launch.clusters))
+
+    def close(self) -> None:
+        self.engine.close()
 
     def _check(self, launch: Launch) -> None:
         controller = self.machine.controller
@@ -157,6 +171,7 @@ class Chip:
             # The launch before failed, perhaps half-way through loading a configuration.
             _clear(movers.flights)
             _clear(movers.entries)
+            self._holders = 0
         for name in ("cycle", "turn", "halted", "at_barrier", "wants_decode", "fault"):
             chip[name] = 0
         chip["clusters"] = launch.clusters
@@ -204,7 +219,7 @@ class Chip:
     def _run_stretch(self, stop: int) -> None:
         chip = self.state.chip[0]
         chip["stretch_start"] = start = int(chip["cycle"])
-        self._advance(self.state, stop)
+        self.engine.advance(self.state, stop)
         cycles = int(chip["cycle"]) - start
         if self._timeline:
             doings = self.state.doings[:cycles, : chip["clusters"]]

@@ -1,27 +1,30 @@
 """The hardware loops: which iteration is in which stage, and when a run is over."""
 
+from cgra.arch.context import MAX_LANES
 from cgra.arch.control import BASE, COUNT, LEAD, MAX_LEVELS, STRIDE, TAIL
 from cgra.sim.chip.faults import Fault, fail
 from cgra.sim.chip.jit import inlined, inner
-from cgra.sim.chip.state import NEVER, Array, Arrays, Record
+from cgra.sim.chip.state import MET, NEVER, Array, Arrays, Record
 
 
 @inner
 def _enter_iteration(run: Record, iterations: Array) -> None:
     """Put the next iteration in stage 0 and count on."""
     iteration = iterations[run.period & (len(iterations) - 1)]
-    first = last = 0
+    first = last = offers = 0
     for level in range(MAX_LEVELS):
         counter = run.counters[level]
         at_end = counter == run.counts[level] - 1 or (level == 0 and run.row_ending != 0)
         iteration.counters[level] = counter
         iteration.lanes[level] = run.tails[level] if at_end else NEVER
+        offers |= min(max(iteration.lanes[level], 0), MAX_LANES) << (8 * level)
         first += first == level and counter <= 0
         if last == level:
             run.counters[level] = 0 if at_end else counter + 1
             last += at_end
     iteration.first = first
     iteration.last = last
+    iteration.offers = MET | offers | first << 32 | last << 40 | (iteration.counters[0] >= 0) << 48
     run.limit = run.period + 1
     run.more = last < MAX_LEVELS
     if last:
@@ -50,8 +53,9 @@ def start_run(
     run.counters[0] = -run.lead
     for number in range(len(run.bases)):
         run.bases[number] = settings[BASE + number]
-    for number in range(len(run.strides)):
-        run.strides[number] = settings[STRIDE + number]
+    for pattern in range(len(run.strides) - 1):
+        for level in range(MAX_LEVELS):
+            run.strides[pattern, level] = settings[STRIDE + pattern * MAX_LEVELS + level]
 
     # Links and pipelines start empty. Registers keep their values.
     cells, poison = arrays.cells[cluster], arrays.poison[cluster]

@@ -22,6 +22,10 @@ Record = Any  # one element of an array of records
 NEVER = 1 << 62
 STRETCH_CYCLES = 4096  # the most that compiled code runs before Python can see an interrupt
 WRITTEN, POISON = 1, 2  # the flags of a scratchpad byte
+# A stream's conditions are checked in one subtraction. Each has a byte of `needs`, which must not
+# exceed that of the iteration's `offers`, whose top bit then survives: the lanes of each level,
+# then first, last and being past warm-up.
+MET = 0x80_8080_8080_8080
 _MAX_REGISTERS = 64
 _MAX_BANKS = 256
 
@@ -81,16 +85,17 @@ RUN = _record(
     tails=("i8", MAX_LEVELS),
     counters=("i8", MAX_LEVELS),
     bases=("i8", BASES),
-    strides=("i8", PATTERNS * MAX_LEVELS),
+    strides=("i8", (PATTERNS + 1, MAX_LEVELS)),  # the last stays 0, for machines without streams
     rotation=("i8", _MAX_REGISTERS + 1),  # the period modulo the index
     bank_load=("i8", _MAX_BANKS),
+    bank_word=("i8", _MAX_BANKS),  # what it serves in the first round
     bank_accesses=("i8", _MAX_BANKS),
 )
 # `first` and `last` count innermost levels. `lanes` is the tail, in a level's last iteration.
-ITERATION = _record("first last", counters=("i8", MAX_LEVELS), lanes=("i8", MAX_LEVELS))
+ITERATION = _record("first last offers", counters=("i8", MAX_LEVELS), lanes=("i8", MAX_LEVELS))
 REQUEST = _record("acts poison address value")
-# The part of an access that lies in one word: `size` bytes, from byte `position` of the value.
-PIECE = _record("address size position signed stores value cell bank turn")
+# The part of a request that lies in one word and has to wait: its bytes from `position` on.
+PIECE = _record("request position word turn")
 DIRECT = _record("address size position signed stores value cell due")
 DUE = _record("waiting ready_at")  # the direct loads whose results one tick delivers
 
@@ -125,15 +130,12 @@ SLOT = _record(
     moves=_PAIR,
     writes=_PAIR,
 )
-# A cell, and the register that it is read from or written to: `number` from the cell `first` on.
+# A cell, and the register that it is read from or written to: `first` is the cell of register 0.
 PORT = _record("cell first number rotating", "u4")
-# Operands are cells. The result is due `delay` ticks on. An access's `imm` is its row of streams.
+# Operands are cells. The result is due `delay` ticks on. An access's `imm` is its row of streams;
+# that of arithmetic counts the rows from this one on that have its code.
 OPERATION = _record("code a b c tile delay stage imm", "u4")
-STREAM = _record(
-    "size signed base strides offset shift first last early stores direct",
-    "i4",
-    lanes=("i4", MAX_LEVELS),
-)
+STREAM = _record("size signed base pattern shift stores direct", "u1", offset="i4", needs="i8")
 
 
 class Tables(NamedTuple):
@@ -193,14 +195,13 @@ class Cells:
     results: int  # by tile
     links: int  # what the moves of the tick before latched
     ring: int  # results on their way, by tick modulo `ring_ticks` and tile
-    registers: int  # by tile, `file` apart
-    ports: int  # by tile and read port: what it reads from a rotating register
+    registers: int  # by number and tile
+    ports: int  # by read port and tile: what it reads, unless the register is read in place
     replaced: int  # by tile: the operand that Init chose
     next: int  # what this tick's moves read
     constants: int
     total: int
     ring_ticks: int
-    file: int
 
 
 def lay_out_cells(fabric: Fabric) -> Cells:
@@ -208,11 +209,10 @@ def lay_out_cells(fabric: Fabric) -> Cells:
     links = sum(link.latency for link in fabric.links)
     ring_ticks = power_of_two(max(fabric.latency.values()))
     file = max(tile.registers for tile in fabric.tiles)
-    moves = links + tiles * pe.write_ports
     constants = min(1 << pe.immediate_bits, tiles * pe.contexts + 1)
     sizes = (1, tiles, links, ring_ticks * tiles, tiles * file, tiles * pe.read_ports, tiles)
-    starts = np.cumsum([*sizes, moves, constants]).tolist()
-    return Cells(*starts, ring_ticks=ring_ticks, file=file)  # type: ignore[misc]
+    starts = np.cumsum([*sizes, links, constants]).tolist()
+    return Cells(*starts, ring_ticks=ring_ticks)  # type: ignore[misc]
 
 
 def direct_queue_depth(fabric: Fabric) -> int:

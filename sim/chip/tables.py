@@ -5,6 +5,7 @@ no row. A link or result that carries nothing in a slot reads as zero.
 """
 
 from collections import defaultdict
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class _Wiring:
     def __init__(self, config: Configuration, fabric: Fabric, cells: Cells) -> None:
         self.config, self.fabric, self.cells = config, fabric, cells
         self.layouts = {is_pe: word_layout(fabric, is_pe) for is_pe in (True, False)}
+        self.tiles = len(fabric.tiles)
         self.constants: dict[int, int] = {}
         self.streams: list[Row] = []
         # By slot: each (link, pipeline register) that latches a word, and the move that does it.
@@ -53,7 +55,7 @@ class _TileDecoder:
         self.tile = wiring.fabric.tiles[config.tile]
         self.layout = wiring.layouts[self.tile.is_pe]
         self.words = [dict(zip(self.layout.fields, word, strict=True)) for word in config.words]
-        self.first_register = wiring.cells.registers + config.tile * wiring.cells.file
+        self.first_register = wiring.cells.registers + config.tile
         self.delivering: set[int] = set()
         self.ports_read: set[tuple[int, int]] = set()
 
@@ -91,19 +93,19 @@ class _TileDecoder:
         rotating = self.config.rotating if number < self.config.rotating else 0
         return cell, self.first_register, number, rotating
 
-    def routed_cell(self, source: int, slot: int) -> int:
+    def routed_cell(self, source: int, slot: int, in_place: bool = True) -> int:
         """The cell of a source, counted from the first incoming link."""
         if source < len(self.tile.inputs):
             link = self.wiring.fabric.links[self.tile.inputs[source]]
             return self.wiring.link_cell(link.index, link.latency - 1, slot)
         port = source - self.layout.inputs
         self.require(0 <= port < self.layout.read_ports, slot, "it reads a missing link or port")
-        cell = self.wiring.cells.ports + self.tile.index * self.layout.read_ports + port
+        cell = self.wiring.cells.ports + port * self.wiring.tiles + self.tile.index
         row = _, first, number, rotating = self.port_row(
             cell, self.words[slot][f"read{port}"], slot
         )
-        if not rotating:
-            return int(first + number)
+        if in_place and not rotating:
+            return int(first + number * self.wiring.tiles)
         if (slot, port) not in self.ports_read:
             self.ports_read.add((slot, port))
             self.wiring.rows[slot]["reads"].append(row)
@@ -119,10 +121,10 @@ class _TileDecoder:
             self.words[slot]["imm"] if source == context.IMMEDIATE else source
         )
 
-    def switch_cell(self, source: int, slot: int) -> int:
+    def switch_cell(self, source: int, slot: int, in_place: bool = True) -> int:
         if source == context.RESULT:
             return self.result_cell(slot)
-        return self.routed_cell(source - context.SWITCH_LINKS, slot)
+        return self.routed_cell(source - context.SWITCH_LINKS, slot, in_place)
 
     def operands(self, op: Op, slot: int, stage: int) -> list[int]:
         cells = [self.operand_cell(name, slot) for name in context.OPERANDS[: op.arity]]
@@ -143,10 +145,11 @@ class _TileDecoder:
         number, wiring = self.words[slot]["imm"], self.wiring
         self.require(0 <= number < len(self.config.streams), slot, f"it has no stream {number}")
         s = self.config.streams[number]
-        strides = s.pattern * MAX_LEVELS if wiring.fabric.machine.memory_units.streams else -1
-        address = s.size, s.signed, s.base, strides, s.offset, s.shift
+        pattern = s.pattern if wiring.fabric.machine.memory_units.streams else context.PATTERNS
+        address = s.size, s.signed, s.base, pattern, s.shift
         kind = not op.has_result, op.op_class == "direct"
-        wiring.streams.append((*address, s.first, s.last, s.early, *kind, s.lanes))
+        needs = bytes([*(lane + 1 for lane in s.lanes), s.first, s.last, not s.early])
+        wiring.streams.append((*address, *kind, s.offset, int.from_bytes(needs, "little")))
         return self.first_stream + len(wiring.streams) - 1
 
     def decode_operation(self, op: Op, slot: int) -> None:
@@ -178,12 +181,13 @@ class _TileDecoder:
         # Of two ports that write one register, the later wins.
         ports = (n for n in range(self.layout.write_ports) if word[f"write{n}"])
         for number, source in {word[f"to{n}"]: word[f"write{n}"] for n in ports}.items():
-            row = self.port_row(self.switch_cell(source, slot), number, slot)
+            # Another port may overwrite the register that this one copies.
+            row = self.port_row(self.switch_cell(source, slot, in_place=False), number, slot)
             wiring.rows[slot]["writes"].append(row)
 
     def parameters(self) -> list[Row]:
-        last = self.first_register + self.tile.registers - 1
-        return [(last - n, 0, tag, 0) for n, tag in enumerate(self.config.parameters)]
+        tagged = zip(reversed(range(self.tile.registers)), self.config.parameters, strict=False)
+        return [(self.first_register + n * self.wiring.tiles, 0, tag, 0) for n, tag in tagged]
 
 
 class _Appender:
@@ -207,6 +211,11 @@ class _Appender:
         )
 
 
+def _grouped(arithmetic: list[Row]) -> list[Row]:
+    groups = (list(rows) for _, rows in groupby(sorted(arithmetic), key=lambda row: row[0]))
+    return [(*row[:-1], len(rows) - n) for rows in groups for n, row in enumerate(rows)]
+
+
 def _slot_row(wiring: _Wiring, slot: int, out: _Appender) -> Row:
     rows, latched = wiring.rows[slot], wiring.latched[slot]
     sources = dict(rows["links"])
@@ -214,14 +223,9 @@ def _slot_row(wiring: _Wiring, slot: int, out: _Appender) -> Row:
         wiring.link_cell(link, register - 1, slot) if register else sources[move]
         for (link, register), move in latched.items()
     ]
-    writes = []
-    for source, *register in rows["writes"]:
-        writes.append((wiring.cells.next + len(moves), *register))
-        moves.append(source)
     replacements = out.add("operations", rows["replacements"])
-    # Equal operations stay together: the compiled engine's dispatch is then easy to predict.
-    start, _ = out.add("operations", sorted(rows["ungated"]))
-    gated = out.add("operations", sorted(rows["gated"]))
+    start, _ = out.add("operations", _grouped(rows["ungated"]))
+    gated = out.add("operations", _grouped(rows["gated"]))
     return (
         out.add("ports", rows["reads"]),
         replacements,
@@ -231,7 +235,7 @@ def _slot_row(wiring: _Wiring, slot: int, out: _Appender) -> Row:
         out.add("operations", rows["loads"] + rows["stores"]),
         out.add("indices", rows["deliveries"]),
         out.add("indices", moves),
-        out.add("ports", writes),
+        out.add("ports", rows["writes"]),
     )
 
 

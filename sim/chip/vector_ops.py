@@ -19,13 +19,18 @@ def sext32(words: Array) -> Array:
     return words.astype(np.int32).astype(np.int64)
 
 
+def _shl(words: Array, amounts: Array) -> Array:
+    shifted: Array = words << (amounts & 63)
+    return shifted
+
+
 def _lshr(words: Array, amounts: Array) -> Array:
     shifted: Array = _unsigned(words) >> _unsigned(amounts & 63)
     return shifted.view(np.int64)
 
 
 def _rotl(words: Array, amounts: Array) -> Array:
-    return words << (amounts & 63) | _lshr(words, -amounts)
+    return _lshr(words, -amounts) | _shl(words, amounts)
 
 
 def _rotl32(words: Array, amounts: Array) -> Array:
@@ -114,7 +119,7 @@ OPERATIONS: dict[str, Operation] = {
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
-    "shl": lambda a, b: a << (b & 63),
+    "shl": _shl,
     "lshr": _lshr,
     "ashr": lambda a, b: a >> (b & 63),
     "rotl": _rotl,

@@ -6,18 +6,18 @@ in are joined into one batch, whose cell numbers index all clusters' cells as on
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 
-from cgra.arch.control import MAX_LEVELS
 from cgra.arch.ops import OP_BY_CODE, OPS
 from cgra.sim.chip.clock import BEGIN, END, SERVE, advance
-from cgra.sim.chip.state import Array, State
+from cgra.sim.chip.engine import Engine
+from cgra.sim.chip.state import MET, Array, State
 from cgra.sim.chip.vector_ops import OPERATIONS, sext32
 
 _CACHED_BATCHES = 512
 _CELL_FIELDS = ("a", "b", "c", "cell", "first")
-_LEVELS = np.arange(MAX_LEVELS)
 
 # A column for each field, and `cluster`, `origin` (its cell 0) and `row` (its place in the slot).
 Rows = dict[str, Array]
@@ -41,14 +41,15 @@ class _Batch:
         self._width = state.arrays.cells.shape[1]
         self.reads = self._join(tables.ports, "reads")
         self.writes = self._join(tables.ports, "writes")
+        for ports in self.reads, self.writes:
+            # Ports of one kind reach the same physical register of their tiles.
+            columns = [ports[name] for name in ("cluster", "number", "rotating")]
+            ports["kinds"], ports["kind"] = np.unique(columns, axis=1, return_inverse=True)
         self.replacements = self._join(tables.operations, "replacements")
         self.deliveries = self._join(tables.indices, "deliveries")
         self.moves = self._join(tables.indices, "moves")
         self.moves["source"] = self.moves["origin"] + self.moves["index"]
         self.moves["target"] = self.moves["origin"] + self.moves["row"]
-        write_counts = np.bincount(self.writes["cluster"], minlength=len(slots))
-        links = np.bincount(self.moves["cluster"], minlength=len(slots)) - write_counts
-        self.links = self.moves["target"][self.moves["row"] < links[self.moves["cluster"]]]
         self.results = self._clusters[:, None] * self._width + np.arange(chip["tiles"])
 
         ops = self._join(tables.operations, "arithmetic")
@@ -63,6 +64,8 @@ class _Batch:
         self.exits = _take(loop_ops, _is(loop_ops, "exit"))
         self.row_ends = _take(loop_ops, _is(loop_ops, "end_row"))
         self.loop_reads = _take(loop_ops, ~_is(loop_ops, "exit", "end_row"))
+        for ops in self.arithmetic, self.gated, self.loop_reads:
+            ops["own"], ops["slow"] = ops["origin"] + ops["tile"], np.flatnonzero(ops["delay"])
         self.accesses = self._join(tables.operations, "accesses")
         streams = tables.streams[self.accesses["imm"]]
         self.streams = {name: streams[name].astype(np.int64) for name in streams.dtype.names or ()}
@@ -83,7 +86,7 @@ class _Batch:
         return rows
 
 
-class VectorisedEngine:
+class VectorisedEngine(Engine):
     def __init__(self, state: State) -> None:
         self.state, self.chip = state, state.chip[0]
         self.runs = {name: state.arrays.runs[name] for name in state.arrays.runs.dtype.names or ()}
@@ -106,14 +109,19 @@ class VectorisedEngine:
     def _step(self, flag: str, step: Callable[[_Batch, list[Array]], None]) -> None:
         """Take a step in the clusters with this flag, on the words and, if any, on the poison."""
         runs = self.runs
-        if runs[flag].any():
+        if np.count_nonzero(runs[flag]):
             slots = np.where(runs[flag], runs["first_slot"] + runs["slot"], -1)
-            planes = [self.cells, self.poison] if runs["tainted"].any() else [self.cells]
+            planes = (
+                [self.cells, self.poison] if np.count_nonzero(runs["tainted"]) else [self.cells]
+            )
             step(self._batch(slots.tobytes()), planes)
 
     def _register_cells(self, ports: Rows) -> Array:
-        number = ports["number"] + self.runs["rotation"][ports["cluster"], ports["rotating"]]
-        cells: Array = ports["first"] + number - (number >= ports["rotating"]) * ports["rotating"]
+        if not len(ports["first"]):
+            return ports["first"]
+        cluster, number, rotating = ports["kinds"]
+        number = np.where(rotating, (number + self.runs["period"][cluster]) % rotating, number)
+        cells: Array = ports["first"] + (number * self.chip["tiles"])[ports["kind"]]
         return cells
 
     def _ring_row(self, ticks: Array) -> Array:
@@ -121,13 +129,13 @@ class VectorisedEngine:
         return row
 
     def _result_cells(self, ops: Rows) -> Array:
-        later = self._ring_row(self.runs["tick"][ops["cluster"]] + ops["delay"])
-        return (
-            np.where(ops["delay"], later, self.chip["result_cells"]) + ops["origin"] + ops["tile"]
-        )
+        cells, slow = ops["own"] + self.chip["result_cells"], ops["slow"]
+        ticks = self.runs["tick"][ops["cluster"][slow]] + ops["delay"][slow]
+        cells[slow] = ops["own"][slow] + self._ring_row(ticks)
+        return cast(Array, cells)
 
     def _in_stage(self, ops: Rows) -> tuple[Array, Array, Array]:
-        """The number of the iteration in each operation's stage, its validity and its loop state."""
+        """The iteration in each operation's stage: its number, validity and loop state."""
         cluster, iterations = ops["cluster"], self.state.arrays.iterations
         number = self.runs["period"][cluster] - ops["stage"]
         valid = (number >= 0) & (number < self.runs["limit"][cluster])
@@ -159,7 +167,8 @@ class VectorisedEngine:
         self.cells[targets] = results
         if len(planes) > 1:
             self.poison[targets] = self._spread_poison(batch, operands)
-        if ((runs["period"] < runs["stages"]) | (runs["period"] >= runs["limit"])).any():
+        filling, draining = runs["period"] < runs["stages"], runs["period"] >= runs["limit"]
+        if len(batch.gated["tile"]) and np.count_nonzero(runs["issuing"] & (filling | draining)):
             void = self._result_cells(batch.gated)[~self._in_stage(batch.gated)[1]]
             for plane in planes:
                 plane[void] = 0
@@ -210,13 +219,11 @@ class VectorisedEngine:
     def _request(self, ops: Rows, streams: Rows, tainted: bool) -> None:
         _, enabled, iteration = self._in_stage(ops)
         cluster, counters = ops["cluster"], iteration["counters"]
-        enabled &= (counters[:, 0] >= 0) | (streams["early"] != 0)
-        enabled &= (iteration["first"] >= streams["first"]) & (iteration["last"] >= streams["last"])
-        enabled &= (streams["lanes"] < iteration["lanes"]).all(axis=1)
+        enabled &= (iteration["offers"] - streams["needs"]) & MET == MET
         acts = enabled & (self.cells[ops["a"]] != 0)
 
-        strides = self.runs["strides"][cluster[:, None], streams["strides"][:, None] + _LEVELS]
-        address = np.einsum("ij,ij->i", counters, strides) * (streams["strides"] >= 0)
+        strides = self.runs["strides"][cluster, streams["pattern"]]
+        address = np.einsum("ij,ij->i", counters, strides)
         address += self.runs["bases"][cluster, streams["base"]] + streams["offset"]
         address += self.cells[ops["b"]] << streams["shift"]
 
@@ -236,10 +243,9 @@ class VectorisedEngine:
         registers = self._register_cells(batch.writes)
         for plane in planes:
             results, links = plane[chip["result_cells"] :], plane[chip["link_cells"] :]
-            moving = plane[chip["next_cells"] :]
             results[tiles] = plane[arriving]
             if chip["narrow"]:
                 results[batch.results] = sext32(results[batch.results])
-            moving[batch.moves["target"]] = plane[batch.moves["source"]]
-            links[batch.links] = moving[batch.links]
+            moving = plane[batch.moves["source"]]
             plane[registers] = plane[batch.writes["cell"]]
+            links[batch.moves["target"]] = moving

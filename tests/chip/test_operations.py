@@ -1,0 +1,93 @@
+import itertools
+import random
+
+import numpy as np
+import pytest
+from chip.kit import DATA, HALT, RUN, WAIT, Bench, counts, ins, li, move, set_
+from chip.reference import expected, signed
+
+from cgra.arch.context import Stream
+from cgra.arch.control import stride_setting
+from cgra.arch.ops import OP_BY_CODE, OPS
+from cgra.sim.chip.vector_ops import OPERATIONS
+
+ARITHMETIC = [op.name for op in OP_BY_CODE if op.has_result and not op.reads_loop_state]
+# One PE that offers everything, with a memory unit on each side.
+ONE_PE = (
+    "16pe",
+    *(f"{grid}.{side}=1" for grid in ("array", "cluster") for side in ("rows", "columns")),
+    "pe_types.divider.where=1",
+    "memory_units.count=4",
+    "scratchpad.size=65536",
+)
+INTEGERS = [0, 1, -1, 2, 31, 32, 63, 64, -7, 0x80, 0x8000, 2**31 - 1, 2**31, -(2**31), 2**32 - 1]
+INTEGERS += [2**63 - 1, -(2**63), 2**53 + 1, 2**60 + 2**36 + 1, -(2**63) + 2**39 + 1]
+REALS = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -2.5, 0.1, 1e-40, 5e-324, 3e38, 1e308, np.inf]
+REALS += [-np.inf, np.nan, 2.0**31, -(2.0**31) - 1, 2.0**32, 2.0**63, -(2.0**63), 2.0**64]
+
+
+def operands_for(name):
+    rng = random.Random(name)
+    if not name.startswith("f"):
+        edges, noise = INTEGERS, [signed(rng.getrandbits(64)) for _ in range(60)]
+    else:
+        reals = np.array(REALS + [rng.uniform(-9, 9) * 10 ** rng.randint(-2, 9) for _ in range(60)])
+        if "32" in name.split("_")[0]:
+            with np.errstate(over="ignore"):
+                halves = reals.astype(np.float32).view(np.uint32).tolist()
+            words = [half | rng.getrandbits(31) << 32 for half in halves]
+        else:
+            words = reals.view(np.int64).tolist()
+        edges, noise = [*words[: len(REALS)], -1], words[len(REALS) :]
+    pairs = [*itertools.product(edges, edges), *zip(noise, noise[::-1], strict=True)]
+    return [(a, b, rng.choice(noise)) for a, b in pairs]
+
+
+def run_on_array(bench, name, operands):
+    latency, size = bench.chip.fabric.latency[name], 8 * len(operands)
+    units, layout = [(0, -1), (0, 1), (-1, 0)], bench.layout(stages=3 + latency)
+    for number, unit in enumerate(units):
+        stream = Stream(8, offset=8 * number)
+        layout.op(unit, "load", "one", stage=0, stream=stream, to=[(0, 0)])
+    layout.op((0, 0), name, *units, to=[(1, 0)])
+    stream = Stream(8, pattern=1, offset=3 * size)
+    layout.op((1, 0), "store", "one", (0, 0), stage=2 + latency, stream=stream)
+    bench.write(DATA, np.array(operands, np.int64))
+    program = bench.use(layout) + move("FETCH", DATA, 0, bytes=3 * size) + counts(len(operands))
+    program += set_(stride_setting(0, 0), 24) + set_(stride_setting(1, 0), 8) + WAIT + RUN
+    bench.launch(program + move("WRITE_BACK", DATA, 3 * size, bytes=size) + HALT)
+    return bench.read(DATA, len(operands))
+
+
+def run_on_controller(bench, name, operands):
+    program = []
+    for number, (a, b, c) in enumerate(operands):
+        program += li(2, a) + li(3, b if name == "select" else signed(b - 4)) + li(4, c)
+        program += ins(name, 5, 2, 3, 4) + ins("STORE", 3, b=5, imm=8 * number)
+    bench.launch(program + move("WRITE_BACK", DATA, 0, bytes=8 * len(operands)) + HALT)
+    return bench.read(DATA, len(operands))
+
+
+@pytest.mark.parametrize("name", ARITHMETIC)
+def test_each_operation_matches_exact_arithmetic(name):
+    operands = operands_for(name)
+    wanted = [expected(name, *each) for each in operands]
+    compiled = Bench(*ONE_PE)
+    assert run_on_array(compiled, name, operands) == wanted
+    assert run_on_controller(compiled, name, operands[::25]) == wanted[::25]
+
+
+@pytest.mark.parametrize("name", ARITHMETIC)
+def test_each_vector_operation_matches_exact_arithmetic(name):
+
+    operands = operands_for(name)
+    results = np.empty(len(operands), np.int64)
+    with np.errstate(all="ignore"):
+        results[:] = OPERATIONS[name](*np.array(operands).T.copy()[: OPS[name].arity])
+    assert results.tolist() == [expected(name, *each) for each in operands]
+
+
+def test_a_32_bit_machine_sign_extends_its_results(engine):
+    bench = Bench(*ONE_PE, "pe.word_bits=32", engine=engine)
+    operands = [(2**31 - 1, 1, 0), (2**40 + 5, 1, 0)]
+    assert run_on_array(bench, "add", operands) == [-(2**31), 6]
