@@ -15,8 +15,8 @@ from cgra.arch.errors import RunError
 from cgra.sim import host_hooks as hooks
 from cgra.sim.host_files import Files
 from cgra.sim.host_hooks import Stop
-from cgra.sim.host_memory import GUARD_BYTES, PAGE_BYTES, STACK_END, STACK_START, AddressSpace
-from cgra.sim.host_program import HostProgram
+from cgra.sim.host_memory import GUARD_BYTES, STACK_END, STACK_START, AddressSpace
+from cgra.sim.host_program import PAGE_BYTES, HostProgram
 from cgra.sim.host_world import Clock, World
 from cgra.sim.syscalls import Kernel, Killed
 
@@ -28,7 +28,7 @@ _ARGUMENT_REGISTERS = 8
 # Python gets control this often, to show progress and notice a Ctrl-C.
 _SLICE_CYCLES = 5_000_000
 _TRANSLATION_BYTES = 64 << 20
-_JUMPERS = ("longjmp", "__cgra_longjmp", "__libunwind_Registers_riscv_jumpto")
+_JUMPERS = ("__cgra_longjmp", "_ZN9libunwind15Registers_riscv6jumptoEv")
 _RETURN = b"\x82\x80"
 _READS = (unicorn.UC_MEM_READ_UNMAPPED, unicorn.UC_MEM_READ_PROT)
 _WRITES = (unicorn.UC_MEM_WRITE_UNMAPPED, unicorn.UC_MEM_WRITE_PROT)
@@ -207,14 +207,16 @@ class Host:
         try:
             result = self._kernel.serve(number, self._argument, cycles)
         except Killed as signal:
-            raise RunError(f"the program {signal} {self._where(self._pc)}") from None
+            raise RunError(f"the program {signal} in {self._last_program_place()}") from None
         self._emulator.reg_write(riscv.UC_RISCV_REG_A0, result & _WORD)
 
     def _where(self, pc: int) -> str:
         if self._state["code_start"] <= pc < self._state["library_start"]:
             return f"in {self.program.place(pc)}"
-        caller = self.program.place(int(self._state["program_place"]) - 1)
-        return f"in {self.program.place(pc)}, called from {caller}"
+        return f"in {self.program.place(pc)}, called from {self._last_program_place()}"
+
+    def _last_program_place(self) -> str:
+        return self.program.place(int(self._state["program_place"]) - 1)
 
     def _fault(self) -> RunError:
         state = self._state
@@ -226,7 +228,7 @@ class Host:
         if state["reason"] != Stop.BAD_ACCESS and state["code_start"] <= pc < state["code_end"]:
             return RunError(f"a trap {self._where(pc)}")
         if state["reason"] != Stop.BAD_ACCESS or detail not in _READS + _WRITES:
-            source = self.program.place(int(state["program_place"]) - 1)
+            source = self._last_program_place()
             return RunError(f"a jump to {pc:#x}, which is not code, from {source}")
         stack = self._emulator.reg_read(riscv.UC_RISCV_REG_SP)
         if stack < STACK_START or STACK_START - GUARD_BYTES <= address < STACK_START:

@@ -13,9 +13,8 @@ from unicorn import UC_PROT_EXEC, UC_PROT_READ, UC_PROT_WRITE
 
 from cgra.arch import abi
 from cgra.arch.errors import RunError
-from cgra.sim.host_program import HostProgram
+from cgra.sim.host_program import PAGE_BYTES, HostProgram
 
-PAGE_BYTES = 4096
 GUARD_BYTES = 1 << 20
 STACK_END = abi.WORKSPACE_START - GUARD_BYTES
 STACK_START = STACK_END - (256 << 20)

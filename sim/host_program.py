@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from cgra.arch import abi
 from cgra.arch.errors import InputError
 
+PAGE_BYTES = 4096
+
 _SYMBOL = struct.Struct("<IBBHQQ")
 _SYMBOL_TYPES = (0, 1, 2)  # labels, objects and functions
 
@@ -54,6 +56,9 @@ class HostProgram:
             first = next(elf.iter_segments("PT_LOAD"))
         except (ELFError, ValueError, TypeError, AttributeError, struct.error) as error:
             raise InputError(f"the package's executable is damaged: {error}") from None
+        for before, after in pairwise(self.segments):
+            if (before.address + before.size - 1) // PAGE_BYTES >= after.address // PAGE_BYTES:
+                raise InputError("the package's executable is damaged: its segments overlap")
         # The C library finds its thread-local data through the program headers.
         self.headers: tuple[int, int] = (first["p_vaddr"] + elf["e_phoff"], elf["e_phnum"])
         self.end = max(segment.address + segment.size for segment in self.segments)

@@ -123,6 +123,8 @@ def run_package(
             _execute(reference, call)  # the program's own fault is the one to report
             notices.append("the program runs to its end with offloading off")
         raise type(error)("\n".join([str(error), *notices])) from None
+    finally:
+        host.on_launch = None  # or the two would keep each other, and the memory, alive
     expected = _execute(reference, call, "with offloading off")
     difference = first_difference(host, reference, package.tolerance)
     if difference is None and _differ(outcome.value, expected.value, package.tolerance):

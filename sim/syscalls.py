@@ -8,7 +8,8 @@ import struct
 from collections.abc import Callable, Sequence
 
 from cgra.sim.host_files import File, Files, Stream
-from cgra.sim.host_memory import PAGE_BYTES, AddressSpace
+from cgra.sim.host_memory import AddressSpace
+from cgra.sim.host_program import PAGE_BYTES
 from cgra.sim.host_world import Clock, World, failure
 
 # The calendar starts here in every run, so that even srand(time(0)) repeats.

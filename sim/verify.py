@@ -8,6 +8,7 @@ applies only to normal numbers.
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import reduce
 from itertools import zip_longest
 from typing import Any
 
@@ -15,13 +16,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cgra.sim.host import Host
-from cgra.sim.host_memory import MAPPINGS_END, PAGE_BYTES
+from cgra.sim.host_memory import MAPPINGS_END
+from cgra.sim.host_program import PAGE_BYTES
 
 # The runtime's and the launchers' own variables are not the program's data.
 _PRIVATE_PREFIX = "__cgra_"
 _CHUNK_BYTES = 1 << 22
 _NUMBER = re.compile(rb"([-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d{1,4})?)")
+_CHECKSUM = re.compile(rb"(?<![\w.])(?:0x)?(?=\d*[a-fA-F]|\d{16}\b)[0-9a-fA-F]{8,}\b")
 _SHOWN_BYTES = 70
+_NEIGHBOURS = 8  # words to each side
+_DOUBLES_BESIDE_FLOATS = 1e-11
 
 
 def first_difference(run: Host, reference: Host, tolerance: float) -> str | None:
@@ -30,10 +35,15 @@ def first_difference(run: Host, reference: Host, tolerance: float) -> str | None
 
 
 def _differences(run: Host, reference: Host, tolerance: float) -> Iterator[str]:
+    is_rounded = False
     for start, end in _data_ranges(run, reference):
         for low in range(start - start % 8, end, _CHUNK_BYTES):
             high = min(low + _CHUNK_BYTES, end + -end % 8)
             found, wanted = run.memory.bytes[low:high], reference.memory.bytes[low:high]
+            if tolerance and not is_rounded and not np.array_equal(found, wanted):
+                is_rounded = bool(
+                    _differ_by_rounding(found, wanted, tolerance)[found != wanted].any()
+                )
             for offset in differing_bytes(found, wanted, tolerance):
                 if start <= low + offset < end:
                     word = slice(offset - offset % 4, offset - offset % 4 + 4)
@@ -52,7 +62,11 @@ def _differences(run: Host, reference: Host, tolerance: float) -> Iterator[str]:
         if content is None or other is None:
             if content != other:
                 yield f"{name} is written in only one of the runs"
-        elif difference := text_difference(bytes(content), bytes(other), tolerance):
+            continue
+        texts = bytes(content), bytes(other)
+        if is_rounded:  # a checksum of numbers that have passed cannot be expected to agree
+            texts = _CHECKSUM.sub(b"checksum", content), _CHECKSUM.sub(b"checksum", other)
+        if difference := text_difference(*texts, tolerance):
             yield f"{name}, {difference}"
     if run.exit_status != reference.exit_status:
         status, other_status = run.exit_status, reference.exit_status
@@ -85,39 +99,67 @@ def differing_bytes(
         return np.empty(0, np.intp)
     differs = found != wanted
     for dtype in (np.float32, np.float64):
-        same = _are_equal_numbers(found.view(dtype), wanted.view(dtype), tolerance)
+        same = _are_nans(found.view(dtype), wanted.view(dtype))
         differs &= ~np.repeat(same, np.dtype(dtype).itemsize)
     if tolerance:
+        differs &= ~_differ_by_rounding(found, wanted, tolerance)
         # Printed numbers linger in the buffers of streams; the output itself is compared later.
         differs &= ~(_is_text(found) & _is_text(wanted))
     return np.flatnonzero(differs)
 
 
-def _are_equal_numbers(a: NDArray[Any], b: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:
+def _are_nans(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
     bits = f"u{a.itemsize}"
     canonical = np.array(np.nan, a.dtype).view(bits) << 1  # without the sign
+    one_is_canonical = (a.view(bits) << 1 == canonical) | (b.view(bits) << 1 == canonical)
+    both: NDArray[np.bool_] = np.isnan(a) & np.isnan(b) & one_is_canonical
+    return both
+
+
+def _differ_by_rounding(
+    found: NDArray[np.uint8], wanted: NDArray[np.uint8], tolerance: float
+) -> NDArray[np.bool_]:
+    """Which bytes belong to numbers that are close, beside their own size or their neighbours'.
+
+    A sum that cancels has the error of the sums around it, but not their size. Rounding changes the
+    upper half of a double very seldom, so upper halves that it did change show an array of floats.
+    """
+    # Read as one double, two floats would hide any error in the first under their own tolerance.
+    is_for_floats = tolerance > np.finfo(np.float32).eps
+    double_tolerance = _DOUBLES_BESIDE_FLOATS if is_for_floats else tolerance
     with np.errstate(all="ignore"):
-        same: NDArray[np.bool_] = np.isnan(a) & np.isnan(b)
-        same &= (a.view(bits) << 1 == canonical) | (b.view(bits) << 1 == canonical)
-        if tolerance:
-            error, size = np.abs(a - b), np.maximum(np.abs(a), np.abs(b))
-            is_normal = np.isfinite(error) & (size >= np.finfo(a.dtype).tiny)
-            close = is_normal & (error <= tolerance * size)
-            # A sum that cancels has the error of its neighbours, which did not, but not their size.
-            rounded = size[close & (error > 0)]
-            usual = np.median(rounded) if len(rounded) else 0
-            same |= close | (is_normal & (error <= tolerance * usual))
-    return same
+        error, size = _errors(found.view(np.float32), wanted.view(np.float32))
+        rounded = np.where((error > 0) & (error <= tolerance * size), size, 0)
+        float_scale = _largest_nearby(rounded[1::2])
+        floats = error <= tolerance * np.maximum(size, np.repeat(float_scale, 2))
+        error, size = _errors(found.view(np.float64), wanted.view(np.float64))
+        rounded = np.where((error > 0) & (error <= double_tolerance * size), size, 0)
+        scale = np.where(float_scale > 0, 0, _largest_nearby(rounded))
+        doubles = error <= double_tolerance * np.maximum(size, scale)
+    either: NDArray[np.bool_] = np.repeat(floats, 4) | np.repeat(doubles, 8)
+    return either
+
+
+def _errors(a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Differences and magnitudes. Integers read as subnormal numbers or NaNs, and get NaN."""
+    error, size = np.abs(a - b), np.maximum(np.abs(a), np.abs(b))
+    return np.where(np.isfinite(error) & (size >= np.finfo(a.dtype).tiny), error, np.nan), size
+
+
+def _largest_nearby(values: NDArray[Any]) -> NDArray[Any]:
+    padded = np.pad(values, _NEIGHBOURS)
+    shifted = [padded[start : start + len(values)] for start in range(2 * _NEIGHBOURS + 1)]
+    return reduce(np.maximum, shifted)
 
 
 def _is_text(memory: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """Bytes in a stretch of nothing but digits and lower-case text, which numbers seldom are."""
-    alphabet = np.frombuffer(b"\0\t\n 0123456789+-.,:=()[]abcdefghijklmnopqrstuvwxyz", np.uint8)
-    is_textual = np.isin(memory, alphabet)
+    """Bytes in a stretch of eight printable ones, of which three or more are digits."""
+    window = np.ones(8, np.uint8)
+    is_printable = ((memory >= ord(" ")) & (memory <= ord("~"))) | (memory == ord("\n"))
     is_digit = (memory >= ord("0")) & (memory <= ord("9"))
-    digits_nearby = np.convolve(is_digit & np.roll(is_digit, 1), np.ones(5), "same") >= 2
-    result: NDArray[np.bool_] = is_textual & (memory != 0) & digits_nearby
-    return result
+    starts = np.convolve(is_printable, window, "valid") == len(window)
+    starts &= np.convolve(is_digit, window, "valid") >= 3
+    return np.convolve(starts, window) > 0
 
 
 def text_difference(found: bytes, wanted: bytes, tolerance: float) -> str | None:

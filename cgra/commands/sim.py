@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any, TextIO
@@ -49,15 +50,16 @@ def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -
     if flags.call or flags.input or flags.output:
         call, keys = read_call(package, flags.call, flags.input)
         check_outputs([flags.output])
-    with progress.stage("simulating", unit="cycles") as advance:
+    with ExitStack() as shown:
+        advance = shown.enter_context(progress.stage("simulating", unit="cycles"))
         run = run_package(
             package,
             argv,
             flags.engine,
             call=call,
             stdin=None,
-            stdout=_passing_to(sys.stdout),
-            stderr=_passing_to(sys.stderr),
+            stdout=_passing_to(sys.stdout, shown),
+            stderr=_passing_to(sys.stderr, shown),
             allow=flags.allow,
             allow_read=flags.allow_read,
             cycle_limit=flags.cycle_limit or DEFAULT_CYCLE_LIMIT,
@@ -65,15 +67,21 @@ def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -
         )
     if call and flags.output and run.verified:
         write_results(flags.output, call, keys, run.outcome)
-    lines = [f"note: {notice}" for notice in run.notices]
+    shared = (run.stdout if sys.stdout.isatty() else b"", run.stderr)
+    lines = [""] * any(output and not output.endswith(b"\n") for output in shared)
+    lines += [f"note: {notice}" for notice in run.notices]
     if run.outcome.value is not None:
         lines.append(f"returned {run.outcome.value}")
     print(*lines, summarise_run(run.report, package.machine.name), sep="\n", file=sys.stderr)
     return run.report
 
 
-def _passing_to(stream: TextIO) -> Callable[[bytes], None]:
+def _passing_to(stream: TextIO, progress_shown: ExitStack) -> Callable[[bytes], None]:
+    is_terminal = stream.isatty()
+
     def write(data: bytes) -> None:
+        if is_terminal:
+            progress_shown.close()  # the bar would draw over the program's own lines
         stream.buffer.write(data)
         stream.buffer.flush()
 

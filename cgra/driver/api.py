@@ -61,8 +61,8 @@ class Program:
             self._package,
             engine=self.engine,
             cycle_limit=self.cycle_limit,
-            allow=_paths(self.allow),
-            allow_read=_paths(self.allow_read),
+            allow=_texts(self.allow),
+            allow_read=_texts(self.allow_read),
             stderr=lambda data: sys.stderr.write(data.decode(errors="replace")),
             **request,
         )
@@ -77,7 +77,7 @@ def compile(
     inputs: PathLike | Sequence[PathLike],
     arch: PathLike = "1024pe",
     *,
-    overrides: Sequence[str] = (),
+    overrides: str | Sequence[str] = (),
     **options: Any,
 ) -> Program:
     """Compile C, C++ or IR files for a machine. The options are those of `cgra-compile`."""
@@ -88,8 +88,12 @@ def compile(
     for name in options:
         if name not in known:
             raise InputError(f"there is no option {name}; choose from {', '.join(known)}")
-    machine = load_machine(os.fspath(arch), overrides)
-    compilation = compile_program(_paths(inputs), machine, Options(**options))
+    for name in {"includes", "defines", "loops"} & options.keys():
+        options[name] = _texts(options[name])
+    machine = load_machine(os.fspath(arch), _texts(overrides))
+    compilation = compile_program(
+        [Path(text) for text in _texts(inputs)], machine, Options(**options)
+    )
     return Program(compilation.package, compilation.report)
 
 
@@ -104,8 +108,10 @@ def stored_report(package: Package) -> dict[str, Any]:
     return {"schema": 1, "seconds": {"total": 0.0, "mapping": 0.0}} | package.report
 
 
-def _paths(paths: PathLike | Sequence[PathLike]) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
+def _texts(texts: PathLike | Sequence[PathLike]) -> list[str]:
+    """One name may stand for a list of one."""
+    several = [texts] if isinstance(texts, str | os.PathLike) else texts
+    return [os.fspath(text) for text in several]
 
 
 def _copy_back(call: Call, run: RunResult) -> None:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from cgra.arch.errors import InputError
-from cgra.frontend.listing import NAME, Call, Function, Listing
+from cgra.frontend.listing import NAME, Call, Function, Listing, unquote
 
 _V_FUNCTION = re.compile(r"@(__)?v(f|s|sn|as|d|w|fw|sw)?(printf|scanf)(_chk)?$|@v(err|warn)x?$")
 _RENAMES = (
@@ -17,14 +17,17 @@ _RENAMES = (
     (r"__(std(?:in|out|err))p", r"\1"),
     (r"__error", "__errno_location"),
     (r"__(exp|exp2|log|log2|log10|pow|a?sinh?|a?cosh?|atan2|sqrt|fmod|hypot)(f?)_finite", r"\1\2"),
-    # These get the versions in the runtime that fit the other C library's jmp_buf.
+    # These get the versions in the runtime that fit any C library's jmp_buf.
     (r"_?_?(?:sig)?setjmp", "__cgra_setjmp"),
     (r"_?(?:sig)?longjmp|__longjmp_chk", "__cgra_longjmp"),
 )
 # Their structures or constants differ from processor to processor.
-_UNPORTABLE = re.compile(
-    r"@(__)?([fl]?x?stat(at)?(64)?|fe[gs]et(round|env)|(get|set|swap)context)$"
-)
+_BY_PROCESSOR = r"@(__)?([fl]?x?stat(at)?(64)?|fe[gs]et(round|env)|(get|set|swap)context)\b"
+_UNPORTABLE = {
+    "x86": _BY_PROCESSOR,
+    "arm": _BY_PROCESSOR,
+    "apple": rf"{_BY_PROCESSOR}|@(open|mmap)\b|@_ZNK?St3__1\d+(basic_|ios_base)",
+}
 # A va_list that says that no argument is left in registers reads them all from consecutive
 # words, which is where the host's va_start puts them.
 _VA_LIST_BYTES = {"x86": 24, "arm": 32}
@@ -34,8 +37,7 @@ _VA_REGISTERS_USED = {"x86": (0, 304 << 32 | 48), "arm": (24, 0)}
 
 def adapt_calls(listing: Listing, path: Path, family: str, defined: set[str]) -> None:
     """`defined` names what any input defines; every other function is the library's."""
-    if family != "riscv":
-        _rename_library(listing, path, defined)
+    _rename_library(listing, path, family, defined)
     if family in _VA_LIST_BYTES:
         _adapt_variadic(listing, path, family, defined)
     if family == "x86":
@@ -44,17 +46,17 @@ def adapt_calls(listing: Listing, path: Path, family: str, defined: set[str]) ->
         _extend_integers(listing)
 
 
-def _rename_library(listing: Listing, path: Path, defined: set[str]) -> None:
+def _rename_library(listing: Listing, path: Path, family: str, defined: set[str]) -> None:
     external = [function.header.callee for function in listing.declarations()]
     external += [line.split(" = ")[0] for line in listing.top if " = external " in line]
     renames = {}
     for name in external:
         if name in defined:
             continue
-        if _UNPORTABLE.match(name):
+        if family in _UNPORTABLE and re.match(_UNPORTABLE[family], name.replace('"\\01_', "")):
             raise InputError(
-                f"{path}: {name[1:]} uses structures or constants that differ between "
-                "processors; pass the source instead of its IR"
+                f"{path}: {unquote(name[1:])} uses structures or constants that differ between "
+                "systems; pass the source instead of its IR"
             )
         for pattern, replacement in _RENAMES:
             if match := re.fullmatch(pattern, name[1:]):

@@ -12,6 +12,7 @@ import llvmlite.binding as llvm
 
 from cgra.arch.errors import InputError
 from cgra.frontend.toolchain import header_flags, run_clang
+from cgra.frontend.upgrade import upgrade
 
 _LANGUAGES = {".c": "c", ".i": "c"} | dict.fromkeys((".cpp", ".cc", ".cxx", ".c++"), "c++")
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
@@ -94,7 +95,7 @@ def _reprint(path: Path, content: bytes) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}:{line}: a zero byte; this is not LLVM IR text")
     try:
-        return str(parse_module(text))
+        return str(parse_module(upgrade(text)))
     except RuntimeError as error:
         raise InputError(_explain(path, text, str(error))) from None
 

@@ -49,6 +49,8 @@ def retarget(listing: Listing, path: Path, family: str) -> None:
     _refuse_unsupported(listing, path)
     if family != "riscv":
         _adapt_assembly(listing, path)
+    if family == "apple":
+        _refuse_short_long_double(listing, path)
     if family == "x86":
         _widen_long_double(listing)
     for function in listing.definitions():
@@ -88,6 +90,19 @@ def _refuse_unsupported(listing: Listing, path: Path) -> None:
                 f"{path}: {line.split()[0][1:]} picks its code by processor (ifunc); "
                 "remove target_clones or the ifunc attribute"
             )
+
+
+def _refuse_short_long_double(listing: Listing, path: Path) -> None:
+    """Apple's long double is a double, which the host's library would misread."""
+    uses = [re.search(r' c"[^"]*(%[-+ #\d.*]*L[aefgAEFG])', line) for line in listing.top]
+    for function in listing.declarations():
+        if "double" in function.prototype():
+            uses.append(re.fullmatch(r"(?!ceil$|llvm\.)(strtold|[a-z\d]+l)", function.name))
+    if use := next(filter(None, uses), None):
+        raise InputError(
+            f"{path}: {use[1]} takes a long double, which is shorter on Apple's processors than "
+            "on the host; pass the source instead of its IR"
+        )
 
 
 def _adapt_assembly(listing: Listing, path: Path) -> None:

@@ -11,12 +11,13 @@ from cgra.frontend.load import parse_module
 from cgra.frontend.toolchain import optimise, run_clang, run_zig
 from cgra.host import extent, libraries
 
-_RUNTIME = ("support", "heap", "foreign")
+_RUNTIME = ("support", "heap", "customs", "foreign", "libstdcxx")
 # High enough that a null pointer with a fair offset still faults.
 _IMAGE_BASE = 0x10_0000
 _FROM_IR = ("-x", "ir", "-", "-O2")
 _FAST_MATH = r"(?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+"
 _LISTED_SYMBOLS = 6
+_LIBSTDCXX = r"(\w+ for |void )?std::(?!__1)"
 
 
 def build_baseline(text: str) -> bytes:
@@ -119,6 +120,12 @@ def _explain(log: str, listing: Listing) -> str:
         if "out of range" in log:
             return f"{source}: its global variables do not fit in the host's 2 GiB of memory"
         return f"{source}: cannot be linked: {log.strip()[:1000]}"
+    if foreign := [each for each in undefined if re.match(_LIBSTDCXX, each[0])]:
+        name = min((symbol.split("(")[0] for symbol, _, _ in foreign), key=len)
+        return (
+            f"{source}: its IR needs {name} from libstdc++, and the host has libc++; "
+            "pass the .cpp file instead"
+        )
     lines = []
     for symbol, referrer, detail in undefined[:_LISTED_SYMBOLS]:
         place = re.match(r".*?:\d+", referrer)
@@ -131,8 +138,6 @@ def _explain(log: str, listing: Listing) -> str:
 
 
 def _advice(symbols: list[str]) -> str:
-    if any(re.match(r"(\w+ for )?std::(?!__1)", symbol) for symbol in symbols):
-        return "this IR needs libstdc++, and the host has libc++: pass the .cpp file instead"
     if any(re.match(r"__kmpc_|omp_|GOMP_", symbol) for symbol in symbols):
         return "the host has no OpenMP library: compile without -fopenmp and without omp_ calls"
     if any(re.match(r"__(\w+san|llvm_gcov|llvm_profile)_|llvm_gc", symbol) for symbol in symbols):

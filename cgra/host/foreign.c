@@ -1,5 +1,6 @@
-/* What IR that was compiled against glibc's and libstdc++'s headers calls, in terms of musl. */
+/* What IR that was compiled against another C library's headers calls, in terms of musl. */
 #define _GNU_SOURCE
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,14 +9,11 @@
 
 #define WEAK __attribute__((weak))
 
-static _Noreturn void fail(const char *what) {
-  fprintf(stderr, "%s\n", what);
-  abort();
-}
-
 /* _FORTIFY_SOURCE: the plain function, after a check against the room in the target. */
 static void check(size_t needed, size_t room) {
-  if (needed > room) fail("buffer overflow detected");
+  if (needed <= room) return;
+  fputs("buffer overflow detected\n", stderr);
+  abort();
 }
 
 #define CHECKED(result, name, second, needed)                              \
@@ -107,20 +105,11 @@ __attribute__((naked)) void __cgra_longjmp(void) {
           "seqz a0, a1\n add a0, a0, a1\n ret");
 }
 
-/* libstdc++'s containers are all in its headers, but for the functions that report misuse. */
-#define REPORTS(name, symbol)                                     \
-  WEAK void name(const char *message) __asm__(symbol);            \
-  void name(const char *message) { fail("uncaught std::" #name); }
-REPORTS(length_error, "_ZSt20__throw_length_errorPKc")
-REPORTS(logic_error, "_ZSt19__throw_logic_errorPKc")
-REPORTS(invalid_argument, "_ZSt24__throw_invalid_argumentPKc")
-REPORTS(out_of_range, "_ZSt24__throw_out_of_range_fmtPKcz")
-REPORTS(bad_alloc, "_ZSt17__throw_bad_allocv")
-REPORTS(bad_array_new_length, "_ZSt28__throw_bad_array_new_lengthv")
-REPORTS(bad_function_call, "_ZSt25__throw_bad_function_callv")
+/* Apple's headers and optimiser call these. */
+WEAK void memset_pattern16(char *to, const char *pattern, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += 16) memcpy(to + at, pattern, bytes - at < 16 ? bytes - at : 16);
+}
 
-/* Including <iostream> calls these even if no stream is used. */
-WEAK void start_streams(void) __asm__("_ZNSt8ios_base4InitC1Ev");
-WEAK void stop_streams(void) __asm__("_ZNSt8ios_base4InitD1Ev");
-void start_streams(void) {}
-void stop_streams(void) {}
+WEAK void __assert_rtn(const char *function, const char *file, int line, const char *condition) {
+  __assert_fail(condition, file, line, function);
+}

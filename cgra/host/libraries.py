@@ -4,13 +4,13 @@ import fcntl
 import hashlib
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
+from cgra import progress
 from cgra.arch import abi
 from cgra.arch.errors import InputError
 from cgra.arch.files import write_file
@@ -83,7 +83,7 @@ def _zig_library(driver: str, names: Sequence[str], description: str) -> list[Pa
     folder = _folder()
     paths = [folder / name for name in names]
     if not all(path.exists() for path in paths):
-        print(f"building the host's {description}, once, in {folder}", file=sys.stderr)
+        progress.note(f"building the host's {description}, once, in {folder}")
         with _lock(folder):
             if not all(path.exists() for path in paths):
                 _build(driver, folder, names)
