@@ -48,10 +48,16 @@ def _explanation(loop: dict[str, Any]) -> list[str]:
     for number, version in enumerate([loop, *loop["fallbacks"]]):
         lead = "otherwise, " if number else ""
         checks = "; ".join(version["checks"])
-        lines.append(f"  {lead}if {checks}:" if checks else f"  {lead or 'always'}".rstrip(", ") + ":")
+        lines.append(
+            f"  {lead}if {checks}:" if checks else f"  {lead or 'always'}".rstrip(", ") + ":"
+        )
         for kernel in version["kernels"]:
             memory = ", reaching main memory directly" if kernel["direct"] else ""
-            lines.append(f"    {kernel['location']} at II {kernel['ii']}{memory}. {kernel['bound']}")
+            lines.append(
+                f"    {kernel['location']} at II {kernel['ii']}{memory}. {kernel['bound']}"
+            )
     if [loop, *loop["fallbacks"]][-1]["checks"]:
-        lines.append("  otherwise on the host" + "".join(f": {note}" for note in loop["notes"][-1:]))
+        lines.append(
+            "  otherwise on the host" + "".join(f": {note}" for note in loop["notes"][-1:])
+        )
     return lines

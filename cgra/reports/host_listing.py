@@ -82,7 +82,8 @@ class Executable:
             offset = address - symbol.address
             return f"{symbol.name}+{offset:#x}" if offset else symbol.name
         images = self.package.images
-        return next((f"{one.kind} {one.name}" for one in images if one.address == address), "")
+        found = next((image for image in images if image.address == address), None)
+        return f"{found.kind} {found.name} at {address:#x}" if found else ""
 
     def function_named(self, name: str) -> Symbol:
         functions = {symbol.name: symbol for symbol in self.symbols if symbol.is_function}

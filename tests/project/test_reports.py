@@ -125,7 +125,7 @@ def test_the_summary_says_where_each_nest_runs(dump):
 def test_the_host_listing_finds_marks_launches_and_targets(dump):
     text = dump("--host")
     assert "kernel: nest 1 in kernel at a.c:9 begins\n" in text
-    assert re.findall(r"ecall.*", text) == ["ecall ; launch program drive", "ecall"]
+    assert re.findall(r"ecall.*", text) == ["ecall ; launch program drive at 0x7f001000", "ecall"]
     target = re.search(r"beqz a1, 0x(\w+) ; kernel\+0x", text)[1]
     assert re.search(rf"ecall.*\n {target} .*a7", text)
     assert "_start:" not in text

@@ -1,0 +1,184 @@
+"""Try many random programs; keep, and shrink, those that fail."""
+
+import argparse
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from queue import SimpleQueue
+
+from apps.fuzz.check import INVALID, WRONG_ANSWERS, Setup, Verdict, without_particulars
+from apps.fuzz.generate import generate
+from apps.fuzz.program import Program, render
+from apps.fuzz.setups import MACHINES, choose_setup, installed_forms
+from apps.fuzz.shrink import shrink
+from apps.fuzz.worker import TIMEOUT, Worker
+from cgra import progress
+from cgra.arch.errors import InputError
+from cgra.arch.files import write_file
+from cgra.arch.loader import load_machine
+from cgra.commands.common import argument_parser, command
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argument_parser("python -m apps.fuzz", __doc__)
+    add = parser.add_argument
+    add("--seed", type=int, default=0, help="the first program's seed (default 0)")
+    add("--count", type=int, default=500, help="how many programs (default 500)")
+    add("--large", action="store_true", help="sizes that need tiling and fill every cluster")
+    add("--vary", action="store_true", help="also change machine fields and disable passes")
+    add("--arch", action="append", help="a machine to choose from; may be repeated")
+    add("--form", action="append", help="'c', or a command such as 'clang-19 -O2'; may be repeated")
+    add("--jobs", type=int, default=1, help="trials at a time (default 1)")
+    add("--timeout", type=float, default=600, help="seconds a trial (default 600)")
+    add("--shrink", type=int, default=300, metavar="TRIES", help="for each fault (default 300)")
+    add("--keep", type=Path, default=Path("build/fuzz"), help="where failing programs go")
+    add("--verbose", action="store_true", help="a line for every program")
+    add("--print", action="store_true", help="only print the first program")
+    options = parser.parse_args(arguments)
+    if min(options.count, options.jobs) < 1:
+        parser.error("--count and --jobs must be at least 1")
+    options.arch = options.arch or MACHINES
+    options.form = options.form or installed_forms()
+    return options
+
+
+class _Campaign:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.verdicts: dict[int, Verdict] = {}
+
+    def case(self, seed: int) -> tuple[Program, Setup]:
+        options = self.options
+        setup = choose_setup(seed, options.arch, options.form, options.vary)
+        return generate(seed, options.large), setup
+
+    def try_all(self, workers: Sequence[Worker]) -> None:
+        idle: SimpleQueue[Worker] = SimpleQueue()
+        for worker in workers:
+            idle.put(worker)
+
+        def trial(seed: int) -> tuple[int, Verdict]:
+            (program, setup), worker = self.case(seed), idle.get()
+            try:
+                return seed, worker.check(render(program), setup)
+            finally:
+                idle.put(worker)
+
+        seeds = range(self.options.seed, self.options.seed + self.options.count)
+        with (
+            ThreadPool(len(workers)) as pool,
+            progress.stage("fuzzing", len(seeds), "programs") as advance,
+        ):
+            for seed, verdict in pool.imap_unordered(trial, seeds):
+                self._record(seed, verdict)
+                advance(1)
+
+    def _record(self, seed: int, verdict: Verdict) -> None:
+        program, setup = self.case(seed)
+        self.verdicts[seed] = verdict
+        if verdict.fault:
+            progress.note(
+                f"seed {seed}: {verdict.fault}: {self._keep(seed, program, setup, verdict)}"
+            )
+        elif self.options.verbose:
+            place = "array" if verdict.main_work_on_array else "host"
+            notes = "; ".join([verdict.detail, *verdict.reasons])
+            progress.note(f"seed {seed}: {setup.machine}, {setup.form}: {place}: {notes}")
+
+    def _keep(
+        self, seed: int, program: Program, setup: Setup, verdict: Verdict, tag: str = ""
+    ) -> Path:
+        path: Path = self.options.keep / f"seed{seed}{'-large' * self.options.large}{tag}.c"
+        lines = [*setup.commands(path.name), "", verdict.fault, *verdict.detail.splitlines()]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_file(
+            path, "".join(f"// {line}".rstrip(" \\") + "\n" for line in lines) + render(program)
+        )
+        return path
+
+    def faults(self) -> dict[str, list[int]]:
+        seeds: dict[str, list[int]] = {}
+        for seed, verdict in sorted(self.verdicts.items()):
+            if verdict.fault:
+                seeds.setdefault(verdict.fault, []).append(seed)
+        return seeds
+
+    def worth_shrinking(self) -> Iterator[int]:
+        """The shortest program with each fault. Wrong answers all look alike, so each of those."""
+        for fault, seeds in self.faults().items():
+            if fault in WRONG_ANSWERS:
+                yield from seeds
+            elif fault not in (INVALID, TIMEOUT):
+                yield min(seeds, key=lambda seed: len(format(self.case(seed)[0].body)))
+
+    def shrink_case(self, seed: int, worker: Worker) -> Path:
+        (program, setup), verdict = self.case(seed), self.verdicts[seed]
+
+        def still_fails(program: Program, setup: Setup) -> bool:
+            nonlocal verdict
+            again = worker.check(render(program), setup)
+            verdict = again if again.fault == verdict.fault else verdict
+            return verdict is again
+
+        for field in ("form", "disable", "overrides"):
+            plainer = replace(setup, **{field: getattr(Setup(), field)})
+            if plainer != setup and still_fails(program, plainer):
+                setup = plainer
+        program = shrink(program, lambda smaller: still_fails(smaller, setup), self.options.shrink)
+        return self._keep(seed, program, setup, verdict, "-small")
+
+    def summary(self) -> list[str]:
+        verdicts = list(self.verdicts.values())
+        failed = sum(verdict.fault is not None for verdict in verdicts)
+        on_array = sum(verdict.main_work_on_array for verdict in verdicts)
+        lines = [
+            f"{len(verdicts)} programs, {failed} failed, "
+            f"{on_array} ({on_array / len(verdicts):.0%}) did their main work on the array"
+        ]
+        lines += [
+            f"  {len(seeds):4} {fault}: seeds {seeds[:8]}" for fault, seeds in self.faults().items()
+        ]
+        reasons = Counter(
+            reason
+            for verdict in verdicts
+            if not verdict.fault and not verdict.main_work_on_array
+            for reason in sorted({without_particulars(text) for text in verdict.reasons})
+            or ["the host's share around the launches"]
+        )
+        if reasons:
+            lines.append("why the others did not:")
+        return lines + [f"  {count:4} {reason}" for reason, count in reasons.most_common(12)]
+
+
+@command("fuzz")
+def main(arguments: Sequence[str]) -> int:
+    options = _parse(arguments)
+    if options.print:
+        print(render(generate(options.seed, options.large)), end="")
+        return 0
+    for machine in options.arch:
+        load_machine(machine)
+    for tool in ["gcc", *(form.partition(" ")[0] for form in options.form if form != "c")]:
+        if not shutil.which(tool):
+            raise InputError(f"{tool} is needed, and is not on the PATH")
+
+    campaign = _Campaign(options)
+    workers = [Worker(options.timeout) for _ in range(options.jobs)]
+    try:
+        campaign.try_all(workers)
+        print("\n".join(campaign.summary()), flush=True)
+        for seed in campaign.worth_shrinking() if options.shrink else ():
+            with progress.stage(f"shrinking seed {seed}"):
+                print(f"shrunk: {campaign.shrink_case(seed, workers[0])}", flush=True)
+    finally:
+        for worker in workers:
+            worker.stop()
+    return 1 if campaign.faults() else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
