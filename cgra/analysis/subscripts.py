@@ -95,12 +95,11 @@ def delinearise(refs: list[Reference], ranges: Ranges, depth: int, unique: bool)
     for pitch in [*_symbolic_pitches(strides, shifts, ranges), *_constant_pitches(strides)]:
         trial = Ranges(ranges.facts)
         space = _split(refs, inside, best.base, [*pitches, pitch])
-        if _is_plausible(space, trial, depth, unique):
+        if _is_plausible(space, trial, depth, unique) and (
+            not unique or _is_unique(space, trial, depth)
+        ):
             best, pitches, accepted = space, [*pitches, pitch], trial
-    if unique and pitches:
-        if not _is_unique(best, accepted, depth):
-            return flat_space(refs, inside)
-        ranges.checks |= accepted.checks
+    ranges.checks |= accepted.checks if unique else {}
     return best
 
 
@@ -144,25 +143,31 @@ def _constant_pitches(strides: list[Poly]) -> list[Poly]:
 def _split(
     refs: list[Reference], inside: frozenset[Value], base: Poly, pitches: list[Poly]
 ) -> Space:
-    def digits(amount: Poly) -> list[Poly]:
+    strides = {ref: _strides(ref.address, inside) for ref in refs}
+    every = [each for ref in refs for each in strides[ref].values()]
+    constants, bytewise = _constant_pitches(every), any(each.constant in (1, -1) for each in every)
+
+    def digits(amount: Poly, is_offset: bool) -> list[Poly]:
         found = []
         for pitch in pitches:
             if pitch.degree:
                 quotient, amount = amount.divide(pitch)
             else:
-                # To the nearest row, so that a[i][j - 1] stays in row i.
-                rows = (2 * amount.offset + pitch.offset) // (2 * pitch.offset)
-                quotient, amount = (amount - amount.offset).divide(pitch)[0] + rows, amount
+                # The fields of a structure stay in their element, and a[i][j - 1] in its row.
+                fields = is_offset and pitch == constants[-1] and not bytewise
+                bias = base.offset % pitch.offset if fields else pitch.offset // 2
+                quotient = (amount - amount.offset).divide(pitch)[0]
+                quotient += (amount.offset + bias) // pitch.offset
                 amount -= quotient * pitch
             found.append(quotient)
         return [amount, *reversed(found)]
 
     subscripts = {}
     for ref in refs:
-        total = digits(ref.address.split(inside)[1] - base)
-        for moving, stride in _strides(ref.address, inside).items():
+        total = digits(ref.address.split(inside)[1] - base, is_offset=True)
+        for moving, stride in strides[ref].items():
             unit = Poly([(moving, 1)])
-            total = [a + b * unit for a, b in zip(total, digits(stride), strict=True)]
+            total = [a + b * unit for a, b in zip(total, digits(stride, False), strict=True)]
         subscripts[ref] = tuple(total)
     return Space(base, (Poly.of(1), *reversed(pitches)), subscripts)
 
@@ -183,8 +188,9 @@ def _is_plausible(space: Space, ranges: Ranges, depth: int, unique: bool) -> boo
     slack = (pitch - width).value()
     if pitch.degree and not unique:
         return True
-    if estimates.is_exact(slack):
-        return min(estimates.numbers(slack, outer), default=0) >= 0
+    likely = estimates.numbers(slack, outer)
+    if likely and not estimates.is_guessed(slack):
+        return min(likely) >= 0
     return bool(pitch.degree) or pitch.offset >= (8 if unique else 128)
 
 

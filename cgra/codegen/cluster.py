@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from cgra.arch.abi import WORKSPACE_START
 from cgra.arch.context import Configuration
 from cgra.arch.fabric import Fabric
 from cgra.codegen.code import Box, Code, Mailbox, ceil_div, when
@@ -12,7 +11,8 @@ from cgra.kernel.body import RESULT_BYTES
 from cgra.nest.build import Substitution, all_of, op, word
 from cgra.nest.tree import Carried, Load, Loop, Statement, Store, rewrite
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
-from cgra.plan.steps import Fill, MappedKernel, Phase, Repeat, Scalar, Sequence, Step, phases
+from cgra.plan.steps import Fill, MappedKernel, Phase, Repeat, Scalar, Sequence, Step, clusters_of
+from cgra.plan.workspace import RESULTS_START
 
 # A cluster is worth launching for this many iterations of a loop that has none inside it.
 _LEAST_SHARE = 16
@@ -36,7 +36,7 @@ def cluster_program(
     for slot, result in enumerate(results):
         code.add(Store(emitter.values(result), word(slot * RESULT_BYTES), is_leader))
     if results:
-        box = Box(word(WORKSPACE_START), word(0), word(len(results) * RESULT_BYTES))
+        box = Box(word(RESULTS_START), word(0), word(len(results) * RESULT_BYTES))
         code.transfer("write_back", "results", box, is_leader)
     return ClusterProgram(code.statements, cluster, emitter.team, emitter.configurations.made)
 
@@ -47,7 +47,8 @@ class _Emitter:
         self.code = Code(fabric.machine)
         self.configurations = Configurations(fabric)
         self.values = Substitution()
-        self.most = max(phase.tiling.clusters for phase in phases(plan))
+        self.most = clusters_of(plan)
+        self.last = plan.steps[-1] if isinstance(plan, Sequence) else plan
         self.team = word(self.most)
         self.is_leader = op("eq", cluster, 0) if self.most > 1 else TRUE
         self.alone = self.most == 1  # the code at hand is one cluster's own
@@ -70,6 +71,8 @@ class _Emitter:
                 self.code.transfer("clear" if source is None else "fetch", step, box)
                 self.code.drain()
             case Sequence():
+                for old, new in step.bindings.items():
+                    self.values[old] = new
                 for each in step.steps:
                     self.step(each)
                     if isinstance(each, Phase) and each.scope.team == 1 and each.buffers:
@@ -133,7 +136,7 @@ class _Emitter:
             state = self._conditional(takes_part, own, seeds, state)
             if shared and state:
                 state = self._exchange(phase, inits, state, takes_part)
-            if shared and phase is not self.plan:
+            if shared and phase is not self.last:
                 self._meet()
         finals = self._conditional(guard, body, inits, state)
         for carried, final in zip(root.carried, finals, strict=True):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from cgra.arch.abi import IMAGE_START, WORKSPACE_START
+from cgra.arch.abi import IMAGE_START
 from cgra.arch.context import Configuration
 from cgra.arch.control import encode_program
 from cgra.arch.encoding import encode_configuration
@@ -31,7 +31,7 @@ from cgra.nest.tree import (
 from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value
 from cgra.plan.host_cost import host_work
 from cgra.plan.steps import Phase
-from cgra.plan.tables import ARGUMENTS_START
+from cgra.plan.workspace import ARGUMENTS_START, RESULTS_START
 from cgra.plan.tiling import round_up
 
 
@@ -88,7 +88,7 @@ def build(version: Version, number: int, output: Value, images: Images, fabric: 
     fields = (address, len(instructions), ARGUMENTS_START, len(arguments))
     launch.append(Command("launch", (*map(word, fields), program.clusters)))
     launch += [
-        Load(each, word(WORKSPACE_START + n * RESULT_BYTES)) for n, each in enumerate(results)
+        Load(each, word(RESULTS_START + n * RESULT_BYTES)) for n, each in enumerate(results)
     ]
     launch += [
         Store(each, op("add", output, n * RESULT_BYTES)) for n, each in enumerate(nest.outputs)
@@ -106,7 +106,7 @@ def launcher(name: str, versions: list[Built], output: Value, always: bool) -> s
     """Tries each version in turn. Without `always`, only on work that is large enough for it."""
     body: list[Statement] = []
     seen: set[Value] = set()
-    for number, built in enumerate(versions):
+    for built in versions:
         version = built.version
         facts = version.context.facts
         body += [load for load in version.nest.setup if load.value not in seen]

@@ -8,7 +8,7 @@ from cgra.arch.encoding import storage, total_storage
 from cgra.arch.fabric import Fabric
 from cgra.driver.nests import Outcome
 from cgra.driver.offload import Built
-from cgra.plan.steps import MappedKernel, Phase, phases
+from cgra.plan.steps import MappedKernel, Phase, clusters_of, phases
 
 # The relative error allowed in results once floating-point sums have been regrouped.
 REORDERING_TOLERANCE = 1e-4
@@ -56,7 +56,7 @@ def _version(built: Built, fabric: Fabric) -> dict[str, Any]:
     busiest = max(range(len(kernels)), key=lambda n: built.configurations[n][1].cycles)
     return {
         **{key: value for key, value in kernels[busiest].items() if key != "location"},
-        "clusters": max(phase.tiling.clusters for phase in phases(version.plan)),
+        "clusters": clusters_of(version.plan),
         "predicted_cycles": round(version.cycles),
         "predicted_host_cycles": round(version.host_cycles),
         "checks": list(dict.fromkeys(check.reason for check in version.checks)),

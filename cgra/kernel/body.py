@@ -19,6 +19,22 @@ class Place:
     memory: Literal["scratchpad", "main"] = "scratchpad"
 
 
+@dataclass(frozen=True)
+class Tables:
+    """Updates of tables that have private copies. `copy` picks one in their addresses."""
+
+    updates: frozenset[Access]
+    pairs: frozenset[tuple[Access, Access]]  # those that may meet in one copy
+    copy: Value
+    copies: int
+
+    def copy_of(self, lanes: tuple[int, ...], unroll: tuple[int, ...]) -> int:
+        number = 0
+        for lane, factor in zip(lanes, unroll, strict=False):
+            number = number * factor + lane
+        return number % self.copies
+
+
 @dataclass(eq=False)
 class MemoryOp:
     """Defines or stores `value`. `first`, `last`, `early` and `lanes` are those of its stream."""

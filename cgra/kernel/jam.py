@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from cgra.analysis.band import Band
 from cgra.analysis.reductions import Reduction
-from cgra.kernel.body import RESULT_BYTES, Kernel, LoopState, MemoryOp, Phi, Place
+from cgra.kernel.body import RESULT_BYTES, Kernel, LoopState, MemoryOp, Phi, Place, Tables
 from cgra.kernel.ordering import carried_between_rows, order_accesses, order_tables
 from cgra.kernel.windows import slide_windows
 from cgra.nest.build import Substitution, all_of, negate, op, select, word
@@ -26,15 +26,6 @@ class Spill:
 
     level: int
     addresses: tuple[Poly, ...]
-
-
-@dataclass(frozen=True)
-class Tables:
-    """Updates of tables that have private copies. `copy` picks one in their addresses."""
-
-    updates: frozenset[Access]
-    copy: Value
-    copies: int
 
 
 @dataclass(frozen=True)
@@ -100,7 +91,7 @@ class _Jam:
             kernel.end_row = all_of(negate(_tree("or", self.busy)), started)
         order_accesses(kernel, self.band, self.recipe.unroll)
         if self.recipe.tables:
-            order_tables(kernel, self.recipe.tables.updates)
+            order_tables(kernel, self.recipe.tables, self.recipe.unroll)
         if self.recipe.windows:
             slide_windows(kernel, self.ordered)
         return kernel
@@ -318,10 +309,7 @@ class _Jam:
     def _localised(self, place: Place, copy: _Copy) -> Place:
         atoms: dict[Value, Value] = {atom: copy.values(atom) for atom in place.address.atoms}
         if tables := self.recipe.tables:
-            number = 0
-            for lane, unroll in zip(copy.lanes, self.recipe.unroll, strict=False):
-                number = number * unroll + lane
-            atoms[tables.copy] = word(number % tables.copies)
+            atoms[tables.copy] = word(tables.copy_of(copy.lanes, self.recipe.unroll))
         return replace(place, address=place.address.replace(atoms))
 
     def _add(self, access: MemoryOp) -> MemoryOp:

@@ -1,8 +1,10 @@
 """A band's dependences, restated between the copies of its accesses in a kernel."""
 
+from itertools import combinations
+
 from cgra.analysis.band import Band
 from cgra.analysis.dependence import FAR_DISTANCE, Dependence
-from cgra.kernel.body import Gap, Kernel, MemoryOp, Ordering
+from cgra.kernel.body import Gap, Kernel, MemoryOp, Ordering, Tables
 from cgra.nest.tree import Access
 
 
@@ -27,18 +29,13 @@ def order_accesses(kernel: Kernel, band: Band, unroll: tuple[int, ...]) -> None:
                         _space(kernel, pair, a, b, band, unroll)
 
 
-def order_tables(kernel: Kernel, updates: frozenset[Access]) -> None:
-    """Private tables: each load and its store, against those on the same copy of the table."""
-    tables: dict[object, list[MemoryOp]] = {}
-    for access in kernel.memory:
-        if access.source in updates:
-            fixed = access.place.address.split(kernel.symbols.keys())[1]
-            tables.setdefault(fixed, []).append(access)
-    for accesses in tables.values():
-        for number, a in enumerate(accesses):
-            for b in accesses[number + 1 :]:
-                if a.is_store or b.is_store:
-                    kernel.orderings += [Ordering(a, b, 0), Ordering(b, a, 1)]
+def order_tables(kernel: Kernel, tables: Tables, unroll: tuple[int, ...]) -> None:
+    """Updates of private tables wait only for those on the same copy."""
+    updates = [access for access in kernel.memory if access.source in tables.updates]
+    for a, b in combinations(updates, 2):
+        meet = (a.source, b.source) in tables.pairs or (b.source, a.source) in tables.pairs
+        if meet and tables.copy_of(a.lanes, unroll) == tables.copy_of(b.lanes, unroll):
+            kernel.orderings += [Ordering(a, b, 0), Ordering(b, a, 1)]
 
 
 def _order(

@@ -13,10 +13,9 @@ from statistics import fmean
 from cgra.analysis.band import chain, make_band
 from cgra.analysis.dependence import Dependences, find_dependences
 from cgra.kernel.ordering import carried_between_rows
-from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop, Unsupported, operands
 from cgra.nest.value import FALSE, walk
-from cgra.plan.buffers import Buffer, find_buffers
+from cgra.plan.buffers import find_buffers
 from cgra.plan.split import fitting, grids, plan_kernel
 from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Step
 
@@ -90,8 +89,7 @@ class Planner:
             [loop], scope.path, dependences.pairs, self.facts, self.context.reassociate
         )
         assert band, "an outermost level always has a count"
-        found = find_buffers(band, dependences, scope.resident, self.facts)
-        wanted = [buffer for buffer in found if not self._is_streamed(buffer, loop)]
+        wanted = find_buffers(band, dependences, scope.resident, self.facts)
         room = scope.end - scope.start
         tiler = fitting(band, wanted, [True], room, self.context)
         covered = {ref.access for buffer in tiler.buffers for ref in buffer.subscripts}
@@ -122,15 +120,6 @@ class Planner:
         tiling, checks = finished[0], (dependences.checks, tuple(finished[1]))
         outer = replace(scope, end=inner.start)
         return self._joined(Phase(band, outer, tiler.buffers, tiling, *checks, body, tiling.cycles))
-
-    def _is_streamed(self, buffer: Buffer, loop: Loop) -> bool:
-        """An object of unknown size that inner loops walk through is better fetched by them."""
-
-        def is_affine(address: Poly, inner: Loop) -> bool:
-            moving = address.split(self.facts.varying(inner))[0]
-            return inner is not loop and moving.atoms == [inner.counter]
-
-        return buffer.is_table and all(is_affine(r.address, r.path[-1]) for r in buffer.subscripts)
 
     def _stepwise(self, loop: Loop, scope: Scope) -> Step | None:
         return self._repeat(loop, scope)

@@ -58,7 +58,7 @@ class Profile:
     """`levels` are those that may be unrolled."""
 
     def __init__(self, recipe: Recipe, levels: list[int], fabric: Fabric) -> None:
-        self.fabric, self.levels = fabric, levels
+        self.fabric, self.levels, self.tables = fabric, levels, recipe.tables
         self.offers = {name: frozenset(t.index for t in fabric.offering(name)) for name in OPS}
         self.corners: dict[tuple[int, ...], Counter[object]] = {}
         self.lead = 0
@@ -113,7 +113,9 @@ class Profile:
                 pressure = max(pressure, inside / len(key) / (fill if len(key) > 4 else 1))
             elif isinstance(key, tuple) and machine.memory_units.count:
                 pressure = max(pressure, count / len(key[1]) / machine.links.tracks)
-        ii = max(math.ceil(pressure - 1e-9), round(totals["recurrence"]), 1)
+        # Copies of the body that share a private table take turns at it.
+        turns = math.ceil(math.prod(unroll) / self.tables.copies) if self.tables else 1
+        ii = max(math.ceil(pressure - 1e-9), round(totals["recurrence"]) * turns, 1)
         if ii == 1 and pressure > _FILL_AT_II_1 / _FILL_OF_ALL and totals["nodes"] > 24:
             ii = 2
         near, random = totals.get("near", 0) / ii, totals.get("random", 0) / ii

@@ -9,12 +9,13 @@ from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Check, Facts
 from cgra.arch.fabric import Fabric
 from cgra.arch.machine import Machine
-from cgra.kernel.body import Kernel
-from cgra.kernel.jam import Recipe, Tables
+from cgra.kernel.body import Kernel, Tables
+from cgra.kernel.jam import Recipe
 from cgra.kernel.lower import Lowered
 from cgra.mapper.mapping import Mapping as GraphMapping
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop
+from cgra.nest.value import Value
 from cgra.plan.buffers import Buffer
 from cgra.plan.layout import Layout
 from cgra.plan.profile import Forecast
@@ -129,7 +130,11 @@ class Fill:
 
 @dataclass(frozen=True)
 class Sequence:
+    """Steps in turn, on exactly `clusters` clusters. `bindings` give symbols in them a value."""
+
     steps: tuple["Step", ...]
+    clusters: int
+    bindings: Mapping[Value, Value]
     checks: tuple[Check, ...]
     cycles: float
 
@@ -148,6 +153,12 @@ def all_steps(step: Step) -> Iterator[Step]:
 
 def phases(step: Step) -> list[Phase]:
     return [each for each in all_steps(step) if isinstance(each, Phase)]
+
+
+def clusters_of(plan: Step) -> int:
+    if isinstance(plan, Sequence):
+        return plan.clusters
+    return max(phase.tiling.clusters for phase in phases(plan))
 
 
 def checks_of(step: Step) -> list[Check]:

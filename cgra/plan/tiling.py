@@ -91,7 +91,7 @@ class Tiler:
         self.matters = [any(b.moves_with(n) for b in buffers) for n in range(len(band.levels))]
         self.samples = self._sample_counts()
         self.counts = tuple(map(max, zip(*self.samples, strict=True)))
-        self.widths = {axis: self._likely_width(axis) for b in buffers for axis in b.axes}
+        self.widths = {axis: self._likely_width(b, axis) for b in buffers for axis in b.axes}
         self.serial = {
             buffer
             for buffer in buffers
@@ -114,13 +114,27 @@ class Tiler:
             found += [tuple(counts)] if all(counts) else []
         return found or [(1,) * len(band.levels)]
 
-    def _likely_width(self, axis: Axis) -> int:
+    def _likely_width(self, owner: Buffer, axis: Axis) -> int:
         estimates, width = self.facts.estimates, axis.width.value()
+        if owner.is_table and not width.is_const and (walked := self._walked(owner)):
+            return walked
         likely = estimates.number(width, self.band.outer)
         if likely is not None and not estimates.is_guessed(width):
             return max(likely, 1)
         unknown = sum(any(each.width.degree for each in buffer.axes) for buffer in self.buffers)
         return max(min(likely or self.room, self.room // (4 * unknown)), 1)
+
+    def _walked(self, table: Buffer) -> int:
+        """If inner loops read runs of it, as of a sparse matrix: their bytes, were all distinct."""
+        total = 0.0
+        for ref in table.subscripts:
+            inner, depth = ref.path[-1], len(self.band.outer)
+            if ref.address.split(self.facts.varying(inner))[0].atoms != [inner.counter]:
+                return 0
+            loops = enumerate(ref.path[depth:], depth)
+            trips = (self.facts.estimates.mean_trips(loop, ref.path[:n]) for n, loop in loops)
+            total = max(total, ref.size * math.prod(trips))
+        return round(total)
 
     def footprint(self, buffer: Buffer, sizes: Sequence[int], widths: dict[Axis, int]) -> int:
         row, *others = _extents(buffer, sizes, widths)
