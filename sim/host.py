@@ -12,6 +12,7 @@ from unicorn import riscv_const as riscv
 
 from cgra.arch import abi
 from cgra.arch.errors import RunError
+from cgra.arch.symbols import is_copy_of
 from cgra.sim import host_hooks as hooks
 from cgra.sim.host_files import Files
 from cgra.sim.host_hooks import Stop
@@ -28,6 +29,7 @@ _ARGUMENT_REGISTERS = 8
 # Python gets control this often, to show progress and notice a Ctrl-C.
 _SLICE_CYCLES = 5_000_000
 _TRANSLATION_BYTES = 64 << 20
+_LITTERED_BYTES = 8 << 20
 _JUMPERS = ("__cgra_longjmp", "_ZN9libunwind15Registers_riscv6jumptoEv")
 _RETURN = b"\x82\x80"
 _READS = (unicorn.UC_MEM_READ_UNMAPPED, unicorn.UC_MEM_READ_PROT)
@@ -87,8 +89,9 @@ class Host:
     def _events(self) -> list[tuple[int, int, int]]:
         program = self.program
         events: list[tuple[int, int, int]] = list(program.marks)
-        if self._settings.function is not None:
-            events.append((program.address_of(self._settings.function), hooks.CALLED, 0))
+        if function := self._settings.function:
+            copies = [each.address for each in program.symbols if is_copy_of(each.name, function)]
+            events += [(at, hooks.CALLED, 0) for at in copies or [program.address_of(function)]]
         starts = program.instruction_starts()
         for symbol in filter(None, map(program.find, _JUMPERS)):
             offset = program.code.content.index(_RETURN, symbol.address - program.code.address)
@@ -139,6 +142,13 @@ class Host:
         top = (top - 8 * len(words)) // PAGE_BYTES * PAGE_BYTES
         self.memory.put(top, struct.pack(f"<{len(words)}Q", *words))
         return top
+
+    def litter_stack(self, byte: int) -> None:
+        """From now on, uninitialised local variables hold this byte. It slows the run."""
+        stack = self._emulator.reg_read(riscv.UC_RISCV_REG_SP)
+        self.memory.view(stack - _LITTERED_BYTES, _LITTERED_BYTES)[:] = byte
+        self._state["memory"] = self.memory.bytes.ctypes.data
+        self._state["litter"] = byte
 
     def run(self, until: int = 0) -> None:
         """Run to the program's exit, or until it reaches an address."""

@@ -20,6 +20,7 @@ from unicorn.riscv_const import UC_RISCV_REG_RA, UC_RISCV_REG_SP
 from unicorn.unicorn_py3.unicorn import uclib
 
 from cgra.arch.abi import Mark
+from cgra.sim.host_memory import STACK_END, STACK_START
 
 _FIELDS = (
     "cycles",  # since the start, launches included
@@ -46,8 +47,11 @@ _FIELDS = (
     "reason",
     "detail",
     "address",
-    "block",
     "program_place",  # the end of the last block outside the libraries
+    # With `litter` other than 0, whatever the stack gives up is filled with that byte.
+    "litter",
+    "memory",
+    "last_stack",
     # The addresses of unicorn's functions, and room for an answer.
     "uc_reg_read",
     "uc_emu_stop",
@@ -62,6 +66,8 @@ CALLED = len(Mark)  # the first instruction of the measured function
 JUMPS = CALLED + 1  # the last instruction of longjmp, or of the unwinder
 
 _LOW_HALF = (1 << 32) - 1
+# A function of one block comes and goes unseen, and its saved registers lie this far down.
+_UNSEEN_FRAME_BYTES = 256
 
 
 class Stop(IntEnum):
@@ -124,6 +130,15 @@ def _stop(engine: int, state: Any, reason: int) -> None:
 
 
 @_inlined
+def _litter_stack(engine: int, state: Any) -> None:
+    stack = _register(engine, state, UC_RISCV_REG_SP)
+    low = min(stack, state.last_stack) - _UNSEEN_FRAME_BYTES
+    state.last_stack = stack
+    if low >= STACK_START and stack <= STACK_END:
+        numba.carray(_pointer(state.memory + low), stack - low, np.uint8)[:] = state.litter
+
+
+@_inlined
 def _handle(engine: int, state: Any, event: Any, now: int) -> None:
     if event.kind == CALLED:
         if not state.measuring:
@@ -165,7 +180,8 @@ def _on_block(engine: int, address: int, size: int, data: int) -> None:
         state.address = address
         _stop(engine, state, Stop.BAD_ACCESS.value)
         return
-    state.block = address
+    if state.litter:
+        _litter_stack(engine, state)
     if address < state.library_start:
         state.program_place = end
     first, last = _counts_before(state, address), _counts_before(state, end)

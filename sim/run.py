@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,18 +52,27 @@ class _Launcher:
         self._host = host
         self._options = options
         self._nest_at = {image.address: image.nest for image in package.images}
-        self.chip: Chip | None = None
         self.launches: Counter[int] = Counter()
         self.cycles: dict[int, Counter[str]] = {}
+        # A program that never launches is spared the loading of the default engine. One that was
+        # asked for by name must say if it cannot run.
+        self.chip = None if options["engine"] == "compiled" else self._new_chip()
+        host.on_launch = self._launch
 
-    def __call__(self, launch: abi.Launch, cycle_limit: int) -> int:
+    def close(self) -> None:
+        self._host.on_launch = None  # or the two would keep each other, and the memory, alive
+        if self.chip:
+            self.chip.close()
+
+    def _new_chip(self) -> "Chip":
+        from cgra.sim.chip import Chip
+
+        return Chip(self._package.machine, self._host.memory.bytes, **self._options)
+
+    def _launch(self, launch: abi.Launch, cycle_limit: int) -> int:
         if launch.program not in self._nest_at:
             raise RunError(f"a launch of {launch.program:#x}, where there is no cluster program")
-        if self.chip is None:
-            # A program that never launches is spared the loading of the engine.
-            from cgra.sim.chip import Chip
-
-            self.chip = Chip(self._package.machine, self._host.memory.bytes, **self._options)
+        self.chip = self.chip or self._new_chip()
         nest = self._nest_at[launch.program]
         try:
             result = self.chip.launch(launch, cycle_limit)
@@ -72,6 +82,41 @@ class _Launcher:
             self.launches[nest] += 1
             self.cycles.setdefault(nest, Counter()).update(result.breakdown)
         return result.cycles
+
+
+@dataclass(frozen=True)
+class _Replays:
+    """The runs that follow the one on the chip, in the world that it saw."""
+
+    program: HostProgram
+    settings: Settings
+    world: World
+    call: Call | None
+
+    def reference(self) -> tuple[Host, Outcome]:
+        host = self._without_offloading()
+        return host, _execute(host, self.call, "with offloading off")
+
+    def littered(self, byte: int) -> Host:
+        host = self._without_offloading()
+        host.litter_stack(byte)
+        with suppress(RunError):  # a program that uses what it never set may now go astray
+            _execute(host, self.call)
+        return host
+
+    def baseline_cycles(self, executable: bytes) -> int:
+        host = self._host(HostProgram(executable), replace(self.settings, cycles_per_instruction=1))
+        _execute(host, self.call, "in the baseline build")
+        return host.measured_cycles
+
+    def _without_offloading(self) -> Host:
+        host = self._host(self.program, self.settings)
+        host.memory.put(self.program.address_of(abi.OFFLOAD_SYMBOL), b"\0")
+        return host
+
+    def _host(self, program: HostProgram, settings: Settings) -> Host:
+        files, clock = Files(self.world, None, None), Clock(self.world, leads=False)
+        return Host(program, settings, self.world, files, clock)
 
 
 def run_package(
@@ -87,6 +132,7 @@ def run_package(
     allow_read: Sequence[str | Path] = (),
     cycle_limit: int = DEFAULT_CYCLE_LIMIT,
     timeline: bool = False,
+    vcd: Path | None = None,
     advance: Callable[[int], object] = lambda cycles: None,
 ) -> RunResult:
     """Run `main` with the arguments `argv`, or make a `call`, and verify and measure it.
@@ -104,33 +150,28 @@ def run_package(
     function = package.function or (call.symbol if call else None)
     cycles_per_instruction = package.machine.host.cycles_per_instruction
     settings = Settings(("program", *argv), function, cycles_per_instruction, cycle_limit, advance)
-
-    def follower(program: HostProgram, settings: Settings) -> Host:
-        return Host(program, settings, world, Files(world, None, None), Clock(world, leads=False))
-
     program = HostProgram(package.host)
+    replays = _Replays(program, settings, world, call)
+
     host = Host(program, settings, world, Files(world, stdout, stderr), Clock(world, leads=True))
     for image in package.images:
         host.memory.put(image.address, image.bits)
-    chip_options = {"engine": engine, "timeline": timeline, "progress": advance}
-    host.on_launch = launcher = _Launcher(package, host, chip_options)
-    reference = follower(program, settings)
-    reference.memory.put(program.address_of(abi.OFFLOAD_SYMBOL), b"\0")
-    try:
-        outcome = _execute(host, call)
-    except RunError as error:
-        if launcher.chip is not None and not isinstance(error, CycleLimitError):
-            _execute(reference, call)  # the program's own fault is the one to report
-            notices.append("the program runs to its end with offloading off")
-        raise type(error)("\n".join([str(error), *notices])) from None
-    finally:
-        host.on_launch = None  # or the two would keep each other, and the memory, alive
-    expected = _execute(reference, call, "with offloading off")
-    difference = first_difference(host, reference, package.tolerance)
+    chip_options = {"engine": engine, "timeline": timeline, "vcd": vcd, "progress": advance}
+    with closing(_Launcher(package, host, chip_options)) as launcher:
+        try:
+            outcome = _execute(host, call)
+        except RunError as error:
+            if launcher.chip is not None and not isinstance(error, CycleLimitError):
+                replays.reference()  # the program's own fault is the one to report
+                notices.append("the program runs to its end with offloading off")
+            raise type(error)("\n".join([str(error), *notices])) from None
+        activity = launcher.chip.activity if launcher.chip else None
+
+    reference, expected = replays.reference()
+    difference = first_difference(host, reference, package.tolerance, replays.littered)
     if difference is None and _differ(outcome.value, expected.value, package.tolerance):
         difference = f"the result is {outcome.value}, and {expected.value} with offloading off"
-    baseline = follower(HostProgram(package.baseline), replace(settings, cycles_per_instruction=1))
-    _execute(baseline, call, "in the baseline build")
+    baseline_cycles = replays.baseline_cycles(package.baseline)
     world.commit(host.files.changed())
     report = {
         "verified": difference is None,
@@ -139,8 +180,8 @@ def run_package(
         "exit_status": host.exit_status,
         "function": function,
         "calls": host.calls if function else 1,
-        "baseline_cycles": baseline.measured_cycles,
-        **_figures(host.measured_cycles, reference.measured_cycles, baseline.measured_cycles),
+        "baseline_cycles": baseline_cycles,
+        **_figures(host.measured_cycles, reference.measured_cycles, baseline_cycles),
         "launches": launcher.launches.total(),
         "breakdown": _breakdown(host.measured_cycles, sum(launcher.cycles.values(), Counter())),
         "nests": _nests(package, host, reference, launcher),
@@ -148,7 +189,6 @@ def run_package(
         "seconds": round(time.perf_counter() - started, 3),
     }
     output = bytes(host.files.stdout.content), bytes(host.files.stderr.content)
-    activity = launcher.chip.activity if launcher.chip else None
     return RunResult(report, *output, outcome, notices, activity)
 
 

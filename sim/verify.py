@@ -6,9 +6,9 @@ applies only to normal numbers.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
-from functools import reduce
+from functools import cache, reduce
 from itertools import zip_longest
 from typing import Any
 
@@ -24,17 +24,27 @@ _PRIVATE_PREFIX = "__cgra_"
 _CHUNK_BYTES = 1 << 22
 _NUMBER = re.compile(rb"([-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d{1,4})?)")
 _CHECKSUM = re.compile(rb"(?<![\w.])(?:0x)?(?=\d*[a-fA-F]|\d{16}\b)[0-9a-fA-F]{8,}\b")
+_LITTER = (0x55, 0xAA)
 _SHOWN_BYTES = 70
 _NEIGHBOURS = 8  # words to each side
 _DOUBLES_BESIDE_FLOATS = 1e-11
 
 
-def first_difference(run: Host, reference: Host, tolerance: float) -> str | None:
-    """Memory comes first, since it says where a wrong answer began."""
-    return next(_differences(run, reference, tolerance), None)
+def first_difference(
+    run: Host, reference: Host, tolerance: float, run_littered: Callable[[int], Host]
+) -> str | None:
+    """Memory comes first, since it says where a wrong answer began.
+
+    Copying a structure copies its padding, which holds whatever was on the stack before, and
+    launches leave other things there than loops do. Such bytes are no results. They are told by
+    `run_littered`, which repeats the reference run with a given byte in all unused stack.
+    """
+    return next(_differences(run, reference, tolerance, cache(run_littered)), None)
 
 
-def _differences(run: Host, reference: Host, tolerance: float) -> Iterator[str]:
+def _differences(
+    run: Host, reference: Host, tolerance: float, run_littered: Callable[[int], Host]
+) -> Iterator[str]:
     is_rounded = False
     for start, end in _data_ranges(run, reference):
         for low in range(start - start % 8, end, _CHUNK_BYTES):
@@ -44,13 +54,20 @@ def _differences(run: Host, reference: Host, tolerance: float) -> Iterator[str]:
                 is_rounded = bool(
                     _differ_by_rounding(found, wanted, tolerance)[found != wanted].any()
                 )
-            for offset in differing_bytes(found, wanted, tolerance):
-                if start <= low + offset < end:
-                    word = slice(offset - offset % 4, offset - offset % 4 + 4)
-                    yield (
-                        f"{_describe(reference, low + int(offset))}: its 32-bit word is "
-                        f"{_show(found[word])}, and {_show(wanted[word])} with offloading off"
-                    )
+            addresses = low + differing_bytes(found, wanted, tolerance)
+            addresses = addresses[(start <= addresses) & (addresses < end)]
+            if len(addresses):
+                one, other = (run_littered(byte).memory.bytes[addresses] for byte in _LITTER)
+                for address in addresses[(one != _LITTER[0]) | (other != _LITTER[1])][:1].tolist():
+                    words = f"{_word(run, address)}, and {_word(reference, address)}"
+                    place = _describe(reference, address)
+                    yield f"{place}: its 32-bit word is {words} with offloading off"
+    yield from _output_differences(run, reference, tolerance, is_rounded)
+
+
+def _output_differences(
+    run: Host, reference: Host, tolerance: float, is_rounded: bool
+) -> Iterator[str]:
     outputs: dict[str, tuple[bytearray | None, bytearray | None]] = {
         "standard output": (run.files.stdout.content, reference.files.stdout.content),
         "standard error": (run.files.stderr.content, reference.files.stderr.content),
@@ -192,8 +209,8 @@ def _are_close(text: bytes, other: bytes, tolerance: float) -> bool:
     return abs(a - b) <= Decimal(tolerance) * max(abs(a), abs(b)) + last_digit
 
 
-def _show(word: NDArray[np.uint8]) -> str:
-    return f"{word.view(np.uint32)[0]:#010x}"
+def _word(host: Host, address: int) -> str:
+    return f"{host.memory.view(address - address % 4, 4).view(np.uint32)[0]:#010x}"
 
 
 def _describe(host: Host, address: int) -> str:

@@ -27,6 +27,8 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--allow", help="let the program read and write this file or folder", **paths)
     add("--allow-read", help="let the program read this file or folder", **paths)
     add("--cycle-limit", metavar="N", type=_cycles, help="stop after N cycles (default: 1e10)")
+    add("--rtl", action="store_true", help="also run the machine's Verilog, and compare")
+    add("--vcd", metavar="OUT.vcd", type=Path, help="write its waveform; implies --rtl")
     add(
         "--engine",
         choices=("compiled", "numpy"),
@@ -49,13 +51,13 @@ def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -
     call, keys = None, list[str]()
     if flags.call or flags.input or flags.output:
         call, keys = read_call(package, flags.call, flags.input)
-        check_outputs([flags.output])
+    check_outputs([flags.output, flags.vcd])
     with ExitStack() as shown:
         advance = shown.enter_context(progress.stage("simulating", unit="cycles"))
         run = run_package(
             package,
             argv,
-            flags.engine,
+            "rtl" if flags.rtl or flags.vcd else flags.engine,
             call=call,
             stdin=None,
             stdout=_passing_to(sys.stdout, shown),
@@ -63,6 +65,7 @@ def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -
             allow=flags.allow,
             allow_read=flags.allow_read,
             cycle_limit=flags.cycle_limit or DEFAULT_CYCLE_LIMIT,
+            vcd=flags.vcd,
             advance=advance,
         )
     if call and flags.output and run.verified:
@@ -107,7 +110,7 @@ def main(arguments: Sequence[str]) -> int:
     add_run_options(parser)
     ours, argv = split_program_arguments(arguments)
     flags = parser.parse_args(ours)
-    check_outputs([flags.report, flags.output], [flags.package])
+    check_outputs([flags.report, flags.output, flags.vcd], [flags.package])
     check_outputs([flags.report], filter(None, [flags.input]))
     package = read_package(flags.package)
     run = simulate(package, flags, argv)

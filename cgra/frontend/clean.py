@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import llvmlite.binding as llvm
 import networkx as nx
 
+from cgra.arch.symbols import is_copy_of
 from cgra.frontend.listing import LOCAL, NAME, Function, Listing, split_list, split_result
 from cgra.frontend.load import parse_module
 from cgra.frontend.toolchain import TRIPLE, optimise
@@ -74,7 +75,7 @@ def _inline_helpers(listing: Listing, measured: str | None) -> None:
     loops = {name: _loops(function) for name, function in functions.items()}
 
     def wanted(caller: str, callee: str) -> bool:
-        if callee not in sizes or functions[callee].name == measured:
+        if callee not in sizes or (measured and is_copy_of(functions[callee].name, measured)):
             return False
         # A kernel that main repeats, and that the user keeps apart, is a nest of its own.
         is_kept_apart = "noinline" in listing.attributes_of(functions[callee].header)

@@ -68,6 +68,7 @@ def _compile(
     # Unoptimised, but with the type-based alias information that only -O2 emits. Plain char is
     # signed, as it is where most programs were written and tested.
     flags = ["-O2", "-Xclang", "-disable-llvm-passes", "-g", "-fsigned-char", "-fno-math-errno"]
+    flags.append("-fno-discard-value-names")  # for messages
     flags += [f"-I{folder}" for folder in includes] + [f"-D{define}" for define in defines]
     if language == "c":
         # Older compilers accept these, and much numerical code relies on it.

@@ -9,9 +9,10 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from cgra.arch.errors import InputError
+from cgra.arch.symbols import is_copy_of, original_symbol
 from cgra.frontend.calls import adapt_calls, purify_mathematics
 from cgra.frontend.clean import clean_up
-from cgra.frontend.listing import NAME, Listing
+from cgra.frontend.listing import NAME, Call, Listing
 from cgra.frontend.load import load_input, parse_module
 from cgra.frontend.names import resolve_function
 from cgra.frontend.retarget import family_of, retarget
@@ -59,8 +60,11 @@ def read_program(
         raise InputError(f"{where}: no function is defined")
     purify_mathematics(linked)
     if function is not None:
-        function = resolve_function(function, [each.name for each in linked.definitions()], where)
-        _keep_apart(linked, function)
+        symbols = dict.fromkeys(original_symbol(each.name) for each in linked.definitions())
+        function = resolve_function(function, list(symbols), where)
+        for each in linked.definitions():
+            if is_copy_of(each.name, function):
+                _keep_apart(linked, each.header)
     signatures = read_signatures(linked)
     _keep_only_line_tables(linked)
     baseline = str(parse_module(str(linked)))
@@ -115,9 +119,8 @@ def _check_definitions(paths: Sequence[Path], listings: Sequence[Listing]) -> No
                 )
 
 
-def _keep_apart(listing: Listing, symbol: str) -> None:
+def _keep_apart(listing: Listing, header: Call) -> None:
     """The optimiser may assume nothing of a weak function: its calls and arguments all stay."""
-    header = next(function.header for function in listing.definitions() if function.name == symbol)
     header.before = re.sub(rf"^define (?:{_LINKAGE} )?", "define weak ", header.before)
     kept = [name for name in listing.attributes_of(header) if "inline" not in name]
     listing.set_attributes(header, [*kept, "noinline"])

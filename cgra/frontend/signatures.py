@@ -89,6 +89,8 @@ def _signature(
             value |= _Type(listing, declared[position]).describe()
         if (subprogram, position) in names:
             value["name"] = names[subprogram, position]
+        elif position and (named := re.search(r" %([A-Za-z_]\w*)$", text)):
+            value["name"] = named[1]
         described.append(None if kind == "void" else value)
     return {"result": described[0], "parameters": described[1:]}
 

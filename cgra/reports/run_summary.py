@@ -3,6 +3,7 @@
 from typing import Any
 
 from cgra.frontend.names import source_name
+from cgra.reports.table import table
 
 _HEADINGS = ("nest", "on array", "on host", "launches", "cycles", "host alone", "speedup")
 
@@ -24,6 +25,8 @@ def summarise_run(run: dict[str, Any], machine: str) -> str:
             f"{scope} was never called, so nothing was measured; if the IR was optimised, "
             "mark the function __attribute__((noinline))"
         )
+    if run["engine"] == "rtl" and run["launches"]:
+        lines.append("the Verilog agreed with the simulator, cycle for cycle")
     if run["exit_status"]:
         lines.append(f"the program exited with status {run['exit_status']}")
     if not run["verified"]:
@@ -45,9 +48,8 @@ def _nest_table(nests: list[dict[str, Any]]) -> list[str]:
     if not nests:
         return []
     counts = ("on_array", "on_host", "launches", "cycles", "offload_off_cycles")
-    rows = [list(_HEADINGS)]
+    rows = []
     for nest in nests:
         name = nest["location"] or f"loop {nest['loop']}"
         rows.append([name, *(f"{nest[key]:,}" for key in counts), _times(nest["speedup"])])
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+    return table(_HEADINGS, rows)

@@ -75,6 +75,14 @@ def test_a_static_pure_function_is_still_measured_on_every_call(tmp_path):
     assert (report["calls"], report["cycles"], report["baseline_cycles"]) == (4, 8, 8)
 
 
+@pytest.mark.parametrize("names", [("kernel", "kernel.specialized.2"), ("kernel.1", "kernel.2")])
+def test_specialised_copies_count_as_the_function(names, tmp_path):
+    text = "".join(f"define internal fastcc void @{name}() {{\n  ret void\n}}\n" for name in names)
+    calls = "".join(f"  call fastcc void @{name}()\n" for name in names)
+    path = write(tmp_path, text + VALID.replace("  ret", calls + "  ret"), "a.ll")
+    assert run_package(package_of(path, function="kernel")).report["calls"] == 2
+
+
 def test_inputs_of_several_kinds_link_with_includes_and_defines(tmp_path):
     (tmp_path / "héaders here").mkdir()
     (tmp_path / "héaders here/twice.h").write_text("int twice(int);")

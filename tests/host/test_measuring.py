@@ -145,6 +145,30 @@ def test_the_first_difference_is_located(wrong, case, message, tmp_path):
     assert re.search(message, run.difference)
 
 
+def test_padding_copied_from_the_stack_is_no_result(tmp_path):
+    text = """
+        extern volatile char __cgra_offload;
+        struct { char tag; double weight; } kept;
+        __attribute__((noinline)) void litter(void) {
+          volatile char junk[600];
+          for (int i = 0; i < 600; i++) junk[i] = __cgra_offload;
+        }
+        __attribute__((noinline)) void keep(char tag) {
+          typeof(kept) local;
+          local.tag = tag, local.weight = 1;
+          __asm__("" : : "r"(&local) : "memory");
+          kept = local;
+        }
+        int main(int count, char **words) {
+          litter(), keep(count > 1 ? __cgra_offload : 7);
+          if (((volatile char *)&kept)[1] == 1 && __cgra_offload) return 0;
+          return __cgra_offload;  // the padding must really differ
+        }"""
+    package = package_of(write(tmp_path, text))
+    assert run_package(package).difference is None
+    assert run_package(package, ["wrong"]).difference.startswith("byte 0 of kept")
+
+
 def test_a_checksum_may_differ_only_where_rounding_explains_it(tmp_path):
     text = f"""
         #include "{ROOT}/apps/workloads/workload.h"
