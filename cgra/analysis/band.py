@@ -93,6 +93,8 @@ def make_band(
         steady = loop.exit is FALSE and accumulating.issuperset(loop.carried)
         # In the innermost loop, copies keep their order, so known distances are no obstacle.
         in_order = loop is loops[-1] and all(p.distance(index) is not None for p in inside)
+        # Rows can run side by side as a wavefront if none needs what is ahead in an earlier one.
+        in_order |= index == len(loops) - 2 and all(_trails(pair, index) for pair in inside)
 
         around = loops[:index]
         repeatable = not any(isinstance(each, Store) for other in around for each in other.body)
@@ -105,6 +107,11 @@ def make_band(
         jammable = steady and (independent or in_order)
         levels.append(Level(loop, count, start, size, masked, jammable, free, tileable))
     return Band(outer, tuple(levels), tuple(reductions), tuple(pairs), tuple(ranges.checks))
+
+
+def _trails(pair: Dependence, level: int) -> bool:
+    rows, along = pair.distance(level), pair.distance(level + 1)
+    return rows == 0 or along == 0 or bool(rows and along and rows * along > 0)
 
 
 def _resumable(around: list[Loop], pairs: list[Dependence]) -> bool:

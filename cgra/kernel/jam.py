@@ -66,9 +66,13 @@ class _Jam:
         pairs = self.band.pairs
         self.ordered = {ref.access for pair in pairs for ref in (pair.first, pair.second)}
         self.ordered |= recipe.tables.updates if recipe.tables else set()
+        meetings = [(pair.first.access, pair.second.access) for pair in pairs]
+        meetings += recipe.tables.pairs if recipe.tables else []
+        self.meetings = set(map(frozenset, meetings))
         self.has_lead = recipe.windows or any(carried_between_rows(p, self.depth) for p in pairs)
         self.states: dict[LoopState, Value] = {}
         self.loads: dict[tuple[object, ...], MemoryOp] = {}
+        self.stored: list[MemoryOp] = []  # in the innermost loop, and not overwritten since
         self.preloads: dict[tuple[object, ...], Value] = {}
         # Loads before an inner loop, as they are in that loop's first iteration.
         self.at_first = {depth: Substitution() for depth in range(1, self.depth + 1)}
@@ -334,11 +338,33 @@ class _Jam:
             guard = all_of(guard, self._edge_of_spill(index, opening=first > 0))
             if first:
                 value, guard = self.at_first[first](value), self.at_first[first](guard)
-            self._add(MemoryOp(True, value, place, copy.lanes, guard, first, last, source=access))
+            store = MemoryOp(True, value, place, copy.lanes, guard, first, last, source=access)
+            self._remember(self._add(store))
+
+    def _remember(self, store: MemoryOp) -> None:
+        def survives(other: MemoryOp) -> bool:
+            gap = (store.place.address - other.place.address).constant
+            if gap is None:
+                return frozenset((store.source, other.source)) not in self.meetings
+            return not -store.value.type.bytes < gap < other.value.type.bytes
+
+        self.stored = [other for other in self.stored if survives(other)]
+        if store.guard is TRUE and not (store.first or store.last):
+            self.stored.append(store)
+
+    def _forwarded(self, load: MemoryOp) -> Value | None:
+        """What an earlier copy has just stored there, if that copy is live whenever this one is."""
+        for store in self.stored if not (load.first or load.last) else ():
+            earlier = all(a <= b for a, b in zip(store.lanes, load.lanes, strict=True))
+            if earlier and (store.place, store.value.type) == (load.place, load.value.type):
+                return store.value
+        return None
 
     def _load(self, load: MemoryOp) -> Value:
         """The loaded value, for every iteration of the loops inside the load's own."""
         in_order, far = load.source in self.ordered, load.place.memory == "main"
+        if in_order and (forwarded := self._forwarded(load)):
+            return forwarded
         if not in_order and not far and (preloaded := self._preload(load)):
             return preloaded
         # Reading ahead is harmless, and a guard would have to be routed to the unit.

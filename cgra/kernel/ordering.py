@@ -1,6 +1,6 @@
 """A band's dependences, restated between the copies of its accesses in a kernel."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 from cgra.analysis.band import Band
 from cgra.analysis.dependence import FAR_DISTANCE, Dependence
@@ -18,15 +18,21 @@ def order_accesses(kernel: Kernel, band: Band, unroll: tuple[int, ...]) -> None:
     for access in kernel.memory:
         copies.setdefault(access.source, []).append(access)
     position = {access: number for number, access in enumerate(kernel.memory)}
+    inner = len(unroll) - 1
     for pair in band.pairs:
-        outer = min(len(pair.distances), len(unroll) - 1)
-        for a in copies[pair.first.access]:
-            for b in copies[pair.second.access]:
-                # Only loops that carry nothing are jammed, so other lanes are other data.
-                if a.lanes[:outer] == b.lanes[:outer]:
-                    _order(kernel, pair, a, b, unroll, position[a] < position[b])
-                    if carried_between_rows(pair, len(unroll)):
-                        _space(kernel, pair, a, b, band, unroll)
+        for a, b in product(copies.get(pair.first.access, ()), copies.get(pair.second.access, ())):
+            distances = _in_hardware(pair, a, b, unroll)
+            if distances is None:
+                continue
+            if a is not b and not any(distances[:inner]):
+                early, late = (a, b) if position[a] < position[b] else (b, a)
+                kernel.orderings += _within_row(distances[inner:], pair.far, a, b, early, late)
+            rows = next((distance for distance in distances[:inner] if distance != 0), 0)
+            shift = None if band.levels[-1].masked or not distances[inner:] else distances[inner]
+            if rows is None or rows > 0:
+                kernel.gaps.append(Gap(a, b, shift))
+            if rows is None or rows < 0:
+                kernel.gaps.append(Gap(b, a, None if shift is None else -shift))
 
 
 def order_tables(kernel: Kernel, tables: Tables, unroll: tuple[int, ...]) -> None:
@@ -38,36 +44,27 @@ def order_tables(kernel: Kernel, tables: Tables, unroll: tuple[int, ...]) -> Non
             kernel.orderings += [Ordering(a, b, 0), Ordering(b, a, 1)]
 
 
-def _order(
-    kernel: Kernel, pair: Dependence, a: MemoryOp, b: MemoryOp, unroll: tuple[int, ...], ahead: bool
-) -> None:
-    """Within one row of the innermost loop. `ahead` says that `a` comes first in the kernel."""
-    if a is b or any(pair.distances[: len(unroll) - 1]):
-        return
-    early, late = (a, b) if ahead else (b, a)
-    if len(pair.distances) < len(unroll):
-        kernel.orderings.append(Ordering(early, late, 0))
-    elif (distance := pair.distances[-1]) is None:
-        forward, back = (FAR_DISTANCE, FAR_DISTANCE) if pair.far else (0, 1)
-        kernel.orderings += [Ordering(early, late, forward), Ordering(late, early, back)]
-    else:
-        iterations, lane = divmod(a.lanes[-1] + distance, unroll[-1])
-        if lane == b.lanes[-1]:
-            ends = (early, late) if iterations == 0 else (a, b) if iterations > 0 else (b, a)
-            kernel.orderings.append(Ordering(*ends, abs(iterations)))
+def _in_hardware(
+    pair: Dependence, a: MemoryOp, b: MemoryOp, unroll: tuple[int, ...]
+) -> list[int | None] | None:
+    """Distances in iterations of the hardware loops, or None if these two copies never meet."""
+    distances: list[int | None] = []
+    for level, distance in enumerate(pair.distances):
+        if distance is not None:
+            distance, lane = divmod(a.lanes[level] + distance, unroll[level])
+            if lane != b.lanes[level]:
+                return None
+        distances.append(distance)
+    return distances
 
 
-def _space(
-    kernel: Kernel, pair: Dependence, a: MemoryOp, b: MemoryOp, band: Band, unroll: tuple[int, ...]
-) -> None:
-    rows = next(distance for distance in pair.distances if distance != 0)
-    along = pair.distance(len(unroll) - 1)
-    shift = None
-    if along is not None and not band.levels[-1].masked:
-        shift, lane = divmod(a.lanes[-1] + along, unroll[-1])
-        if lane != b.lanes[-1]:
-            return
-    if rows is None or rows > 0:
-        kernel.gaps.append(Gap(a, b, shift))
-    if rows is None or rows < 0:
-        kernel.gaps.append(Gap(b, a, None if shift is None else -shift))
+def _within_row(
+    along: list[int | None], far: bool, a: MemoryOp, b: MemoryOp, early: MemoryOp, late: MemoryOp
+) -> list[Ordering]:
+    """`along` is empty unless both are in the innermost loop. `early` is first in the kernel."""
+    if not along or along[0] == 0:
+        return [Ordering(early, late, 0)]
+    if along[0] is None:
+        forward, back = (FAR_DISTANCE, FAR_DISTANCE) if far else (0, 1)
+        return [Ordering(early, late, forward), Ordering(late, early, back)]
+    return [Ordering(a, b, along[0]) if along[0] > 0 else Ordering(b, a, -along[0])]
