@@ -1,17 +1,16 @@
 """The host's C and C++ libraries and our runtime, built once into the user's cache."""
 
-import fcntl
 import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from cgra import progress
 from cgra.arch import abi
+from cgra.arch.cache import cache_folder, locked
 from cgra.arch.errors import InputError
 from cgra.arch.files import write_file
 from cgra.frontend.toolchain import header_flags, run_clang, run_zig
@@ -19,12 +18,6 @@ from cgra.frontend.toolchain import header_flags, run_clang, run_zig
 _C_FILES = ("crt1.o", "libc.a", "libzigc.a", "libcompiler_rt.a")
 _CXX_FILES = ("libc++.a", "libc++abi.a", "libunwind.a")
 _RUNTIME = Path(__file__).parent
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("CGRA_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cgra"
 
 
 def c_library() -> list[Path]:
@@ -51,32 +44,7 @@ def runtime_object(name: str) -> bytes:
 
 
 def _folder() -> Path:
-    folder = cache_folder() / f"host-{version('ziglang')}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise _unusable_cache(error) from None
-    return folder
-
-
-def _unusable_cache(error: OSError) -> InputError:
-    return InputError(
-        f"{cache_folder()}: cannot write the cache: {error.strerror}; "
-        "set CGRA_CACHE to a folder that can be written"
-    )
-
-
-@contextmanager
-def _lock(folder: Path) -> Iterator[None]:
-    try:
-        descriptor = os.open(folder / "lock", os.O_WRONLY | os.O_CREAT, 0o666)
-    except OSError as error:
-        raise _unusable_cache(error) from None
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    return cache_folder(f"host-{version('ziglang')}")
 
 
 def _zig_library(driver: str, names: Sequence[str], description: str) -> list[Path]:
@@ -84,7 +52,7 @@ def _zig_library(driver: str, names: Sequence[str], description: str) -> list[Pa
     paths = [folder / name for name in names]
     if not all(path.exists() for path in paths):
         progress.note(f"building the host's {description}, once, in {folder}")
-        with _lock(folder):
+        with locked(folder):
             if not all(path.exists() for path in paths):
                 _build(driver, folder, names)
     return paths
