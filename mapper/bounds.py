@@ -132,15 +132,18 @@ def _scarcest(
     for tiles in _unions(list(counts)):
         entering: set[int] = set()
         leaving: set[int] = set()
+        either: set[int] = set()  # computed inside, or brought in
         for (sources, targets), nodes in producers.items():
-            if targets <= tiles and sources.isdisjoint(tiles):
-                entering |= nodes
+            if targets <= tiles and not sources <= tiles:
+                (entering if sources.isdisjoint(tiles) else either).update(nodes)
             elif sources <= tiles and targets.isdisjoint(tiles):
                 leaving |= nodes
+        confined = sum(count for kind, count in counts.items() if kind <= tiles)
         inward, outward = _links_across(fabric, tiles)
         for prefix, demand, supply in (
-            ("", sum(count for kind, count in counts.items() if kind <= tiles), len(tiles)),
+            ("", confined, len(tiles)),
             ("links into ", len(entering), inward),
+            ("slots of and links into ", confined + len(entering | either), len(tiles) + inward),
             ("links out of ", len(leaving), outward),
         ):
             if demand * worst[3] > worst[2] * supply:

@@ -8,6 +8,7 @@ from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPS
 from cgra.mapper.graph import Constant, Graph, Node, Parameter
 from cgra.mapper.mapping import PRODUCER, Mapping, Step, with_helpers
+from cgra.mapper.registers import waits_by_tile
 
 
 @dataclass
@@ -22,10 +23,16 @@ class Draft:
 def configure(graph: Graph, mapping: Mapping, fabric: Fabric) -> Configuration:
     """Streams come from `graph`, so they may differ from those that it was mapped with."""
     tiles = []
+    waits = waits_by_tile(mapping.routes) if mapping.filled else {}
     for tile, draft in sorted(draft_words(graph, mapping, fabric).items()):
-        fields = draft.layout.fields
-        words = tuple(tuple(word.get(name, 0) for name in fields) for word in draft.words)
         rotating, parameters = mapping.rotating.get(tile, 0), mapping.parameters.get(tile, ())
+        fields = draft.layout.fields
+        if mapping.filled:
+            from cgra.mapper.fill import filled
+
+            words = filled(draft.words, draft.layout, waits.get(tile, []), rotating, fabric, tile)
+        else:
+            words = tuple(tuple(word.get(name, 0) for name in fields) for word in draft.words)
         tiles.append(TileConfig(tile, words, rotating, parameters, tuple(draft.streams)))
     return Configuration(mapping.ii, mapping.stages, tuple(tiles))
 
@@ -55,6 +62,10 @@ def draft_words(graph: Graph, mapping: Mapping, fabric: Fabric) -> dict[int, Dra
             else:
                 word[f"write{step.port}"], word[f"to{step.port}"] = source, step.register
     return drafts
+
+
+def constant_source(constant: Constant) -> int:
+    return {0: context.ZERO, 1: context.ONE}.get(constant.value, context.IMMEDIATE)
 
 
 def _arrival(step: Step, fabric: Fabric, layout: WordLayout) -> int:
@@ -87,7 +98,7 @@ def _issue(node: Node, number: int, mapping: Mapping, fabric: Fabric, draft: Dra
         word["init"] = layout.init_code(node.init.operand ^ commuted, node.init.depth)
     for name, value, feed in zip(names, node.inputs, mapping.feeds[number], strict=True):
         if isinstance(value, Constant):
-            word[name] = {0: context.ZERO, 1: context.ONE}.get(value.value, context.IMMEDIATE)
+            word[name] = constant_source(value)
             if word[name] == context.IMMEDIATE:
                 word["imm"] = value.value
         elif isinstance(value, Parameter):

@@ -2,6 +2,7 @@
 
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPS
+from cgra.mapper.dependences import arcs_of, components
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Constant, Graph, Operand, Parameter, Use
 from cgra.mapper.mapping import Helper
@@ -59,3 +60,39 @@ def needed_moves(graph: Graph, fabric: Fabric) -> tuple[Helper, ...]:
         for value in (*constants[0 if op.reads_loop_state else 1 :], *parameters[room:]):
             helpers.append(Helper(value, tuple((number, at) for at in positions[value])))
     return tuple(helpers)
+
+
+def recomputations(graph: Graph, fabric: Fabric, ii: int, fanout: int) -> tuple[Helper, ...]:
+    """Copies of nodes that need no other's result, such as loop counters, in the slots to spare.
+
+    Each copy serves at most `fanout` neighbouring users, which run at about the same time.
+    """
+    depth = [0] * len(graph.nodes)
+    arcs = arcs_of(graph, fabric)
+    rank = {node: n for n, members in enumerate(components(len(depth), arcs)) for node in members}
+    for arc in sorted(arcs, key=lambda arc: rank[arc.source]):
+        if rank[arc.source] < rank[arc.target]:
+            depth[arc.target] = max(depth[arc.target], depth[arc.source] + arc.latency)
+    bound = {arc.target for arc in arcs} | {order.before for order in graph.orders}
+    users: dict[int, list[tuple[int, int]]] = {}
+    for number, node in enumerate(graph.nodes):
+        for position, use in enumerate(node.inputs):
+            if isinstance(use, Use) and use.node not in bound:
+                users.setdefault(use.node, []).append((number, position))
+
+    # A word that waits longer than this takes half the registers of a PE.
+    patience = max(fabric.machine.pe.registers * ii // 2, 1)
+    helpers = []
+    for number, uses in sorted(users.items(), key=lambda item: -len(item[1])):
+        if OPS[graph.nodes[number].op].op_class not in ("control", "integer"):
+            continue
+        first = min(depth[user] for user, _ in uses)
+        eras: dict[int, list[tuple[int, int]]] = {}
+        for user, position in uses:
+            eras.setdefault((depth[user] - first) // patience, []).append((user, position))
+        groups = [
+            era[at : at + fanout] for era in eras.values() for at in range(0, len(era), fanout)
+        ]
+        helpers += [Helper(Use(number), tuple(group)) for group in groups[1:]]
+    spare = len(fabric.pes) * ii - sum(not OPS[node.op].is_memory for node in graph.nodes)
+    return tuple(helpers[: max(spare // 2, 0)])

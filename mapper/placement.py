@@ -12,14 +12,13 @@ import numpy as np
 
 from cgra.mapper.dependences import earliest_times
 from cgra.mapper.kernels.moves import occupy_all
-from cgra.mapper.kernels.place import anneal, lay_all, raise_penalties
+from cgra.mapper.kernels.place import anneal, lay_all, mend
 from cgra.mapper.kernels.schedule import settle, sweep
-from cgra.mapper.kernels.state import State
+from cgra.mapper.kernels.state import NONE, Records, State
 from cgra.mapper.tables import NEAREST, Problem
 
 # Prices are in hops of wire.
 BANK_PRICE = 24.0
-MAX_PENALTY = 60.0
 MIN_REACH = 10
 
 
@@ -60,42 +59,50 @@ def scatter(problem: Problem, s: State, rng: np.random.Generator) -> bool:
     return True
 
 
-def _cool(s: State, hot: float, cold: float, steps: int, moves: int) -> int:
-    """Returns the breaches that are left."""
-    breaches = 0
+def _cool(s: State, hot: float, cold: float, steps: int, moves: int) -> None:
     for temperature in np.geomspace(hot, cold, steps):
         s.knobs["temperature"] = temperature
         taken, _ = anneal(s, moves)
         reach = s.knobs["reach"] * (0.65 + taken / moves)
         s.knobs["reach"] = min(max(round(reach), MIN_REACH), NEAREST)
-        breaches = raise_penalties(s, 1.25 if temperature < 1.5 else 1.0)
-        np.minimum(s.arcs["penalty"], MAX_PENALTY, out=s.arcs["penalty"])
-        s.knobs["clash_price"] = min(s.knobs["clash_price"], MAX_PENALTY)
-    return breaches
+        if temperature < 1.5:
+            mend(s, 2, 4)
+
+
+def repair(s: State, effort: float) -> int:
+    """Work on what still breaks a rule, for as long as that helps. Returns the fewest breaches."""
+    s.knobs["temperature"] = 0.4
+    best, stale = len(s.arcs) + len(s.nodes), 0
+    while stale < 1 + 12 * effort**0.5 / best**0.5:
+        breaches = mend(s, 48, 4)
+        if not breaches:
+            return 0
+        best, stale = (breaches, 0) if breaches < best else (best, stale + 1)
+    return best
 
 
 def _moves(s: State, effort: float) -> int:
     return int(effort * 8 * max(len(s.nodes), 20) ** 1.33) + 1
 
 
-def place(s: State, effort: float) -> int:
-    """Anneal the tiles, and the times of recurrences. Returns the breaches that are left."""
+def place(s: State, effort: float) -> None:
+    """Anneal the tiles, and the times of recurrences."""
     knobs = s.knobs
     knobs["timed"], knobs["reach"] = False, NEAREST
     knobs["clash_price"], knobs["bank_price"] = 1.0, BANK_PRICE
     knobs["wait_price"], knobs["slack_price"] = 0.1 / knobs["ii"] ** 0.5, 0.3
     knobs["congestion_price"] = 0
-    s.arcs["penalty"] = 2.0
+    s.arcs["penalty"] = knobs["late_price"] = 2.0
     s.arcs["pull"] = 0.1 * s.arcs["share"]
     lay_all(s)
     _cool(s, 4, 1.2, 12, _moves(s, effort))
-    knobs["congestion_price"] = 0.5
+    knobs["congestion_price"], knobs["clash_price"] = 0.5, 2.0
     lay_all(s)
-    return _cool(s, 1.2, 0.2, 20, _moves(s, effort))
+    _cool(s, 1.2, 0.2, 20, _moves(s, effort))
 
 
-def schedule(problem: Problem, s: State, slack: float, effort: float) -> bool:
-    """Give every node its time, leaving routes `slack` spare cycles a hop. False if rules break."""
+def schedule(problem: Problem, s: State, slack: float, effort: float) -> int:
+    """Give every node its time, leaving routes `slack` spare cycles a hop. Returns the breaches."""
     knobs, arcs = s.knobs, s.arcs
     lay_all(s)
     hops = s.hops[s.nodes["tile"][arcs["source"]], s.nodes["tile"][arcs["target"]]]
@@ -107,17 +114,51 @@ def schedule(problem: Problem, s: State, slack: float, effort: float) -> bool:
     sweep(s, order, 1)
     sweep(s, order[::-1].copy(), -1)
     knobs["start"], knobs["finish"] = s.nodes["time"].min(), s.nodes["time"].max()
-    arcs["penalty"] = np.maximum(arcs["penalty"], 3.0)
-    raise_penalties(s, 1.0)
-    moves = _moves(s, effort * 0.5)
-    breaches = _cool(s, 0.3, 0.05, 10, moves)
-    for _ in range(3):
-        if breaches:
-            breaches = _cool(s, 0.5, 0.05, 8, moves)
-    return not breaches and settle(s)
+    knobs["late_price"] = 3.0
+    arcs["penalty"] = np.maximum(arcs["penalty"], knobs["late_price"])
+    mend(s, 1, 0)
+    _cool(s, 0.3, 0.05, 10, _moves(s, effort * 0.5))
+    return repair(s, effort) or int(not settle(s))
 
 
 def link_overload(s: State) -> float:
     """The words an iteration by which the laid trees overfill their channels."""
     capacity = 2 * s.knobs["ii"] * s.channels["tracks"]
     return float(np.maximum(s.channels["load"] - capacity, 0).sum() / 2)
+
+
+def broken_recurrences(problem: Problem, s: State) -> list[list[int]]:
+    """The nodes of each recurrence that has a late arc or clashing results."""
+    nodes, arcs = s.nodes, s.arcs[s.arcs["cyclic"] != 0]
+    source, target = nodes[arcs["source"]], nodes[arcs["target"]]
+    hops = s.hops[source["tile"], target["tile"]] * arcs["routed"]
+    travel = np.maximum(hops * s.knobs["link_latency"] - 1, 0)
+    late = target["time"] + arcs["carried"] < source["time"] + arcs["latency"] + travel
+    results = s.results[nodes["tile"], (nodes["time"] + nodes["latency"]) % s.knobs["ii"]]
+    broken = np.union1d(source["recurrence"][late], nodes["recurrence"][results > 1])
+    return [problem.components[number] for number in broken if number != NONE]
+
+
+def avoid(s: State, history: Records, effort: float) -> None:
+    """Place again, from where the nodes are, with the channels that the router fought over dearer."""
+    s.channels["price"] *= 1 + history / (history.max() + 1e-9)
+    s.knobs["timed"] = False
+    lay_all(s)
+    _cool(s, 0.7, 0.2, 8, _moves(s, effort))
+
+
+def link_use(s: State) -> float:
+    """How full the channels are that words cross, each counting by its load."""
+    load = s.channels["load"]
+    return float(
+        (load * load / (2 * s.knobs["ii"] * s.channels["tracks"])).sum() / (load.sum() + 1)
+    )
+
+
+def first_slack(s: State) -> float:
+    """Where links are idle, routes need no spare cycles, and the schedule is shorter without."""
+    return 0.0 if link_use(s) < 0.3 else 0.5
+
+
+def parameters_fit(s: State) -> bool:
+    return bool((s.tiles["parameter_count"] <= s.tiles["registers"]).all())

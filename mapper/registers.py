@@ -8,6 +8,8 @@ pipelined loops", 1992). Without, each register is a circle of `ii` cycles.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cgra.mapper.mapping import Step
+
 
 class Stay(NamedTuple):
     """A word is written in cycle `written` and last read in cycle `read`."""
@@ -21,19 +23,51 @@ def register_name(home: int, cycle: int, ii: int, rotating: int) -> int:
     return (home - cycle // ii) % rotating if home < rotating else home
 
 
+class Wait(NamedTuple):
+    """A stay as the steps of a node's route, by their numbers: the write, then the reads."""
+
+    net: int
+    steps: dict[int, Step]
+
+    @property
+    def stay(self) -> Stay:
+        cycles = [step.cycle for step in self.steps.values()]
+        return Stay(cycles[0], max(cycles))
+
+    def home(self, ii: int, rotating: int) -> int:
+        write = next(iter(self.steps.values()))
+        return register_name(write.register, -(write.cycle // ii) * ii, ii, rotating)
+
+
+def waits_by_tile(routes: Sequence[Sequence[Step]]) -> dict[int, list[Wait]]:
+    waits: dict[int, list[Wait]] = {}
+    for net, route in enumerate(routes):
+        by_write: dict[int, Wait] = {}
+        for number, step in enumerate(route):
+            if step.kind == "write":
+                by_write[number] = Wait(net, {number: step})
+                waits.setdefault(step.tile, []).append(by_write[number])
+            elif step.kind == "read":
+                by_write[step.parent].steps[number] = step
+    return waits
+
+
 def allocate(
     stays: Sequence[Stay], ii: int, available: int, rotates: bool
 ) -> tuple[int, list[int]] | None:
-    """How many registers rotate and each stay's home, or None if they do not fit."""
-    if all(stay.read - stay.written <= ii for stay in stays):
-        homes = _static(stays, ii)
-        if max(homes, default=-1) < available:
-            return 0, homes
-    if rotates:
-        for first in range(len(stays)):
-            rotating, homes = _chained(stays, ii, first)
-            if rotating <= available:
-                return rotating, homes
+    """How many registers rotate and each stay's home, or None if they do not fit.
+
+    Stays of at most a period get static registers if there is room, since those keep their names.
+    """
+    is_long = [stay.read - stay.written > ii for stay in stays]
+    rotating, turning = _chained([s for s, long in zip(stays, is_long, strict=True) if long], ii, 0)
+    static = _static([stay for stay, long in zip(stays, is_long, strict=True) if not long], ii)
+    if rotating + max(static, default=-1) < available:
+        return rotating, [turning.pop(0) if long else rotating + static.pop(0) for long in is_long]
+    for first in range(len(stays) if rotates else 0):
+        rotating, homes = _chained(stays, ii, first)
+        if rotating <= available:
+            return rotating, homes
     return None
 
 
@@ -56,7 +90,7 @@ def _static(stays: Sequence[Stay], ii: int) -> list[int]:
 def _chained(stays: Sequence[Stay], ii: int, first: int) -> tuple[int, list[int]]:
     """Lay the stays end to end round the circle, always taking the one that leaves least gap."""
     left = list(range(len(stays)))
-    origin = position = stays[first].written
+    origin = position = stays[first].written if stays else 0
     turns = [0] * len(stays)
     while left:
         gap, number = min(((stays[number].written - position) % ii, number) for number in left)

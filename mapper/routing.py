@@ -8,10 +8,10 @@ import numpy as np
 from cgra.mapper.bounds import Bounds
 from cgra.mapper.graph import Parameter, Use
 from cgra.mapper.kernels import paths, state
-from cgra.mapper.kernels.route import negotiate, reserve_all
-from cgra.mapper.kernels.state import HOLD, LINK, NONE, READ, RESULT, Routes, State
+from cgra.mapper.kernels.route import claim_all, negotiate, reserve_all
+from cgra.mapper.kernels.state import HOLD, LINK, NONE, READ, RESULT, WRITE, Routes, State
 from cgra.mapper.mapping import PRODUCER, Mapping, Step
-from cgra.mapper.registers import Stay, allocate, register_name
+from cgra.mapper.registers import allocate, register_name, waits_by_tile
 from cgra.mapper.tables import Problem, parameters_of, records
 
 RESOURCE_NAMES = ("write ports", "read ports", "registers", "switches", "links")
@@ -36,21 +36,85 @@ class Router:
         knobs = s.knobs
         clash_price = knobs["clash_price"]
         knobs["clash_price"], knobs["temperature"] = FORBIDDEN, 0.2
-        knobs["start"], knobs["finish"] = s.nodes["time"].min() - 2, s.nodes["time"].max() + 2
+        start, finish = s.nodes["time"].min(), s.nodes["time"].max()
+        room = (self.problem.fabric.machine.pe.stages - 1) * self.ii - 1 - (finish - start)
+        knobs["start"], knobs["finish"] = start - min(room // 2, 3), finish + min(room // 2, 3)
         router["pressure"] = 0.5
-        work_limit = effort * 6000 * (len(s.arcs) + 50)
+        work_limit = effort**0.5 * 6000 * (len(s.arcs) + 50)
         best, stale, mapping = 1 << 30, 0, None
         for turn in range(int(1000 * effort) + 30):
             moves = 2 if may_move and turn >= 5 else 0
             self.overuse = negotiate(s, self.routes, turn < 3, moves, 0.3)
-            if not self.overuse and (mapping := self._read_out()):
+            if not self.overuse and (mapping := self.read_out()):
                 break
             router["pressure"] = min(router["pressure"] * 1.3, 4)
             best, stale = (self.overuse, 0) if self.overuse < best else (best, stale + 1)
-            if stale > 4 + effort * 150 / (best + 1) or router["work"] > work_limit:
+            if stale > 4 + effort**0.5 * 150 / (best + 1) or router["work"] > work_limit:
                 break
         knobs["clash_price"] = clash_price
+        self.overuse = best
         return mapping
+
+    def adopt(self, mapping: Mapping) -> None:
+        """Take over the routes of a checked mapping of this placement."""
+        s, ii, tiles = self.s, self.ii, len(self.s.tiles)
+        latency, exclusive = int(s.knobs["link_latency"]), bool(s.knobs["exclusive"])
+        sources, targets = s.channels["source"].tolist(), s.channels["target"].tolist()
+        channels = {
+            (sources[channel], port): channel
+            for channel, ports in enumerate(self.problem.geometry.outputs)
+            for port in ports
+        }
+        rows: list[tuple[int, ...]] = []
+
+        def resource(plane: int, place: int, cycle: int) -> int:
+            return (plane * tiles + place) * ii + cycle % ii
+
+        def add(kind: int, parent: int, tile: int, time: int, first: int, **more: int) -> int:
+            others = more.get("channel", NONE), more.get("second", NONE), more.get("age", 0)
+            rows.append((kind, parent, tile, time, first, *others))
+            return len(rows) - 1
+
+        ends: list[dict[int, int]] = []
+        for net, route in enumerate(mapping.routes):
+            done = mapping.times[net] + int(s.nodes["latency"][net]) - 1
+            at = {PRODUCER: add(RESULT, NONE, mapping.tiles[net], done, NONE)}
+            stays: dict[int, list[int]] = {}
+            for number, (kind, tile, cycle, parent, port, _) in enumerate(route):
+                if kind == "link":
+                    channel = channels[tile, port]
+                    link = resource(state.LINKS, channel, cycle)
+                    forwards = exclusive and parent != PRODUCER
+                    switch = resource(state.SWITCH, tile, cycle) if forwards else NONE
+                    arrival = targets[channel], cycle + latency
+                    at[number] = add(
+                        LINK, at[parent], *arrival, link, channel=channel, second=switch
+                    )
+                elif kind == "write":
+                    register = resource(state.REGISTERS, tile, cycle + 1)
+                    port = resource(state.WRITE_PORTS, tile, cycle)
+                    stays[number] = [
+                        add(WRITE, at[parent], tile, cycle + 1, register, second=port, age=1)
+                    ]
+                else:
+                    stay, written = stays[parent], route[parent].cycle
+                    for time in range(written + len(stay) + 1, cycle + 1):
+                        register = resource(state.REGISTERS, tile, time)
+                        stay.append(add(HOLD, stay[-1], tile, time, register, age=time - written))
+                    port = resource(state.READ_PORTS, tile, cycle)
+                    at[number] = add(READ, stay[cycle - written - 1], tile, cycle, port)
+            ends.append(at | {PRODUCER: state.SELF})
+
+        fields = ("kind", "parent", "tile", "time", "first", "channel", "second", "age")
+        for field, values in zip(fields, zip(*rows, strict=True), strict=True):
+            self.routes.steps[field][: len(rows)] = values
+        self.routes.router["step_count"] = len(rows)
+        for index, arc in enumerate(self.problem.arcs):
+            if arc.routed:
+                inputs = self.problem.graph.nodes[arc.target].inputs
+                feed = mapping.feeds[arc.target][inputs.index(Use(arc.source, arc.distance))]
+                s.arcs["feed"][index] = ends[arc.source][feed]
+        claim_all(s, self.routes)
 
     def _plane(self, plane: int) -> state.Records:
         size = len(self.s.tiles) * self.ii
@@ -66,7 +130,7 @@ class Router:
         """By channel."""
         return self._plane(state.LINKS)["history"].mean(axis=1)
 
-    def _read_out(self) -> Mapping | None:
+    def read_out(self) -> Mapping | None:
         """None if some tile's words do not pack into its registers; it then offers one fewer."""
         graph, s, ii = self.problem.graph, self.s, self.ii
         origin = int(s.nodes["time"].min())
@@ -154,10 +218,7 @@ class Router:
         rotating: dict[int, int] = {}
         fits = True
         for tile, waits in sorted(waits_by_tile(routes).items()):
-            stays = [
-                Stay(routes[n][steps[0]].cycle, max(routes[n][at].cycle for at in steps))
-                for n, steps in waits
-            ]
+            stays = [wait.stay for wait in waits]
             available = fabric.tiles[tile].registers - len(parameters.get(tile, ()))
             allocation = allocate(stays, self.ii, available, fabric.machine.pe.rotating_registers)
             if allocation is None:
@@ -167,25 +228,10 @@ class Router:
                 continue
             rotating[tile], homes = allocation
             for (net, steps), home in zip(waits, homes, strict=True):
-                for at in steps:
-                    step = routes[net][at]
+                for at, step in steps.items():
                     name = register_name(home, step.cycle, self.ii, rotating[tile])
                     routes[net][at] = step._replace(register=name)
         return rotating if fits else None
-
-
-def waits_by_tile(routes: list[list[Step]]) -> dict[int, list[tuple[int, list[int]]]]:
-    """Each stay in a register as its net and its steps: the write, then the reads."""
-    waits: dict[int, list[tuple[int, list[int]]]] = {}
-    for net, route in enumerate(routes):
-        stays: dict[int, list[int]] = {}
-        for number, step in enumerate(route):
-            if step.kind == "write":
-                stays[number] = [number]
-                waits.setdefault(step.tile, []).append((net, stays[number]))
-            elif step.kind == "read":
-                stays[step.parent].append(number)
-    return waits
 
 
 def _empty_routes(problem: Problem, s: State) -> Routes:
@@ -208,7 +254,7 @@ def _empty_routes(problem: Problem, s: State) -> Routes:
     router["horizon"] = spans.max(initial=0) + 2 * ii + 8
     router["rotates"], router["detour"] = pe.rotating_registers, 4
     labels = (int(router["horizon"]) + 1) * tiles * 2
-    steps = 8 * int(spans.sum() + router["horizon"]) + 64 * len(arcs)
+    steps = 8 * int(spans.sum() + router["horizon"]) + 64 * len(arcs) + 2 * len(times)
     return Routes(
         router=router,
         resources=resources,

@@ -1,19 +1,36 @@
-"""The search for the lowest II that maps."""
+"""The search for the lowest II that maps.
 
-from dataclasses import replace
+Most graphs map after a brief annealing, so each II gets that first, and longer ones only while
+they come close. Every budget counts moves, labels or CP-SAT's deterministic time, never seconds.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cgra.arch.fabric import Fabric
+from cgra.mapper import placement
 from cgra.mapper.bounds import Bounds, bounds
 from cgra.mapper.check import check
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph
-from cgra.mapper.helpers import needed_moves, validate
-from cgra.mapper.mapping import Mapping, with_helpers
-from cgra.mapper.placement import place, scatter, schedule
+from cgra.mapper.helpers import needed_moves, recomputations, validate
+from cgra.mapper.kernels.state import State
+from cgra.mapper.mapping import Helper, Mapping, with_helpers
 from cgra.mapper.routing import Router
 from cgra.mapper.tables import Problem, build_problem, build_state
+
+RECOMPUTED_FANOUT = 4
+SMALL_GRAPH = 24  # nodes that CP-SAT can usually settle whole
+RESCHEDULED_NODES = 300
+FEW_BREACHES = 4  # that scheduling may yet mend
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    shortfall: float  # overused resources for each arc; infinite if another try is pointless
+    proved: bool = False
 
 
 def map_graph(
@@ -24,39 +41,151 @@ def map_graph(
     max_ii: int | None = None,
     effort: float = 1.0,
 ) -> Mapping:
-    """A checked mapping at the lowest II found, or at exactly `ii`."""
+    """A checked mapping at the lowest II found, or at exactly `ii`. Raises MappingError."""
     validate(graph, fabric)
-    helpers = needed_moves(graph, fabric)
     lower = bounds(graph, fabric)
     contexts = fabric.machine.pe.contexts
-    last = min(ii or max_ii or contexts, contexts)
-    first = max(ii or 1, lower.mii)
+    wanted = ii or max_ii or contexts
+    first, last = max(ii or 1, lower.mii), min(wanted, contexts)
     if first > last:
-        raise MappingError(f"{graph.name} does not fit II {last}; {lower.explain()}")
+        limit = f"II {wanted}" if first <= contexts else f"{contexts} contexts (pe.contexts)"
+        cause = lower.explain() if first == lower.mii else f"II {ii} was asked for"
+        raise MappingError(f"{graph.name} does not fit in {limit}: {cause}")
     if not graph.nodes:
-        return Mapping(first, (), (), (), (), {}, {}, lower, first == 1)
-    problem = build_problem(with_helpers(graph, helpers), fabric)
-    for trial in range(first, last + 1):
-        outcome = _attempt(problem, lower, trial, seed, effort)
-        if isinstance(outcome, Mapping):
-            mapping = replace(outcome, helpers=helpers, optimal=trial == lower.mii)
-            check(graph, mapping, fabric)
-            return mapping
-    raise MappingError(f"{graph.name} does not map at II {last}: {outcome}")
+        return Mapping(first, (), (), (), (), {}, {}, lower, optimal=first == 1)
+
+    search = _Search(graph, fabric, lower, seed, effort)
+    failed, trial = first - 1, first
+    # Steps grow while IIs fail, and the last gap is then halved.
+    while isinstance(best := search.at(trial, persist=trial == ii), Failure):
+        if trial == last:
+            tried = f"II {last}" if first == last else f"any II from {first} to {last}"
+            raise MappingError(f"{graph.name} does not map at {tried}: {best.reason}")
+        failed, trial = trial, min(trial + 1 + (trial - first) // 2, last)
+    while best.ii > failed + 1:
+        trial = (failed + best.ii) // 2
+        outcome = search.at(trial)
+        failed, best = (trial, best) if isinstance(outcome, Failure) else (failed, outcome)
+    mapping = replace(best, optimal=search.impossible.issuperset(range(lower.mii, best.ii)))
+    check(graph, mapping, fabric)
+    return mapping
 
 
-def _attempt(problem: Problem, lower: Bounds, ii: int, seed: int, effort: float) -> Mapping | str:
-    s = build_state(problem, ii, seed)
-    if not scatter(problem, s, np.random.default_rng(seed)):
-        return "too few issue slots"
-    place(s, effort)
-    reason = "its recurrences or results do not fit"
-    for slack in (0.5, 1.0):
-        if not schedule(problem, s, slack, effort):
-            continue
-        router = Router(problem, s, lower)
-        mapping = router.run(effort)
-        if mapping and mapping.stages < problem.fabric.machine.pe.stages:
-            return mapping
-        reason = f"too few {'stages' if mapping else router.scarcest()}"
-    return reason
+class _Search:
+    def __init__(self, graph: Graph, fabric: Fabric, lower: Bounds, seed: int, effort: float):
+        self.graph, self.fabric, self.lower, self.effort = graph, fabric, lower, effort
+        self.rng = np.random.default_rng(abs(seed))
+        self.moves = needed_moves(graph, fabric)
+        self.problems: dict[tuple[Helper, ...], Problem] = {}
+        self.impossible: set[int] = set()
+
+    def at(self, ii: int, persist: bool = False) -> Mapping | Failure:
+        """With `persist`, there is no other II to go on to."""
+        # Each try: how long it anneals, and the shortfall below which the next is worth it.
+        tries = [(0.25, 0.15), (1.0, 0.03), (2.0, 0.0)]
+        for number, (length, close) in enumerate(tries):
+            fanout = RECOMPUTED_FANOUT if number % 2 else len(self.graph.nodes)
+            helpers = self.moves + recomputations(self.graph, self.fabric, ii, fanout)
+            if helpers not in self.problems:
+                extended = with_helpers(self.graph, helpers)
+                self.problems[helpers] = build_problem(extended, self.fabric)
+            outcome = self._try(self.problems[helpers], ii, length * self.effort, number)
+            if isinstance(outcome, Mapping):
+                return replace(outcome, helpers=helpers)
+            if outcome.proved and not helpers:
+                self.impossible.add(ii)
+            if outcome.proved or (outcome.shortfall > close * self.effort**0.5 and not persist):
+                break
+        return outcome
+
+    def _try(self, problem: Problem, ii: int, length: float, number: int) -> Mapping | Failure:
+        s = build_state(problem, ii, int(self.rng.integers(1 << 62)))
+        if not placement.scatter(problem, s, self.rng):
+            return Failure("there are too few issue slots; use more PEs or contexts", np.inf, True)
+        placement.place(s, length)
+        breaches = placement.repair(s, length)
+        if breaches and (failure := self._mend(problem, s, number, breaches)):
+            return failure
+        outcome = self._schedule_and_route(problem, s, length, number)
+        if isinstance(outcome, Failure) and number == 1 and len(s.nodes) <= SMALL_GRAPH:
+            from cgra.mapper import exact
+
+            verdict = exact.place_anywhere(problem, s, range(len(s.nodes)), self.effort)
+            if verdict is exact.Verdict.IMPOSSIBLE:
+                return replace(outcome, proved=True)
+            if verdict is exact.Verdict.SOLVED:
+                return self._schedule_and_route(problem, s, length, number)
+        return outcome
+
+    def _mend(self, problem: Problem, s: State, number: int, breaches: int) -> Failure | None:
+        """Hand the recurrences that annealing has left broken to CP-SAT, from the second try on."""
+        for nodes in placement.broken_recurrences(problem, s):
+            name = problem.graph.describe(nodes[0])
+            reason = f"the recurrence through {name} has no time to travel between its tiles"
+            if not number:
+                return Failure(reason, min(_shortfall(s, 4 * breaches), 0.1))
+            from cgra.mapper import exact
+
+            if not exact.repair_recurrence(problem, s, nodes, self.effort):
+                verdict = exact.place_anywhere(problem, s, nodes, self.effort)
+                return Failure(reason, np.inf, verdict is exact.Verdict.IMPOSSIBLE)
+        breaches = placement.repair(s, 0.0)
+        return _schedule_failure(problem, s, breaches) if breaches > FEW_BREACHES else None
+
+    def _schedule_and_route(
+        self, problem: Problem, s: State, length: float, number: int
+    ) -> Mapping | Failure:
+        """Each failure says what the next schedule should spare: links, or time and registers."""
+        stages = self.fabric.machine.pe.stages - 1
+        slack = placement.first_slack(s)
+        failures: list[Failure] = []
+        for turn in range(2 + number):
+            breaches = placement.schedule(problem, s, slack, length)
+            too_long = np.ptp(s.nodes["time"]) >= stages * s.knobs["ii"]
+            if number and turn and (too_long or breaches) and len(s.nodes) <= RESCHEDULED_NODES:
+                from cgra.mapper import exact
+
+                if placement.parameters_fit(s) and exact.reschedule(problem, s, self.effort):
+                    breaches, too_long = 0, False
+            if too_long or breaches:
+                failures.append(_schedule_failure(problem, s, breaches))
+                slack = 0
+                continue
+            router = Router(problem, s, self.lower)
+            mapping = router.run(length)
+            if mapping:
+                return mapping
+            scarce = router.scarcest()
+            failures.append(Failure(_SHORTAGES[scarce], _shortfall(s, router.overuse)))
+            if failures[-1].shortfall > 0.3:
+                break
+            if scarce in ("links", "switches"):
+                slack += 0.5
+                placement.avoid(s, router.link_history(), length)
+            else:
+                slack = 0
+                s.knobs["wait_price"] *= 3
+        return min(failures, key=lambda failure: failure.shortfall)
+
+
+_SHORTAGES = {
+    "links": "its words need more links than there are; raise links.tracks",
+    "switches": "PEs that compute cannot forward its words; set pe.forwards_while_computing",
+    "registers": "its waiting words need more registers than there are; raise pe.registers",
+    "read ports": "its words need more read ports than there are; raise pe.read_ports",
+    "write ports": "its words need more write ports than there are; raise pe.write_ports",
+}
+
+
+def _shortfall(s: State, count: int) -> float:
+    return count / (len(s.arcs) + 50)
+
+
+def _schedule_failure(problem: Problem, s: State, breaches: int) -> Failure:
+    if not breaches:
+        stages = problem.fabric.machine.pe.stages
+        excess = np.ptp(s.nodes["time"]) / ((stages - 1) * s.knobs["ii"]) - 1
+        return Failure(f"its schedule does not fit {stages} stages; raise pe.stages", excess / 2)
+    if not placement.parameters_fit(s):
+        return Failure("its parameters need more registers than there are; raise pe.registers", 0.1)
+    return Failure("its results find no free slots; allow a higher II", 0.02 * breaches)

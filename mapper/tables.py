@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,6 +16,7 @@ from cgra.mapper.bounds import Tiles, homes_of
 from cgra.mapper.dependences import Arc, arcs_of, components, cyclic_arcs
 from cgra.mapper.graph import BankUse, Graph, Node, Parameter
 from cgra.mapper.kernels import state
+from cgra.mapper.kernels.moves import occupy_all
 from cgra.mapper.kernels.state import NONE, UNREACHABLE, Records, State
 
 NEAREST = 64
@@ -193,3 +195,12 @@ def build_state(problem: Problem, ii: int, seed: int) -> State:
         readers=np.zeros((tiles, problem.nodes["parameters"].max() + 1), np.int32),
         scratch=np.zeros(len(arcs) + 1, np.int32),
     )
+
+
+def placed_state(
+    problem: Problem, ii: int, tiles: Sequence[int], times: Sequence[int], seed: int
+) -> State:
+    s = build_state(problem, ii, seed)
+    s.nodes["tile"], s.nodes["time"], s.knobs["timed"] = tiles, times, True
+    occupy_all(s, 1)
+    return s

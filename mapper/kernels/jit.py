@@ -1,7 +1,9 @@
 """How kernels are compiled and cached."""
 
+import re
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -9,15 +11,22 @@ from numba import njit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 # Reference counting would touch every array of the state in every call.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@cache
+def _digest(module: str) -> int:
+    """Of a kernel module's source, and of the others that it imports."""
+    source = Path(__file__).with_name(f"{module}.py").read_bytes()
+    imported = re.findall(rb"^from cgra.mapper.kernels.(\w+) import", source, re.MULTILINE)
+    return zlib.crc32(source + str([_digest(name.decode()) for name in imported]).encode())
 
 
 def entry(function: F) -> F:
     """A kernel that Python calls."""
     # numba watches only a function's own file, so the cached name covers its callees' files too.
-    function.__qualname__ += f"_{zlib.crc32(_SOURCES):08x}"
+    function.__qualname__ += f"_{_digest(function.__module__.rpartition('.')[2]):08x}"
     return cast(F, njit(cache=True, **_OPTIONS)(function))
 
 

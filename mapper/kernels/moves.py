@@ -20,7 +20,7 @@ def below(knobs: Record, limit: int) -> int:
 
 @inner
 def tolerance(knobs: Record) -> float:
-    """The rise in cost that Metropolis' rule accepts this time, drawn first to allow early exits."""
+    """The rise in cost that Metropolis accepts this time. Drawn first, for early exits."""
     return float(-knobs.temperature * math.log((below(knobs, 1 << 30) + 1) / (1 << 30)))
 
 
@@ -106,7 +106,7 @@ def occupy(s: State, number: int, change: int) -> float:
         cost += change * knobs.bank_price * conflicts_of(s, number)
     if change < 0:
         node.slot = NONE
-    return float(cost + change * clashes * knobs.clash_price)
+    return float(cost + change * clashes * (knobs.clash_price + tile.penalty))
 
 
 @inner

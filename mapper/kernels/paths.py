@@ -41,7 +41,10 @@ def price(r: Routes, index: int, pending: int) -> float:
     """Of one more use, after `pending` that are not counted yet (McMurchie and Ebeling, 1995)."""
     held = r.resources[index]
     over = max(held.used + pending + 1 - held.capacity, 0)
-    return float(held.base + held.history + over * r.router.pressure * (1 + held.history))
+    noise = r.router.noise * ((index + r.router.search) * 2654435761 >> 12 & 255) / 255
+    return float(
+        held.base * (1 + noise) + held.history + over * r.router.pressure * (1 + held.history)
+    )
 
 
 @inner

@@ -23,6 +23,7 @@ MAX_TREE_USES = 48
 JOINED = -1
 # A move that is this much too dear is not worth pricing in full.
 HOPELESS = 4.0
+FORGETTING_ROUNDS = 16
 
 
 @inner
@@ -239,28 +240,59 @@ def anneal(s: State, moves: int) -> tuple[int, float]:
     return taken, change
 
 
+@inner
+def _clashes(s: State, number: int) -> bool:
+    node = s.nodes[number]
+    tile = s.tiles[node.tile]
+    if node.parameter_count and tile.parameter_count > tile.registers:
+        return True
+    slot = (node.time + node.latency) % s.knobs.ii
+    return bool(node.has_result and s.results[node.tile, slot] > 1)
+
+
+@inner
+def _is_late(s: State, arc: Record) -> bool:
+    return bool((arc.cyclic or s.knobs.timed) and spare_cycles(s, arc) < 0)
+
+
+@inner
+def _nudge(s: State, number: int) -> None:
+    if propose(s, number):
+        _try_move(s)
+
+
 @entry
-def raise_penalties(s: State, growth: float) -> int:
-    """Make the rules that are broken dearer. Returns the breaches that retiming cannot mend."""
+def mend(s: State, rounds: int, tries: int) -> int:
+    """Move only the nodes that break a rule, and make each rule dearer while it stays broken
+    (Morris, "The breakout method", 1993). Returns the breaches that retiming cannot mend."""
     knobs = s.knobs
-    late = 0
+    for turn in range(rounds):
+        broken = 0
+        for index in range(len(s.arcs)):
+            arc = s.arcs[index]
+            if turn % FORGETTING_ROUNDS == FORGETTING_ROUNDS - 1:
+                arc.penalty += 0.2 * (knobs.late_price - arc.penalty)
+            if _is_late(s, arc):
+                broken += 1
+                for _ in range(tries):
+                    _nudge(s, arc.source if below(knobs, 2) else arc.target)
+                arc.penalty += _is_late(s, arc)
+        for number in range(len(s.nodes)):
+            node = s.nodes[number]
+            node.trouble = 0.0
+            if node.access != NONE:
+                node.trouble = knobs.bank_price * conflicts_of(s, number)
+            if _clashes(s, number):
+                broken += 1
+                node.trouble += knobs.clash_price + s.tiles[node.tile].penalty
+                for _ in range(tries):
+                    _nudge(s, number)
+                s.tiles[node.tile].penalty += 0.5 * _clashes(s, number)
+        if not broken:
+            return 0
+    breaches = 0
     for index in range(len(s.arcs)):
-        arc = s.arcs[index]
-        if (arc.cyclic or knobs.timed) and spare_cycles(s, arc) < 0:
-            arc.penalty *= growth
-            late += arc.cyclic
-    clashes = 0
+        breaches += s.arcs[index].cyclic and _is_late(s, s.arcs[index])
     for number in range(len(s.nodes)):
-        node = s.nodes[number]
-        tile = s.tiles[node.tile]
-        slot = (node.time + node.latency) % knobs.ii
-        clashing = (node.has_result and s.results[node.tile, slot] > 1) or (
-            node.parameter_count > 0 and tile.parameter_count > tile.registers
-        )
-        clashes += clashing
-        node.trouble = knobs.clash_price * clashing
-        if node.access != NONE:
-            node.trouble += knobs.bank_price * conflicts_of(s, number)
-    if clashes:
-        knobs.clash_price *= growth
-    return late + clashes
+        breaches += _clashes(s, number)
+    return breaches

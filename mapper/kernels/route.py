@@ -62,7 +62,7 @@ def _congested(r: Routes, arc: Record) -> bool:
 
 
 @inner
-def _collect(s: State, r: Routes) -> None:
+def collect(s: State, r: Routes) -> None:
     """Close the gaps that abandoned steps have left, once the pool is half full."""
     if 2 * r.router.step_count < len(r.steps):
         return
@@ -82,28 +82,56 @@ def _collect(s: State, r: Routes) -> None:
 
 
 @inner
-def _rip(s: State, r: Routes, index: int, count: int) -> float:
-    """Give up an arc's route and add it to the `count` in `r.ripped`, which stay nearest first."""
+def _list_arc(s: State, r: Routes, index: int, count: int) -> int:
+    """Add an arc, once, to the `count` in `r.ripped`, which stay shortest first."""
+    for position in range(count):
+        if r.ripped[position] == index:
+            return count
     arc = s.arcs[index]
-    arc.old_feed, arc.feed = arc.feed, UNROUTED
+    arc.old_feed = arc.feed
     arc.gap = s.hops[s.nodes[arc.source].tile, s.nodes[arc.target].tile] + spare_cycles(s, arc)
-    while count and s.arcs[r.ripped[count - 1]].gap > arc.gap:
-        r.ripped[count] = r.ripped[count - 1]
-        count -= 1
-    r.ripped[count] = index
-    return follow(r, arc.old_feed, -1)
+    position = count
+    while position and s.arcs[r.ripped[position - 1]].gap > arc.gap:
+        r.ripped[position] = r.ripped[position - 1]
+        position -= 1
+    r.ripped[position] = index
+    return count + 1
+
+
+@inner
+def list_moved(s: State, r: Routes) -> int:
+    """List the routed arcs with an end on a node of `s.move`."""
+    count = 0
+    for number in (s.move.node, s.move.other):
+        if number != NONE:
+            node = s.nodes[number]
+            for index in range(node.first_use, node.end_use):
+                count = _list_arc(s, r, index, count)
+            for position in range(node.first_incident, node.end_incident):
+                if s.arcs[s.incident[position]].routed:
+                    count = _list_arc(s, r, s.incident[position], count)
+    return count
+
+
+@inner
+def _rip(s: State, r: Routes, count: int) -> float:
+    """Give up the routes of the listed arcs. Returns the change in cost."""
+    cost = 0.0
+    for position in range(count):
+        arc = s.arcs[r.ripped[position]]
+        cost += follow(r, arc.feed, -1)
+        arc.feed = UNROUTED
+    return cost
 
 
 @inner
 def _reroute(s: State, r: Routes, node: Record, whole: bool) -> None:
-    _collect(s, r)
+    collect(s, r)
     count = 0
     for index in range(node.first_use, node.end_use):
         if whole or _congested(r, s.arcs[index]):
-            s.scratch[count] = index
-            count += 1
-    for position in range(count):
-        _rip(s, r, s.scratch[position], position)
+            count = _list_arc(s, r, index, count)
+    _rip(s, r, count)
     for position in range(count):
         connect(s, r, s.arcs[r.ripped[position]], NO_ROUTE)
 
@@ -125,7 +153,7 @@ def _stretch(s: State, number: int) -> float:
 
 
 @inner
-def _propose_legal(s: State, number: int) -> bool:
+def propose_legal(s: State, number: int) -> bool:
     for _ in range(PROPOSALS):
         if propose(s, number):
             before = _stretch(s, number) + _stretch(s, s.move.other)
@@ -141,51 +169,46 @@ def _propose_legal(s: State, number: int) -> bool:
 
 
 @inner
-def _reserve_moved(s: State, r: Routes, change: int) -> float:
+def reserve_moved(s: State, r: Routes, change: int) -> float:
     cost = _reserve(s, r, s.move.node, change)
     return cost if s.move.other == NONE else cost + _reserve(s, r, s.move.other, change)
 
 
 @inner
 def _try_move(s: State, r: Routes) -> None:
-    _collect(s, r)
+    collect(s, r)
     allowed = tolerance(s.knobs)
-    cost = _reserve_moved(s, r, -1) + relocate(s) + _reserve_moved(s, r, 1)
-    count = 0
-    for number in (s.move.node, s.move.other):
-        if number == NONE:
-            continue
-        node = s.nodes[number]
-        for index in range(node.first_use, node.end_use):
-            if s.arcs[index].feed != UNROUTED:
-                cost += _rip(s, r, index, count)
-                count += 1
-        for position in range(node.first_incident, node.end_incident):
-            index = s.incident[position]
-            if s.arcs[index].routed and s.arcs[index].feed != UNROUTED:
-                cost += _rip(s, r, index, count)
-                count += 1
+    cost = reserve_moved(s, r, -1) + relocate(s) + reserve_moved(s, r, 1)
+    count = list_moved(s, r)
+    cost += _rip(s, r, count)
     step_count = r.router.step_count
     for position in range(count):
         if cost <= allowed:
             cost += connect(s, r, s.arcs[r.ripped[position]], allowed - cost)
     if cost <= allowed:
         return
+    _rip(s, r, count)
     for position in range(count):
         arc = s.arcs[r.ripped[position]]
-        follow(r, arc.feed, -1)
         arc.feed = arc.old_feed
         follow(r, arc.feed, 1)
     r.router.step_count = step_count
-    _reserve_moved(s, r, -1)
+    reserve_moved(s, r, -1)
     relocate(s)
-    _reserve_moved(s, r, 1)
+    reserve_moved(s, r, 1)
 
 
 @entry
 def reserve_all(s: State, r: Routes) -> None:
     for number in range(len(s.nodes)):
         _reserve(s, r, number, 1)
+
+
+@entry
+def claim_all(s: State, r: Routes) -> None:
+    """Count the resources of routes that were written into the pool from outside."""
+    for index in range(len(s.arcs)):
+        follow(r, s.arcs[index].feed, 1)
 
 
 @entry
@@ -206,7 +229,7 @@ def negotiate(s: State, r: Routes, whole: bool, moves: int, memory: float) -> in
         for _ in range(moves if arc.routed else 0):
             if not _congested(r, arc):
                 break
-            if _propose_legal(s, arc.source if below(s.knobs, 2) else arc.target):
+            if propose_legal(s, arc.source if below(s.knobs, 2) else arc.target):
                 _try_move(s, r)
     overuse = unrouted
     for index in range(len(r.resources)):

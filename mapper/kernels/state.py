@@ -12,12 +12,12 @@ NONE = -1
 UNREACHABLE = 1000  # hops
 
 
-def _record(ints: str, floats: str = "", **others: Any) -> np.dtype[Any]:
+def record(ints: str, floats: str = "", **others: Any) -> np.dtype[Any]:
     fields = [(name, np.float64) for name in floats.split()] + list(others.items())
     return np.dtype(fields + [(name, np.int32) for name in ints.split()], align=True)
 
 
-NODE = _record(
+NODE = record(
     "tile time slot latency has_result"
     " kind"  # nodes of one kind can run on the same tiles
     " recurrence"  # its component, if that has other nodes, or NONE
@@ -29,7 +29,7 @@ NODE = _record(
     "trouble",  # what its slot has lately cost in clashes and conflicts
     parameters=(np.int32, 3),
 )
-ARC = _record(
+ARC = record(
     "source target latency routed cyclic"
     " carried"  # distance * ii
     " slack"  # cycles that the router would like beyond the shortest path
@@ -43,23 +43,24 @@ ARC = _record(
     " penalty"  # the price of a cycle's lateness
     " pull",  # the price of a hop, for the latency that it adds
 )
-ACCESS = _record("node group writes", "activity", offset=np.int64, stride=np.int64, grain=np.int64)
-TILE = _record(
+ACCESS = record("node group writes", "activity", offset=np.int64, stride=np.int64, grain=np.int64)
+TILE = record(
     "first_channel end_channel registers parameter_count is_pe"
     " gate"  # the only tile that it has a link to, or else itself
     " operations passing",  # nodes placed on it; half-words laid through its switch
+    "penalty",  # what a clash of results or parameters costs here, beyond the usual price
 )
 # The parallel links from one tile to another. Load is in half-words an iteration.
-CHANNEL = _record("source target tracks load", "price")
-KNOBS = _record(
+CHANNEL = record("source target tracks load", "price")
+KNOBS = record(
     "ii link_latency banks exclusive"
     " timed"  # 0 while only the arcs of recurrences bind times
     " reach"  # how many of the nearest tiles a move chooses among
     " start finish",  # the cycles between which the schedule should stay
-    "temperature clash_price bank_price wait_price slack_price congestion_price",
+    "temperature late_price clash_price bank_price wait_price slack_price congestion_price",
     random=np.uint64,
 )
-MOVE = _record("node tile time other other_tile other_time")
+MOVE = record("node tile time other other_tile other_time")
 
 
 class State(NamedTuple):
@@ -89,28 +90,29 @@ UNROUTED, SELF = -1, -2  # feeds that are no step
 
 # Resources come in planes of [tile or channel, slot], in this order.
 WRITE_PORTS, READ_PORTS, REGISTERS, SWITCH, LINKS = range(5)
-RESOURCE = _record("used capacity", "base history")
-STEP = _record(
+RESOURCE = record("used capacity", "base history")
+STEP = record(
     "kind parent channel"
     " tile time"  # where the word is afterwards
     " first second"  # the resources that it takes, or NONE
     " age"  # cycles in this register
     " users mark"
 )
-LABEL = _record(
+LABEL = record(
     "search closed kind parent channel age tile elapsed"
     " entered"  # the label at which this stay in a register began
     " own"  # cycles that this path has spent in this tile's registers
     " step",  # where it is part of the tree already, or NONE
     "cost",
 )
-QUEUED = _record("label", "priority")
-ROUTER = _record(
+QUEUED = record("label", "priority")
+ROUTER = record(
     "step_count queue_length rotates"
     " horizon"  # the most cycles that a route can take
     " detour"  # the hops that it may add
     " search source target span longest",  # the search under way
     "pressure"  # the price of overuse
+    " noise"  # the share of a price that is added at random, to vary routes
     " budget",
     work=np.int64,  # labels expanded
 )

@@ -1,0 +1,64 @@
+"""Filling the fields that a mapping leaves free, so that segments change as seldom as they can.
+
+A free link or read port may carry anything. An idle issue slot may repeat an operation that has no
+effect, and an idle write port may write a dead register.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cgra.arch.context import WordLayout
+from cgra.arch.fabric import Fabric
+from cgra.arch.ops import OP_BY_CODE
+from cgra.mapper.kernels.words import FREE, SHAPE, Words, price_words
+from cgra.mapper.registers import Wait, register_name
+
+Word = dict[str, int]
+
+
+def word_table(
+    words: Sequence[Word], layout: WordLayout, widths: dict[str, int], fabric: Fabric, tile: int
+) -> Words:
+    """`widths` are those that the fields are stored in."""
+    column = {name: number for number, name in enumerate(layout.fields)}
+    shape = np.zeros(1, SHAPE)[0]
+    for name in ("op", "a", "b", "init"):
+        shape[name] = column[name]
+    for name in ("out", "read", "write"):
+        shape[name] = column.get(f"{name}0", 0)
+    for name in ("outputs", "read_ports", "write_ports", "loop_levels"):
+        shape[name] = getattr(layout, name)
+    is_pe = fabric.tiles[tile].is_pe
+    shape["exclusive"] = is_pe and not fabric.machine.pe.forwards_while_computing
+    segments = [
+        (column[names[0]], column[names[-1]] + 1, sum(widths[name] for name in names))
+        for names in layout.segments
+    ]
+    return Words(
+        shape=shape,
+        table=np.array([[word.get(name, FREE) for name in column] for word in words], np.int32),
+        held=np.zeros((len(words), fabric.tiles[tile].registers), np.bool_),
+        delivering=np.zeros(len(words), np.bool_),
+        latency=np.array([fabric.latency[op.name] * op.has_result for op in OP_BY_CODE], np.int32),
+        repeats=np.array([op.has_result and not op.reads_loop_state for op in OP_BY_CODE]),
+        segments=np.array(segments, np.int32),
+    )
+
+
+def filled(
+    words: Sequence[Word],
+    layout: WordLayout,
+    waits: Sequence[Wait],
+    rotating: int,
+    fabric: Fabric,
+    tile: int,
+) -> tuple[tuple[int, ...], ...]:
+    ii = len(words)
+    table = word_table(words, layout, layout.widths, fabric, tile)
+    for wait in waits:
+        home = wait.home(ii, rotating)
+        for cycle in range(*wait.stay):
+            table.held[cycle % ii, register_name(home, cycle, ii, rotating)] = True
+    price_words(table, True)
+    return tuple(tuple(word) for word in table.table.tolist())
