@@ -93,9 +93,9 @@ class _Replays:
     world: World
     call: Call | None
 
-    def reference(self) -> tuple[Host, Outcome]:
+    def reference(self, context: str = "with offloading off") -> tuple[Host, Outcome]:
         host = self._without_offloading()
-        return host, _execute(host, self.call, "with offloading off")
+        return host, _execute(host, self.call, context)
 
     def littered(self, byte: int) -> Host:
         host = self._without_offloading()
@@ -162,7 +162,7 @@ def run_package(
             outcome = _execute(host, call)
         except RunError as error:
             if launcher.chip is not None and not isinstance(error, CycleLimitError):
-                replays.reference()  # the program's own fault is the one to report
+                replays.reference(context="")  # the program's own fault is the one to report
                 notices.append("the program runs to its end with offloading off")
             raise type(error)("\n".join([str(error), *notices])) from None
         activity = launcher.chip.activity if launcher.chip else None

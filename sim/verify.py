@@ -6,7 +6,8 @@ applies only to normal numbers.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache, reduce
 from itertools import zip_longest
@@ -21,6 +22,7 @@ from cgra.sim.host_program import PAGE_BYTES
 
 # The runtime's and the launchers' own variables are not the program's data.
 _PRIVATE_PREFIX = "__cgra_"
+_STREAM_BUFFER = "buf"  # as musl names those of the standard streams
 _CHUNK_BYTES = 1 << 22
 _NUMBER = re.compile(rb"([-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d{1,4})?)")
 _CHECKSUM = re.compile(rb"(?<![\w.])(?:0x)?(?=\d*[a-fA-F]|\d{16}\b)[0-9a-fA-F]{8,}\b")
@@ -39,30 +41,49 @@ def first_difference(
     launches leave other things there than loops do. Such bytes are no results. They are told by
     `run_littered`, which repeats the reference run with a given byte in all unused stack.
     """
-    return next(_differences(run, reference, tolerance, cache(run_littered)), None)
+    comparison = _Comparison(run, reference, tolerance, cache(run_littered))
+    # Output that differs leaves its trace in the streams' buffers, which explain nothing.
+    symbols = run.program.symbols
+    buffers = [(s.address, s.address + s.size) for s in symbols if s.name == _STREAM_BUFFER]
+    private = [
+        (s.address, s.address + s.size) for s in symbols if s.name.startswith(_PRIVATE_PREFIX)
+    ]
+    return (
+        comparison.in_memory(_data_ranges(run, reference, sorted(buffers + private)))
+        or next(_output_differences(run, reference, tolerance, comparison.is_rounded), None)
+        or comparison.in_memory(buffers)
+    )
 
 
-def _differences(
-    run: Host, reference: Host, tolerance: float, run_littered: Callable[[int], Host]
-) -> Iterator[str]:
-    is_rounded = False
-    for start, end in _data_ranges(run, reference):
-        for low in range(start - start % 8, end, _CHUNK_BYTES):
-            high = min(low + _CHUNK_BYTES, end + -end % 8)
-            found, wanted = run.memory.bytes[low:high], reference.memory.bytes[low:high]
-            if tolerance and not is_rounded and not np.array_equal(found, wanted):
-                is_rounded = bool(
-                    _differ_by_rounding(found, wanted, tolerance)[found != wanted].any()
-                )
-            addresses = low + differing_bytes(found, wanted, tolerance)
-            addresses = addresses[(start <= addresses) & (addresses < end)]
-            if len(addresses):
-                one, other = (run_littered(byte).memory.bytes[addresses] for byte in _LITTER)
-                for address in addresses[(one != _LITTER[0]) | (other != _LITTER[1])][:1].tolist():
-                    words = f"{_word(run, address)}, and {_word(reference, address)}"
-                    place = _describe(reference, address)
-                    yield f"{place}: its 32-bit word is {words} with offloading off"
-    yield from _output_differences(run, reference, tolerance, is_rounded)
+@dataclass
+class _Comparison:
+    run: Host
+    reference: Host
+    tolerance: float
+    run_littered: Callable[[int], Host]
+    is_rounded: bool = False  # whether some difference so far has passed as rounding
+
+    def in_memory(self, ranges: Iterable[tuple[int, int]]) -> str | None:
+        for start, end in ranges:
+            for low in range(start, end, _CHUNK_BYTES):
+                if (address := self._first_address(low, min(low + _CHUNK_BYTES, end))) is not None:
+                    words = f"{_word(self.run, address)}, and {_word(self.reference, address)}"
+                    place = _describe(self.reference, address)
+                    return f"{place}: its 32-bit word is {words} with offloading off"
+        return None
+
+    def _first_address(self, start: int, end: int) -> int | None:
+        words = slice(start - start % 8, end + -end % 8)
+        found, wanted = self.run.memory.bytes[words], self.reference.memory.bytes[words]
+        if self.tolerance and not np.array_equal(found, wanted):
+            by_rounding = _differ_by_rounding(found, wanted, self.tolerance)
+            self.is_rounded |= bool(by_rounding[found != wanted].any())
+        addresses = words.start + differing_bytes(found, wanted, self.tolerance)
+        addresses = addresses[(start <= addresses) & (addresses < end)]
+        if len(addresses):
+            one, other = (self.run_littered(byte).memory.bytes[addresses] for byte in _LITTER)
+            addresses = addresses[(one != _LITTER[0]) | (other != _LITTER[1])]
+        return int(addresses[0]) if len(addresses) else None
 
 
 def _output_differences(
@@ -90,16 +111,12 @@ def _output_differences(
         yield f"the exit status is {status}, and {other_status} with offloading off"
 
 
-def _data_ranges(run: Host, reference: Host) -> Iterator[tuple[int, int]]:
-    program = run.program
-    private = sorted(
-        (symbol.address, symbol.address + symbol.size)
-        for symbol in program.symbols
-        if symbol.name.startswith(_PRIVATE_PREFIX)
-    )
-    for segment in program.segments:
+def _data_ranges(
+    run: Host, reference: Host, skipped: list[tuple[int, int]]
+) -> Iterator[tuple[int, int]]:
+    for segment in run.program.segments:
         start, end = segment.address, segment.address + segment.size
-        for low, high in private:
+        for low, high in skipped:
             if start <= low < end:
                 yield start, low
                 start = high

@@ -18,12 +18,14 @@ _LANGUAGES = {".c": "c", ".i": "c"} | dict.fromkeys((".cpp", ".cc", ".cxx", ".c+
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
 
-# LLVM's bitcode reader trusts its input and can crash on a damaged file, so it runs in a child.
-_DISASSEMBLE = f"""
+# LLVM's readers and its verifier can crash on damaged input, so a child is the first to see it.
+_REPRINT = f"""
 import sys, llvmlite.binding as llvm
 llvm.set_option("", "{_KEEP_DEBUG_INFO}")
+data = sys.stdin.buffer.read()
 try:
-    module = llvm.parse_bitcode(sys.stdin.buffer.read())
+    is_bitcode = data.startswith({_BITCODE_MAGIC})
+    module = llvm.parse_bitcode(data) if is_bitcode else llvm.parse_assembly(data.decode())
     module.verify()
 except RuntimeError as error:
     sys.exit(str(error))
@@ -52,11 +54,11 @@ def load_input(path: Path, includes: Sequence[str | Path], defines: Sequence[str
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
     suffix = ".cpp" if path.suffix == ".C" else path.suffix.lower()
     if content.startswith(_BITCODE_MAGIC):
-        return _disassemble(path, content)
+        return _read_bitcode(path, content)
     if suffix in _LANGUAGES:
         return _compile(path, _LANGUAGES[suffix], includes, defines)
     if suffix == ".ll":
-        return _reprint(path, content)
+        return _read_text(path, content)
     if suffix == ".bc":
         raise InputError(f"{path}: not LLVM bitcode; write it with clang -c -emit-llvm")
     raise InputError(f"{path}: unknown kind of input; expected .ll, .bc, .c or .cpp")
@@ -79,26 +81,35 @@ def _compile(
     return run_clang([*flags, "-S", "-emit-llvm", "-x", language, name]).decode(errors="replace")
 
 
-def _disassemble(path: Path, content: bytes) -> str:
-    command = [sys.executable, "-P", "-c", _DISASSEMBLE]
+def _reprint(content: bytes) -> tuple[str, str | None]:
+    """The module as LLVM prints it, or its complaint."""
+    command = [sys.executable, "-P", "-c", _REPRINT]
     result = subprocess.run(command, input=content, capture_output=True, check=False)
-    if result.returncode != 0:
-        lines = result.stderr.decode(errors="replace").strip().splitlines()
-        cause = lines[-1] if result.returncode == 1 and lines else "LLVM cannot read it"
-        raise InputError(f"{path}: damaged or too new bitcode: {cause}")
-    return result.stdout.decode()
+    if result.returncode == 0:
+        return result.stdout.decode(), None
+    complaint = result.stderr.decode(errors="replace").strip()
+    if result.returncode < 0 or not complaint:
+        complaint = "LLVM's reader crashes on it; the usual cause is damaged debug information"
+    return "", complaint
 
 
-def _reprint(path: Path, content: bytes) -> str:
+def _read_bitcode(path: Path, content: bytes) -> str:
+    printed, complaint = _reprint(content)
+    if complaint:
+        raise InputError(f"{path}: damaged or too new bitcode: {complaint.splitlines()[-1]}")
+    return printed
+
+
+def _read_text(path: Path, content: bytes) -> str:
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}:{line}: a zero byte; this is not LLVM IR text")
-    try:
-        return str(parse_module(upgrade(text)))
-    except RuntimeError as error:
-        raise InputError(_explain(path, text, str(error))) from None
+    printed, complaint = _reprint(upgrade(text).encode())
+    if complaint:
+        raise InputError(_explain(path, text, complaint))
+    return printed
 
 
 def _explain(path: Path, text: str, message: str) -> str:

@@ -68,7 +68,10 @@ def read_program(
     signatures = read_signatures(linked)
     _keep_only_line_tables(linked)
     baseline = str(parse_module(str(linked)))
-    clean = clean_up(baseline, function)
+    try:
+        clean = clean_up(baseline, function)
+    except InputError as error:
+        raise InputError(f"{where}: LLVM cannot optimise it: {error}") from None
     infer_elements(signatures, Listing(clean))
     return Source(baseline, clean, function, signatures)
 

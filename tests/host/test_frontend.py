@@ -103,6 +103,13 @@ def test_inputs_of_several_kinds_link_with_includes_and_defines(tmp_path):
             '!llvm.module.flags = !{!0}\n!0 = !{i32 2, !"Debug Info Version", i32 3}',
             r"a\.ll:2: invalid IR: Instruction does not dominate all uses",
         ),
+        (
+            "a.ll",
+            "define void @f() !dbg !0 {\n  ret void, !dbg !1\n}\n"
+            "!0 = distinct !DISubprogram()\n!1 = !DILocation(scope: !2)\n"
+            "!2 = !DILexicalBlock(scope: !3)\n!3 = !{}",
+            r"a\.ll: invalid IR",
+        ),
         ("a.ll", "", r"a\.ll: no function is defined"),
         ("a.ll", "\n\0", r"a\.ll:2: a zero byte"),
         (

@@ -43,7 +43,7 @@ int main(int count, char **words) {
   switch (words[1][0]) {
   case 'g': table[7] = -1 - on; break;
   case 'h': ((volatile int *)heap)[4000] = on; break;
-  case 'o': return write(1, on ? "same\nyes" : "same\nno!", 8) < 0;
+  case 'o': printf("same\n%s", on ? "yes" : "no!"); break;
   case 'f': return write(open(words[2], 0101), on ? "1" : "0", 1) < 0;
   case 's': return on;
   }
