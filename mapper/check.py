@@ -11,6 +11,7 @@ It trusts the graph, the fabric and the layout of a word.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from cgra.arch import context
 from cgra.arch.context import Configuration, word_layout
@@ -19,7 +20,7 @@ from cgra.arch.ops import OP_BY_CODE, OPS
 from cgra.mapper.configure import configure
 from cgra.mapper.errors import IllegalMapping
 from cgra.mapper.graph import Constant, Graph, Operand, Parameter, Use
-from cgra.mapper.mapping import PRODUCER, Mapping, with_helpers
+from cgra.mapper.mapping import PRODUCER, Mapping, Step, with_helpers
 
 # What an operand really gets: a value, or in words why it is none.
 Token = Operand | str
@@ -27,10 +28,8 @@ Token = Operand | str
 
 def check(graph: Graph, mapping: Mapping, fabric: Fabric) -> None:
     """Raises IllegalMapping unless the mapping's configuration computes the graph."""
-    faults = list(_helper_faults(graph, mapping))
-    faults = faults or list(_shape_faults(with_helpers(graph, mapping.helpers), mapping, fabric))
-    if faults:
-        raise IllegalMapping(graph.name, faults)
+    check_schedule(graph, mapping, fabric)
+    _reject(graph, _route_faults(with_helpers(graph, mapping.helpers), mapping, fabric))
     check_configuration(graph, mapping, configure(graph, mapping, fabric), fabric)
 
 
@@ -39,9 +38,21 @@ def check_configuration(
 ) -> None:
     """Of the mapping, this uses only the helpers and where and when each node issues."""
     words = _Words(with_helpers(graph, mapping.helpers), mapping, configuration, fabric)
-    faults = list(words.limit_faults()) or [*words.slot_faults(), *words.node_faults()]
-    if faults:
-        raise IllegalMapping(graph.name, faults)
+    _reject(graph, words.limit_faults())
+    _reject(graph, chain(words.slot_faults(), words.node_faults()))
+
+
+def check_schedule(graph: Graph, mapping: Mapping, fabric: Fabric) -> None:
+    """The part of `check` that needs no routes."""
+    _reject(graph, _helper_faults(graph, mapping))
+    extended = with_helpers(graph, mapping.helpers)
+    _reject(graph, _table_faults(extended, mapping, fabric))
+    _reject(graph, _schedule_faults(extended, mapping, fabric))
+
+
+def _reject(graph: Graph, faults: Iterator[str]) -> None:
+    if found := list(faults):
+        raise IllegalMapping(graph.name, found)
 
 
 def _helper_faults(graph: Graph, mapping: Mapping) -> Iterator[str]:
@@ -60,29 +71,63 @@ def _helper_faults(graph: Graph, mapping: Mapping) -> Iterator[str]:
                 yield f"helper {number} does not give what input {position} of node {user} needs"
 
 
-def _shape_faults(graph: Graph, mapping: Mapping, fabric: Fabric) -> Iterator[str]:
-    """What would keep the mapping from being written as words at all."""
+def _table_faults(graph: Graph, mapping: Mapping, fabric: Fabric) -> Iterator[str]:
     pe, count = fabric.machine.pe, len(graph.nodes)
-    tables = (mapping.times, mapping.tiles, mapping.routes, mapping.feeds)
-    if any(len(table) != count for table in tables):
-        yield f"it does not have a time, tile, route and feeds for each of {count} nodes"
-        return
     if not 1 <= mapping.ii <= pe.contexts:
         yield f"II {mapping.ii} does not fit the {pe.contexts} contexts"
+    if len(mapping.times) != count or len(mapping.tiles) != count:
+        yield f"it does not have a time and a tile for each of {count} nodes"
+    for number, tile, time in zip(range(count), mapping.tiles, mapping.times, strict=False):
+        if tile not in range(len(fabric.tiles)):
+            yield f"{graph.describe(number)} is on tile {tile}, which the fabric does not have"
+        if time not in range((pe.stages - 1) * mapping.ii):
+            yield f"{graph.describe(number)} issues in cycle {time}, outside the {pe.stages} stages"
+    for number in mapping.commuted:
+        if number not in range(count) or not OPS[graph.nodes[number].op].commutes:
+            yield f"node {number} does not commute"
+
+
+def _schedule_faults(graph: Graph, mapping: Mapping, fabric: Fabric) -> Iterator[str]:
+    ii, times = mapping.ii, mapping.times
+    owners: dict[tuple[str, int, int], int] = {}
     for number, node in enumerate(graph.nodes):
-        name, route = graph.describe(number), mapping.routes[number]
-        if mapping.tiles[number] not in range(len(fabric.tiles)) or mapping.times[number] < 0:
-            yield f"{name} has no tile of the fabric, or a negative time"
+        name, tile = graph.describe(number), fabric.tiles[mapping.tiles[number]]
+        if node.op not in tile.ops:
+            yield f"{name} is on {tile.name}, which does not offer {node.op}"
+        events = {"issue": times[number] % ii}
+        if OPS[node.op].has_result:
+            events["deliver"] = (times[number] + fabric.latency[node.op] - 1) % ii
+        for verb, slot in events.items():
+            other = owners.setdefault((verb, tile.index, slot), number)
+            if other != number:
+                yield f"{graph.describe(other)} and {name} both {verb} on {tile.name} in slot {slot}"
+    for order in graph.orders:
+        if times[order.after] + order.distance * ii - times[order.before] < order.latency:
+            before, after = graph.describe(order.before), graph.describe(order.after)
+            yield f"{after} issues too soon after {before}"
+
+
+def _route_faults(graph: Graph, mapping: Mapping, fabric: Fabric) -> Iterator[str]:
+    """What would keep the routes from being written as words at all."""
+    pe, count = fabric.machine.pe, len(graph.nodes)
+    if len(mapping.routes) != count or len(mapping.feeds) != count:
+        yield f"it does not have a route and feeds for each of {count} nodes"
+        return
+    for number, route in enumerate(mapping.routes):
+        name = graph.describe(number)
         for position, step in enumerate(route):
             exists = step.tile in range(len(fabric.tiles))
             outputs = len(fabric.tiles[step.tile].outputs) if exists else 0
             ports = {"link": outputs, "write": pe.write_ports, "read": pe.read_ports}[step.kind]
             if not exists or step.port not in range(ports):
                 yield f"step {position} of {name} uses a tile or port that does not exist"
-            elif step.parent not in range(PRODUCER, position) or (step.kind == "read") != (
-                step.parent != PRODUCER and route[step.parent].kind == "write"
+                return
+            if step.parent not in range(PRODUCER, position) or not _follows(
+                step, route, number, graph, mapping, fabric
             ):
                 yield f"step {position} of {name} cannot follow step {step.parent}"
+    for number, node in enumerate(graph.nodes):
+        name = graph.describe(number)
         if len(mapping.feeds[number]) != len(node.inputs):
             yield f"{name} needs {len(node.inputs)} feeds"
         for value, feed in zip(node.inputs, mapping.feeds[number], strict=False):
@@ -97,9 +142,24 @@ def _shape_faults(graph: Graph, mapping: Mapping, fabric: Fabric) -> Iterator[st
                 or value.index not in mapping.parameters.get(mapping.tiles[number], ())
             ):
                 yield f"{name} has no register or read port for parameter {value.index}"
-    for number in mapping.commuted:
-        if number not in range(count) or not OPS[graph.nodes[number].op].commutes:
-            yield f"node {number} does not commute"
+
+
+def _follows(
+    step: Step, route: tuple[Step, ...], node: int, graph: Graph, mapping: Mapping, fabric: Fabric
+) -> bool:
+    """Does a step take its word where and when its parent leaves it?"""
+    tile = mapping.tiles[node]
+    cycle = mapping.times[node] + fabric.latency[graph.nodes[node].op] - 1
+    if step.parent != PRODUCER:
+        parent = route[step.parent]
+        tile, cycle = parent.tile, parent.cycle
+        if parent.kind == "write":
+            longest = fabric.tiles[tile].registers * mapping.ii
+            return step.kind == "read" and step.tile == tile and 0 < step.cycle - cycle <= longest
+        if parent.kind == "link":
+            link = fabric.links[fabric.tiles[tile].outputs[parent.port]]
+            tile, cycle = link.target, cycle + link.latency
+    return step.kind != "read" and (step.tile, step.cycle) == (tile, cycle)
 
 
 class _Words:
@@ -115,9 +175,8 @@ class _Words:
             tile: [dict(zip(self.layouts[tile].fields, word, strict=True)) for word in config.words]
             for tile, config in self.configs.items()
         }
-        self.issuers: dict[tuple[int, int], list[int]] = {}
-        for number, (tile, time) in enumerate(zip(mapping.tiles, mapping.times, strict=True)):
-            self.issuers.setdefault((tile, time % self.ii), []).append(number)
+        places = enumerate(zip(mapping.tiles, mapping.times, strict=True))
+        self.issuers = {(tile, time % self.ii): number for number, (tile, time) in places}
         # By tile and slot, the slots whose operations deliver their RESULT then.
         self.delivering: dict[tuple[int, int], list[int]] = {}
         for tile, words in self.words.items():
@@ -137,6 +196,8 @@ class _Words:
             tile, widths = self.fabric.tiles[index], self.layouts[index].widths
             if not 0 <= config.rotating <= tile.registers - len(config.parameters):
                 yield f"{tile.name} needs more than its {tile.registers} registers"
+            if any(index not in range(context.PARAMETERS) for index in config.parameters):
+                yield f"{tile.name} holds a parameter that is not below {context.PARAMETERS}"
             if config.rotating and not pe.rotating_registers:
                 yield f"{tile.name} rotates registers, which this machine cannot"
             for slot, word in enumerate(self.words[index]):
@@ -147,10 +208,6 @@ class _Words:
                         yield f"{tile.name}, slot {slot}: {name} cannot hold {value}"
 
     def slot_faults(self) -> Iterator[str]:
-        for (tile, slot), nodes in self.issuers.items():
-            if len(nodes) > 1:
-                names = " and ".join(self.graph.describe(node) for node in nodes)
-                yield f"{names} both issue on {self.fabric.tiles[tile].name} in slot {slot}"
         for (tile, slot), slots in self.delivering.items():
             if len(slots) > 1:
                 yield f"{self.fabric.tiles[tile].name} delivers {len(slots)} results in slot {slot}"
@@ -171,11 +228,6 @@ class _Words:
                 written = [word[f"to{n}"] for n in ports if word[f"write{n}"] != context.IDLE]
                 if len(set(written)) < len(written) or any(to >= writable for to in written):
                     yield f"{place}: it writes one register twice, or one that holds a parameter"
-        for order in self.graph.orders:
-            apart = self.mapping.times[order.after] - self.mapping.times[order.before]
-            if apart + order.distance * self.ii < order.latency:
-                before, after = self.graph.describe(order.before), self.graph.describe(order.after)
-                yield f"{after} issues too soon after {before}"
 
     def node_faults(self) -> Iterator[str]:
         for number, node in enumerate(self.graph.nodes):
@@ -232,7 +284,7 @@ class _Words:
 
     def _result(self, tile: int, cycle: int) -> Token:
         for slot in self.delivering.get((tile, cycle % self.ii), ()):
-            for node in self.issuers.get((tile, slot), ()):
+            if (node := self.issuers.get((tile, slot))) is not None:
                 done = self.mapping.times[node] + self.fabric.latency[self.graph.nodes[node].op] - 1
                 return Use(node, (done - cycle) // self.ii)
         return f"no result from {self.fabric.tiles[tile].name} in cycle {cycle}"

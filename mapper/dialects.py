@@ -58,19 +58,24 @@ _STREAM_FORMS = {"gather": "load", "scatter": "store"}
 _OPERAND_NAMES = ("branch_cond", "addr", "lhs", "any2input", "rhs", "data")
 
 
-def read_dot(path: str | Path, fabric: Fabric, declared: Mapping[str, str] | None = None) -> Graph:
-    """`declared` says which of our operations each unknown name stands for."""
+def read_dot(
+    path: str | Path, fabric: Fabric, declared: Mapping[str, str] | None = None
+) -> list[Graph]:
+    """The file's graphs. `declared` says which known operation each unknown one is like."""
     try:
         text = read_file(path, MAX_FILE_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: byte {error.start} is not UTF-8; is this a DOT file?") from None
-    drawing = parse_dot(text.replace("\r\n", "\n"), str(path))
-    if not 0 < len(drawing.vertices) <= MAX_NODES:
-        raise InputError(f"{path}: a graph needs from 1 to {MAX_NODES:,} nodes")
-    reader = _Reader(str(path), drawing, fabric)
-    if all("op" in vertex.attributes for vertex in drawing.vertices.values()):
-        return reader.own(drawing.name or Path(path).stem)
-    return reader.foreign(Path(path).stem, declared or {})
+    graphs = []
+    for drawing in parse_dot(text.replace("\r\n", "\n"), str(path)):
+        if not 0 < len(drawing.vertices) <= MAX_NODES:
+            raise InputError(f"{path}: a graph needs from 1 to {MAX_NODES:,} nodes")
+        reader = _Reader(str(path), drawing, fabric)
+        if any("inputs" in vertex.attributes for vertex in drawing.vertices.values()):
+            graphs.append(reader.own(drawing.name or Path(path).stem))
+        else:
+            graphs.append(reader.foreign(Path(path).stem, declared or {}))
+    return graphs
 
 
 class _Reader:
@@ -115,7 +120,7 @@ class _Reader:
 
     def own_node(self, vertex: Vertex, uses: dict[int, Use]) -> Node:
         given = vertex.attributes
-        op = given["op"].lower()
+        op = given.get("op", "").lower()
         if op not in OPS:
             self.fail(vertex, f"unknown operation {op!r}; {likely_fix(op, OPS)}")
         count = OPS[op].arity + ("init" in given)

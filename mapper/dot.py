@@ -51,7 +51,7 @@ def _node_attributes(node: Node) -> dict[str, object]:
         "label": "\n".join(line for line in label if line),
         "fillcolor": _MEMORY_FILL if op.is_memory else _FILL.get(op.op_class, _FLOAT_FILL),
     }
-    return {key: value for key, value in attributes.items() if value}
+    return {key: value for key, value in attributes.items() if value or key == "inputs"}
 
 
 def _input(value: Operand) -> str:

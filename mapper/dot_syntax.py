@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 from cgra.arch.errors import InputError
@@ -50,9 +51,13 @@ class _Token(NamedTuple):
     line: int
 
 
-def parse_dot(text: str, path: str) -> Drawing:
+def parse_dot(text: str, path: str) -> list[Drawing]:
     """Attribute names come back in lower case, with the defaults of their scope applied."""
-    return _Parser(text, path).drawing()
+    parser = _Parser(text, path)
+    drawings = [parser.drawing()]
+    while parser.token.kind != "end":
+        drawings.append(parser.drawing())
+    return drawings
 
 
 def _tokens(text: str, path: str) -> Iterator[_Token]:
@@ -105,7 +110,7 @@ class _Parser:
     def expect(self, kind: str) -> str:
         text = self.token.text
         if not self.accept(kind):
-            wanted = {"name": "a name", "end": "the end of the file"}.get(kind, repr(kind))
+            wanted = "a name" if kind == "name" else repr(kind)
             found = "the end of the file" if self.token.kind == "end" else repr(text[:40])
             self.fail(f"expected {wanted}, found {found}")
         return text
@@ -117,13 +122,13 @@ class _Parser:
         return text
 
     def drawing(self) -> Drawing:
+        self.result = Drawing()
         self.accept("strict")
         self.expect("digraph")
         if self.token.kind == "name":
             self.result.name = self.name()
         self.block({"node": {}, "edge": {}, "graph": {}}, 0)
         self.accept(";")
-        self.expect("end")
         return self.result
 
     def block(self, outer: dict[str, Attributes], depth: int) -> list[str]:
@@ -151,7 +156,7 @@ class _Parser:
         attributes = self.attributes()
         for name in ends[0] if len(ends) == 1 else ():
             self.result.vertices[name].attributes.update(attributes)
-        for sources, targets in zip(ends, ends[1:], strict=False):
+        for sources, targets in pairwise(ends):
             if len(self.result.edges) + len(sources) * len(targets) > MAX_EDGES:
                 self.fail(f"more than the limit of {MAX_EDGES:,} edges")
             own = defaults["edge"] | attributes

@@ -1,5 +1,6 @@
 """Nodes that the mapper adds to a graph."""
 
+from cgra.arch.context import PARAMETERS
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPS
 from cgra.mapper.dependences import arcs_of, components
@@ -7,10 +8,14 @@ from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Constant, Graph, Operand, Parameter, Use
 from cgra.mapper.mapping import Helper
 
+# Times a context count, this still fits the kernels' 32-bit cycles.
+MAX_DISTANCE = 1 << 18
+
 
 def validate(graph: Graph, fabric: Fabric) -> None:
     """Raises MappingError for a graph that no context words can express."""
     machine, numbers = fabric.machine, range(len(graph.nodes))
+    capacity = sum(tile.registers for tile in fabric.tiles) + sum(x.latency for x in fabric.links)
     limit = 1 << machine.pe.immediate_bits - 1
     for number, node in enumerate(graph.nodes):
         name, init = graph.describe(number), node.init
@@ -31,6 +36,8 @@ def validate(graph: Graph, fabric: Fabric) -> None:
                     f"{name}: {value.value} does not fit an immediate of "
                     f"{machine.pe.immediate_bits} bits; make it a parameter"
                 )
+            if isinstance(value, Parameter) and value.index not in range(PARAMETERS):
+                raise MappingError(f"{name}: parameters are numbered from 0 to {PARAMETERS - 1}")
             if isinstance(value, Use) and not (
                 value.node in numbers
                 and value.distance >= 0
@@ -38,9 +45,19 @@ def validate(graph: Graph, fabric: Fabric) -> None:
                 and source.has_result
             ):
                 raise MappingError(f"{name} uses node {value.node}, which gives it no result")
+            if (
+                isinstance(value, Use)
+                and value.distance > capacity + fabric.latency[graph.nodes[value.node].op]
+            ):
+                raise MappingError(
+                    f"{name} uses a result {value.distance} iterations old, "
+                    f"and {machine.name} can hold only {capacity} words"
+                )
     for order in graph.orders:
-        if order.before not in numbers or order.after not in numbers or order.distance < 0:
+        if order.before not in numbers or order.after not in numbers:
             raise MappingError(f"{order} does not join two nodes of {graph.name}")
+        if order.distance not in range(MAX_DISTANCE + 1) or abs(order.latency) > MAX_DISTANCE:
+            raise MappingError(f"{order} of {graph.name} is out of range")
 
 
 def needed_moves(graph: Graph, fabric: Fabric) -> tuple[Helper, ...]:

@@ -15,7 +15,7 @@ from cgra.mapper.kernels.moves import occupy_all
 from cgra.mapper.kernels.place import anneal, lay_all, mend
 from cgra.mapper.kernels.schedule import settle, sweep
 from cgra.mapper.kernels.state import NONE, Records, State
-from cgra.mapper.tables import NEAREST, Problem
+from cgra.mapper.tables import NEAREST, Problem, spare_times
 
 # Prices are in hops of wire.
 BANK_PRICE = 24.0
@@ -129,18 +129,14 @@ def link_overload(s: State) -> float:
 
 def broken_recurrences(problem: Problem, s: State) -> list[list[int]]:
     """The nodes of each recurrence that has a late arc or clashing results."""
-    nodes, arcs = s.nodes, s.arcs[s.arcs["cyclic"] != 0]
-    source, target = nodes[arcs["source"]], nodes[arcs["target"]]
-    hops = s.hops[source["tile"], target["tile"]] * arcs["routed"]
-    travel = np.maximum(hops * s.knobs["link_latency"] - 1, 0)
-    late = target["time"] + arcs["carried"] < source["time"] + arcs["latency"] + travel
+    nodes, late = s.nodes, s.arcs["source"][(spare_times(s) < 0) & (s.arcs["cyclic"] != 0)]
     results = s.results[nodes["tile"], (nodes["time"] + nodes["latency"]) % s.knobs["ii"]]
-    broken = np.union1d(source["recurrence"][late], nodes["recurrence"][results > 1])
+    broken = np.union1d(nodes["recurrence"][late], nodes["recurrence"][results > 1])
     return [problem.components[number] for number in broken if number != NONE]
 
 
 def avoid(s: State, history: Records, effort: float) -> None:
-    """Place again, from where the nodes are, with the channels that the router fought over dearer."""
+    """Place again from here, with the channels that the router fought over made dearer."""
     s.channels["price"] *= 1 + history / (history.max() + 1e-9)
     s.knobs["timed"] = False
     lay_all(s)

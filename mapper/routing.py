@@ -2,17 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from cgra.arch.fabric import Fabric
 from cgra.mapper.bounds import Bounds
-from cgra.mapper.graph import Parameter, Use
+from cgra.mapper.errors import IllegalMapping, MappingError
+from cgra.mapper.graph import Graph, Parameter, Use
 from cgra.mapper.kernels import paths, state
 from cgra.mapper.kernels.route import claim_all, negotiate, reserve_all
 from cgra.mapper.kernels.state import HOLD, LINK, NONE, READ, RESULT, WRITE, Routes, State
-from cgra.mapper.mapping import PRODUCER, Mapping, Step
+from cgra.mapper.mapping import PRODUCER, Mapping, Step, with_helpers
 from cgra.mapper.registers import allocate, register_name, waits_by_tile
-from cgra.mapper.tables import Problem, parameters_of, records
+from cgra.mapper.tables import (
+    Problem,
+    build_problem,
+    parameters_of,
+    placed_state,
+    records,
+    spare_times,
+)
 
 RESOURCE_NAMES = ("write ports", "read ports", "registers", "switches", "links")
 # A move that breaks a rule must never pay.
@@ -232,6 +242,24 @@ class Router:
                     name = register_name(home, step.cycle, self.ii, rotating[tile])
                     routes[net][at] = step._replace(register=name)
         return rotating if fits else None
+
+
+def route_as_placed(graph: Graph, mapping: Mapping, fabric: Fabric, effort: float) -> Mapping:
+    """Give routes to a mapping whose times and tiles are sound, and keep those."""
+    problem = build_problem(with_helpers(graph, mapping.helpers), fabric)
+    s = placed_state(problem, mapping.ii, mapping.tiles, mapping.times, 0)
+    for arc, spare in zip(problem.arcs, spare_times(s).tolist(), strict=True):
+        if spare < 0:
+            source, target = map(problem.graph.describe, (arc.source, arc.target))
+            fault = (
+                f"the result of {source} reaches {target} {-spare} cycle{'s' * (spare < -1)} late"
+            )
+            raise IllegalMapping(graph.name, [fault])
+    router = Router(problem, s, mapping.bounds)
+    routed = router.run(16 * effort, may_move=False)
+    if routed is None:
+        raise MappingError(f"{graph.name} as placed needs more {router.scarcest()} than there are")
+    return replace(routed, helpers=mapping.helpers, optimal=mapping.optimal, filled=mapping.filled)
 
 
 def _empty_routes(problem: Problem, s: State) -> Routes:

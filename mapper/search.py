@@ -5,15 +5,17 @@ they come close. Every budget counts moves, labels or CP-SAT's deterministic tim
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from cgra.arch.fabric import Fabric
+from cgra.arch.fabric import Fabric, build_fabric
+from cgra.arch.loader import load_machine
 from cgra.mapper import placement
 from cgra.mapper.bounds import Bounds, bounds
 from cgra.mapper.check import check
 from cgra.mapper.errors import MappingError
-from cgra.mapper.graph import Graph
+from cgra.mapper.graph import Graph, Node, Use
 from cgra.mapper.helpers import needed_moves, recomputations, validate
 from cgra.mapper.kernels.state import State
 from cgra.mapper.mapping import Helper, Mapping, with_helpers
@@ -69,6 +71,16 @@ def map_graph(
     mapping = replace(best, optimal=search.impossible.issuperset(range(lower.mii, best.ii)))
     check(graph, mapping, fabric)
     return mapping
+
+
+@cache
+def load_kernels() -> None:
+    """Compile the kernels or read them from numba's cache, so that a mapping can be timed alone.
+
+    The first run after an installation takes about half a minute.
+    """
+    pair = Graph("", [Node("counter"), Node("mov", (Use(0),))])
+    map_graph(pair, build_fabric(load_machine("16pe")))
 
 
 class _Search:

@@ -29,6 +29,7 @@ from cgra.mapper.routing import FORBIDDEN, Router
 from cgra.mapper.tables import Problem, build_problem, placed_state, records
 
 TEMPERATURES = 24
+FULL_EFFORT_II = 6
 
 
 def anneal(
@@ -38,6 +39,8 @@ def anneal(
     each other, so bank conflicts stay as they are."""
     if mapping.ii == 1 or not graph.nodes:
         return mapping
+    # Few contexts have little to gain.
+    effort *= min(mapping.ii / FULL_EFFORT_II, 1) ** 2
     moved = _rearrange(graph, mapping, fabric, abs(seed), effort) or mapping
     renamed = _rename(graph, replace(moved, filled=True), fabric, abs(seed), effort)
     check(graph, renamed, fabric)
@@ -76,7 +79,7 @@ def _rearrange(
     likeness = _likeness(problem, mapping, _stored_widths(drafts, min(drafts)))
     b = resemble.want_all(s, routes, likeness)
     moves = int(effort * 500 * len(s.nodes) / TEMPERATURES) + 1
-    for temperature in np.geomspace(6, 1, TEMPERATURES):
+    for temperature in np.geomspace(9, 1, TEMPERATURES):
         knobs["temperature"] = temperature
         b += resemble.resemble(s, routes, likeness, moves)
     result = router.read_out()

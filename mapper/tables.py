@@ -204,3 +204,12 @@ def placed_state(
     s.nodes["tile"], s.nodes["time"], s.knobs["timed"] = tiles, times, True
     occupy_all(s, 1)
     return s
+
+
+def spare_times(s: State) -> Records:
+    """By arc, the cycles left over after the shortest journey; negative if it is late."""
+    arcs = s.arcs
+    source, target = s.nodes[arcs["source"]], s.nodes[arcs["target"]]
+    hops = s.hops[source["tile"], target["tile"]] * arcs["routed"]
+    travel = np.maximum(hops * s.knobs["link_latency"] - 1, 0)
+    return target["time"] + arcs["carried"] - source["time"] - arcs["latency"] - travel

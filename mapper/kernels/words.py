@@ -112,12 +112,11 @@ def _run_length(table: Records, first: int, end: int, start: int, limit: int) ->
         value = FREE
         for step in range(limit):
             wanted = table[_wrap(start + step, ii), column]
-            if wanted == FREE or wanted == value:
-                continue
-            if value != FREE:
+            if value == FREE:
+                value = wanted
+            elif wanted != FREE and wanted != value:
                 limit = step
                 break
-            value = wanted
     return limit
 
 

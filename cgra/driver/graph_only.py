@@ -1,0 +1,121 @@
+"""Mapping the graphs of DOT files, with no program around them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cgra.arch.context import Configuration
+from cgra.arch.encoding import storage, total_storage
+from cgra.arch.errors import InputError
+from cgra.arch.fabric import Fabric, build_fabric
+from cgra.arch.machine import Machine
+from cgra.driver.mappings import FinalMappings
+from cgra.driver.options import Options
+from cgra.mapper.configure import configure
+from cgra.mapper.dialects import read_dot
+from cgra.mapper.errors import MappingError
+from cgra.mapper.graph import Graph
+from cgra.mapper.mapping import Mapping
+from cgra.progress import stage
+
+
+@dataclass(frozen=True)
+class MappedGraphs:
+    mappings: FinalMappings
+    configurations: list[Configuration]
+    report: dict[str, Any]  # with the keys of a program's
+
+
+def map_graph_files(
+    paths: Sequence[Path],
+    machine: Machine,
+    options: Options,
+    declarations: Sequence[str] = (),
+    imported: Path | None = None,
+) -> MappedGraphs:
+    """Each declaration is NAME=OPERATION. A graph that does not map is an InputError."""
+    started, fabric = time.perf_counter(), build_fabric(machine)
+    declared = _declared(declarations)
+    graphs = [(path, graph) for path in paths for graph in read_dot(path, fabric, declared)]
+    final = FinalMappings(fabric, options, imported)
+    mapping_seconds = 0.0
+    loops, configurations = [], []
+    for path, graph in graphs:
+        with stage(f"mapping {graph.name}"):
+            mapping = final.given(graph)
+            if mapping is None:
+                mapping, seconds = _timed_mapping(path, graph, fabric, options)
+                mapping_seconds += seconds
+            mapping = final.finish(graph, mapping)
+        configurations.append(configure(graph, mapping, fabric))
+        figures = _figures(graph, mapping, configurations[-1], fabric)
+        place = {"function": graph.name, "location": path.name, "status": "array", "reason": None}
+        loops.append(place | figures)
+    final.check_all_used()
+    total = total_storage(configurations, fabric)
+    keys = ("plain_bits", "stored_bits", "similarity", "busy_similarity")
+    report = {
+        "schema": 1,
+        "loops": loops,
+        "config": {key: getattr(total, key) for key in keys},
+        "seconds": {"total": time.perf_counter() - started, "mapping": mapping_seconds},
+    }
+    return MappedGraphs(final, configurations, report)
+
+
+def _declared(declarations: Sequence[str]) -> dict[str, str]:
+    pairs = [item.partition("=") for each in declarations for item in each.split(",")]
+    for name, _, op in pairs:
+        if not (name.strip() and op.strip()):
+            raise InputError(f"--declare: {name!r} is not NAME=OPERATION, such as mac=mul")
+    return {name.strip(): op.strip() for name, _, op in pairs}
+
+
+def _timed_mapping(
+    path: Path, graph: Graph, fabric: Fabric, options: Options
+) -> tuple[Mapping, float]:
+    from cgra.mapper.search import load_kernels, map_graph
+
+    load_kernels()
+    started = time.perf_counter()
+    try:
+        mapping = map_graph(graph, fabric, options.seed, options.ii, effort=options.effort)
+    except MappingError as error:
+        raise InputError(f"{path}: {error}") from None
+    return mapping, time.perf_counter() - started
+
+
+def _figures(
+    graph: Graph, mapping: Mapping, configuration: Configuration, fabric: Fabric
+) -> dict[str, Any]:
+    stored = storage(configuration, fabric)
+    on_pes = sum(fabric.tiles[tile].is_pe for tile in mapping.tiles)
+    return {
+        "ops": len(graph.nodes),
+        "ii": mapping.ii,
+        "res_mii": mapping.bounds.res_mii,
+        "rec_mii": mapping.bounds.rec_mii,
+        "bound": mapping.bounds.explain(),
+        "optimal": mapping.optimal,
+        "stages": mapping.stages,
+        "copies": 1,
+        "clusters": 1,
+        "pe_use": on_pes / (mapping.ii * len(fabric.pes)),
+        "plain_bits": stored.plain_bits,
+        "stored_bits": stored.stored_bits,
+    }
+
+
+def summarise_graphs(report: dict[str, Any]) -> str:
+    lines = []
+    for loop in report["loops"]:
+        proof = "proved optimal" if loop["optimal"] else "not proved optimal"
+        lines += [
+            f"{loop['function']}: {loop['ops']} operations at II {loop['ii']} ({proof}), "
+            f"{loop['stages']} stages, {loop['pe_use']:.0%} of the PEs' slots, checked",
+            f"  {loop['bound']}",
+            f"  contexts: {loop['stored_bits']:,} bits stored, {loop['plain_bits']:,} plain",
+        ]
+    return "\n".join([*lines, f"mapping took {report['seconds']['mapping']:.2f} s"])
