@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cgra.arch.context import Configuration
 from cgra.arch.encoding import storage, total_storage
@@ -20,12 +20,24 @@ from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
 from cgra.progress import stage
 
+if TYPE_CHECKING:
+    from cgra.reports.heatmap import Panel
+
 
 @dataclass(frozen=True)
 class MappedGraphs:
     mappings: FinalMappings
-    configurations: list[Configuration]
     report: dict[str, Any]  # with the keys of a program's
+
+    @property
+    def panels(self) -> list["Panel"]:
+        from cgra.reports.heatmap import Panel
+
+        fabric = self.mappings.fabric
+        return [
+            Panel(graph.name, configure(graph, replace(mapping, filled=False), fabric), 1)
+            for graph, mapping in self.mappings.finished
+        ]
 
 
 def map_graph_files(
@@ -62,7 +74,7 @@ def map_graph_files(
         "config": {key: getattr(total, key) for key in keys},
         "seconds": {"total": time.perf_counter() - started, "mapping": mapping_seconds},
     }
-    return MappedGraphs(final, configurations, report)
+    return MappedGraphs(final, report)
 
 
 def _declared(declarations: Sequence[str]) -> dict[str, str]:
