@@ -6,13 +6,14 @@ from cgra.analysis.dependence import Dependence
 from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Check, Facts, Ranges
 from cgra.analysis.reductions import Reduction, find_reductions
+from cgra.arch.context import MAX_LANES
 from cgra.nest.build import op, select, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Loop, Store, accesses
 from cgra.nest.value import FALSE, I64, TRUE, Value, symbol
 
-# The most that a hardware loop counts to.
-LONGEST_RUN = (1 << 31) - 1
+# The most that a hardware loop is asked to count to: with any lanes, still below 2**31.
+LONGEST_RUN = (1 << 31) - 1 - MAX_LANES
 # The count of an outermost loop that only its exit ends.
 ENDLESS = 1 << 60
 

@@ -102,8 +102,7 @@ class _Test:
         shared = zip(first.path[depth:], second.path[depth:], strict=False)
         self.common = [a for a, b in shared if a is b]
         self.distances: dict[Value, int | None] = {
-            loop.counter: 0 if loop.count and loop.count.is_const and loop.count.bits == 1 else None
-            for loop in self.common
+            loop.counter: 0 if loop.runs_once else None for loop in self.common
         }
 
     def _found(self, far: bool = False) -> Dependence:

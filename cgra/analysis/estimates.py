@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from cgra.nest.build import Substitution
-from cgra.nest.tree import Carried, Loop, Nest, varying
+from cgra.nest.tree import Carried, Loop, Nest, loops, varying
 from cgra.nest.value import FALSE, TRUE, Value, const
 
 Path = tuple[Loop, ...]
@@ -18,7 +18,8 @@ _MOST_STEPS = 128
 
 
 def _depth(loop: Loop) -> int:
-    return 1 + max((_depth(each) for each in loop.body if isinstance(each, Loop)), default=0)
+    inner = max((_depth(each) for each in loop.body if isinstance(each, Loop)), default=0)
+    return inner + (not loop.runs_once or not inner)
 
 
 def pure_slice(loop: Loop, values: Sequence[Value]) -> list[Carried] | None:
@@ -45,7 +46,9 @@ class Estimates:
         self.guess = _GUESSED_SIZE[min(_depth(nest.loop), len(_GUESSED_SIZE)) - 1]
         self.exact = set(nest.hints)
         self.known = dict(nest.hints)
-        self._root = nest.loop
+        self.inner = {each.counter for each in loops(nest.loop.body)}
+        if nest.loop.runs_once:
+            self.inner -= {each.counter for each in nest.loop.body if isinstance(each, Loop)}
         self._samples: dict[Path, list[Substitution]] = {}
         for symbol in [each.value for each in (*nest.inputs, *nest.setup)]:
             if symbol not in self.known and symbol not in nest.pointers:
@@ -85,7 +88,7 @@ class Estimates:
             return 0
         if loop.exit is not FALSE and (stepped := self._stepped(loop, sample)):
             return len(stepped)
-        unknown = self.guess if loop is self._root else _DATA_DEPENDENT_TRIPS
+        unknown = _DATA_DEPENDENT_TRIPS if loop.counter in self.inner else self.guess
         count = None if loop.count is None else sample(loop.count)
         if loop.count is None or count is None or not count.is_const:
             return unknown

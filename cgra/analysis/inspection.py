@@ -23,7 +23,7 @@ class Inspections:
     def __init__(self, nest: Nest, estimates: Estimates) -> None:
         self._estimates = estimates
         self._sizes = {each.value: each.size for each in nest.inputs if each.size is not None}
-        self._inside = varying(nest.loop)
+        self.inside = varying(nest.loop)
         self._results: dict[_Request, Value] = {}
         self._extents: dict[Value, tuple[Value, Value]] = {}
 
@@ -31,7 +31,7 @@ class Inspections:
         """The first byte of the object behind a pointer, and one past its last."""
         if pointer in self._sizes:
             return pointer, op("add", pointer, self._sizes[pointer])
-        if pointer in self._inside:
+        if pointer in self.inside:
             return None
         if pointer not in self._extents:
             low, high = (symbol(I64, f"{end}({pointer.name})") for end in ("start", "end"))
@@ -62,7 +62,7 @@ class Inspections:
         numbers = [each.signed for s in samples if (each := s(request.value)).is_const]
         if numbers:
             best = min(numbers) if request.reducer == "smin" else max(numbers)
-            self._estimates.learn(result, best, needed - self._inside <= self._estimates.exact)
+            self._estimates.learn(result, best, needed - self.inside <= self._estimates.exact)
 
     def statements(self, needed: frozenset[Value]) -> list[Statement]:
         """Host code that defines those of the `needed` symbols that come from here."""

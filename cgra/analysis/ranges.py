@@ -4,7 +4,8 @@ Counters are eliminated innermost first, which is exact for triangular nests. Wh
 (the sign of a stride, that narrow arithmetic does not wrap) is assumed and left as a check.
 """
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -16,7 +17,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, varying
 from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
 
-CheckKind = Literal["source", "overlap", "shape", "fit", "table"]
+CheckKind = Literal["source", "overlap", "shape", "fit", "table", "resident"]
 Interval = tuple[Value | None, Value | None]
 
 _UNBOUNDED: Interval = (None, None)
@@ -42,6 +43,13 @@ class Facts:
         self.estimates = Estimates(nest)
         self.inspections = Inspections(nest, self.estimates)
         self.varying = cache(varying)
+
+    def extended(self, roots: list[Loop], pointers: frozenset[Value]) -> "Facts":
+        """For further outermost loops. They share what the host finds out before the launch."""
+        facts = copy.copy(self)
+        facts.nest = replace(self.nest, pointers=self.nest.pointers | pointers)
+        self.inspections.inside |= frozenset().union(*map(self.varying, roots))
+        return facts
 
     def inside(self, path: Path, depth: int) -> frozenset[Value]:
         """The symbols that vary in the loops of `path` from `depth` on."""

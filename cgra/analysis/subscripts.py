@@ -57,8 +57,8 @@ class Space:
     subscripts: dict[Reference, tuple[Poly, ...]]
 
 
-def flat_space(refs: list[Reference], inside: frozenset[Value]) -> Space:
-    base = refs[0].address.split(inside)[1]
+def flat_space(refs: list[Reference], inside: frozenset[Value], base: Poly | None = None) -> Space:
+    base = refs[0].address.split(inside)[1] if base is None else base
     return Space(base, (Poly.of(1),), {ref: (ref.address - base,) for ref in refs})
 
 
@@ -80,13 +80,16 @@ def extent(
     return extreme_of(lows, upper=False), extreme_of(highs, upper=True)
 
 
-def delinearise(refs: list[Reference], ranges: Ranges, depth: int, unique: bool) -> Space:
+def delinearise(
+    refs: list[Reference], ranges: Ranges, depth: int, unique: bool, base: Poly | None = None
+) -> Space:
     """A space for accesses through one pointer, in the loop at `depth` of their paths.
 
     With `unique`, different subscripts are different bytes, under checks added to `ranges`.
+    Subscripts count from `base`, or else from the fixed part of the first address.
     """
     inside = ranges.facts.inside(refs[0].path, depth)
-    best = flat_space(refs, inside)
+    best = flat_space(refs, inside, base)
     strides = [stride for ref in refs for stride in _strides(ref.address, inside).values()]
     shifts = [subscripts[0].split(inside)[1] for subscripts in best.subscripts.values()]
     pitches: list[Poly] = []

@@ -4,14 +4,25 @@ from dataclasses import dataclass, replace
 
 from cgra.arch.context import Configuration
 from cgra.arch.fabric import Fabric
-from cgra.codegen.code import Box, Code, Mailbox, ceil_div, when
+from cgra.codegen.code import Code, Mailbox, ceil_div, when
 from cgra.codegen.runs import Configurations, KernelRun
 from cgra.codegen.tiles import TileLoop, Turn, Work
 from cgra.kernel.body import RESULT_BYTES
 from cgra.nest.build import Substitution, all_of, op, word
 from cgra.nest.tree import Carried, Load, Loop, Statement, Store, rewrite
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
-from cgra.plan.steps import Fill, MappedKernel, Phase, Repeat, Scalar, Sequence, Step, clusters_of
+from cgra.plan.steps import (
+    Box,
+    MappedKernel,
+    Meet,
+    Phase,
+    Repeat,
+    Scalar,
+    Sequence,
+    Step,
+    Transfer,
+    clusters_of,
+)
 from cgra.plan.workspace import RESULTS_START
 
 # A cluster is worth launching for this many iterations of a loop that has none inside it.
@@ -66,22 +77,20 @@ class _Emitter:
                 self.code.add(replace(head, body=tuple(body)))
             case Phase():
                 self._phase(step)
-            case Fill(address, size, source):
-                box = Box((source or size * 0).value(), word(address), size.value())
-                self.code.transfer("clear" if source is None else "fetch", step, box)
-                self.code.drain()
+            case Transfer(name, box):
+                self.code.transfer(name, step, box.rewritten(self.values), self.values(step.guard))
+            case Meet():
+                self._meet()
             case Sequence():
                 for old, new in step.bindings.items():
                     self.values[old] = new
                 for each in step.steps:
                     self.step(each)
-                    if isinstance(each, Phase) and each.scope.team == 1 and each.buffers:
-                        self._meet()
 
     def _meet(self) -> None:
         """Makes what each cluster has written visible to all."""
+        self.code.drain()
         if not self.alone:
-            self.code.drain()
             self.code.do("barrier")
 
     def _scalar(self, step: Scalar) -> None:

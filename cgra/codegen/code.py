@@ -10,6 +10,7 @@ from cgra.kernel.body import RESULT_BYTES
 from cgra.nest.build import op, word
 from cgra.nest.tree import Carried, Command, Load, Loop, Statement, loops
 from cgra.nest.value import I64, TRUE, Type, Value, symbol
+from cgra.plan.steps import Box
 
 Number = Value | int
 
@@ -42,17 +43,6 @@ class Mailbox:
         return self.gathered + self.clusters * self.results * RESULT_BYTES
 
 
-@dataclass(frozen=True)
-class Box:
-    """What a transfer moves: a length in bytes, then for each further axis a count and pitches."""
-
-    far: Value
-    near: Value
-    bytes: Value
-    axes: Sequence[tuple[Value, Value, Value]] = ()  # count, far pitch, near pitch
-    group: tuple[Number, Number, Number] = (0, 1, 1)  # first, step, size
-
-
 def when(condition: Value, body: Sequence[Statement], carried: Sequence[Carried] = ()) -> Loop:
     """A block that runs once or not at all."""
     return Loop(symbol(I64, "once"), word(1), tuple(body), tuple(carried), guard=condition)
@@ -61,6 +51,12 @@ def when(condition: Value, body: Sequence[Statement], carried: Sequence[Carried]
 def ceil_div(count: Value, by: Number) -> Value:
     """For a count of at least 1."""
     return op("add", op("udiv", op("sub", count, 1), by), 1)
+
+
+def groups_of(count: Value, size: int) -> Value:
+    """For a count from 0 to what a hardware loop takes. The mask lets the division multiply."""
+    padded = op("add", count, size - 1)
+    return op("udiv", padded if size.bit_count() == 1 else op("and", padded, (1 << 31) - 1), size)
 
 
 class Code:

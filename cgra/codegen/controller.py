@@ -278,7 +278,7 @@ class _Generator:
         self._emit(OPS["add"].code, d=target, **fields)
 
     def _loop(self, loop: Loop) -> None:
-        repeats = not (loop.count and loop.count.is_const and loop.count.bits == 1)
+        repeats = not loop.runs_once
         carried = [(each, self.assembly.register()) for each in loop.carried]
         for each, register in carried:
             self._move(register, self.selector.canonical(each.init))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from cgra.arch.context import BASES, MAX_LANES, PATTERNS, STREAM_OFFSET_BITS, Configuration
 from cgra.arch.control import BASE, COUNT, LEAD, TAIL, stride_setting
 from cgra.arch.fabric import Fabric
-from cgra.codegen.code import Code
+from cgra.codegen.code import Code, groups_of
 from cgra.codegen.tiles import Turn
 from cgra.kernel.body import RESULT_BYTES
 from cgra.mapper.configure import configure
@@ -50,10 +50,13 @@ class KernelRun:
         if self.phase.tiling.memory_bound:
             turn.prefetch()
         settings = self._streams() | self._loops(turn)
+        loaded = {load.value for load in self.kernel.preloads}
+        late = {n: value for n, value in settings.items() if not loaded.isdisjoint(value.symbols)}
         for setting, value in settings.items():
-            code.set(setting, value)
+            if setting not in late:
+                code.set(setting, value)
         code.do("use", field=len(self.configurations.made) - 1)
-        self._parameters(turn)
+        self._parameters(turn, late)
         code.do("run")
         if not self.phase.tiling.memory_bound:
             turn.prefetch()
@@ -102,16 +105,9 @@ class KernelRun:
         settings = {COUNT + level: word(1) for level in range(levels)}
         pairs = zip(turn.tile.sizes[::-1], self.phase.tiling.unroll[::-1], strict=True)
         for level, (size, unroll) in enumerate(pairs):
-            count = size
-            if unroll > 1:
-                # In 32 bits, so that the division becomes a multiplication.
-                padded = cast("trunc", op("add", size, unroll - 1), I32)
-                count = cast("zext", op("udiv", padded, unroll), I64)
-                settings[TAIL + level] = op(
-                    "add", op("sub", size, op("mul", count, unroll)), unroll
-                )
-            else:
-                settings[TAIL + level] = word(MAX_LANES)
+            count = groups_of(size, unroll)
+            tail = op("add", op("sub", size, op("mul", count, unroll)), unroll)
+            settings[TAIL + level] = tail if unroll > 1 else word(MAX_LANES)
             settings[COUNT + level] = count
         return settings | {LEAD: self._lead(settings[COUNT])}
 
@@ -131,8 +127,11 @@ class KernelRun:
             return word(always)
         return op("smax", op("sub", word(for_short_rows), row_length), always)
 
-    def _parameters(self, turn: Turn) -> None:
-        """Those that are loaded wait for the data, and are set once if no tile changes them."""
+    def _parameters(self, turn: Turn, late: dict[int, Value]) -> None:
+        """Those that are loaded wait for the data, and are set once if no tile changes them.
+
+        `late` are the settings that need a loaded value.
+        """
         preloads = {load.value: load for load in self.kernel.preloads}
         numbered = dict(enumerate(self.mapped.lowered.parameters))
         loaded = {n: v for n, v in numbered.items() if not v.symbols.isdisjoint(preloads)}
@@ -146,12 +145,19 @@ class KernelRun:
         reads = [*loaded.values(), *(v for p in preloads.values() for v in (p.address, p.guard))]
         steady = all(changing.isdisjoint(value.symbols) for value in reads)
         # A cluster whose first tile is empty may still get a later one, in another row of tiles.
-        once = turn.is_first if steady and len(cut) < 2 else TRUE
+        once = turn.is_first if steady and len(cut) < 2 and not late else TRUE
         guard = all_of(once, *turn.tile.filled)
-        for number, value in loaded.items():
+
+        def load_for(value: Value) -> None:
             for load in [preloads.pop(each) for each in list(preloads) if each in value.symbols]:
                 self.code.add(rewrite(replace(load, guard=all_of(guard, load.guard)), self.values))
+
+        for number, value in loaded.items():
+            load_for(value)
             self._set_parameters({number: value}, guard)
+        for setting, value in late.items():
+            load_for(value)
+            self.code.set(setting, value)
 
     def _set_parameters(self, parameters: Mapping[int, Value], guard: Value) -> None:
         for number, value in parameters.items():

@@ -8,13 +8,13 @@ another box; if it has two copies, that happens while the array works.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cgra.codegen.code import Box, Code, ceil_div
+from cgra.codegen.code import Code, ceil_div, groups_of
 from cgra.nest.build import Substitution, all_of, any_of, negate, op, select, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Loop
 from cgra.nest.value import FALSE, I64, TRUE, Value, symbol
 from cgra.plan.buffers import Buffer
-from cgra.plan.steps import Phase
+from cgra.plan.steps import Box, Phase
 from cgra.plan.tiling import tile_order
 
 
@@ -72,12 +72,21 @@ class TileLoop:
             return count
         share = ceil_div(count, self.grid[n])
         if n in self.cut and cap:
-            share = ceil_div(share, ceil_div(share, cap))
-        return op("mul", ceil_div(share, unroll), unroll)
+            # Inside a loop, dividing in the controller would cost more than evenness gains.
+            even = ceil_div(share, ceil_div(share, cap))
+            share = op("smin", share, cap) if self.band.outer else even
+        return op("mul", groups_of(share, unroll), unroll)
 
     def _tile(self, positions: dict[int, Value]) -> Tile:
         starts, sizes, filled = [], [], []
         for n, (count, length) in enumerate(zip(self.counts, self.lengths, strict=True)):
+            if n == 0 and (share := self.phase.scope.share):
+                first = self.values(share.start)
+                start = op("smax", first, 0)
+                end = op("smin", op("add", first, self.values(share.size)), count)
+                starts, sizes = [start], [op("smax", op("sub", end, start), 0)]
+                filled = [op("slt", start, end)]
+                continue
             start = positions.get(n, word(0))
             if n in self.spread:
                 start = op("add", op("mul", self.coordinates[n], length), start)
@@ -147,7 +156,7 @@ class TileLoop:
             self.values[old] = new
 
     def _await(self, ticket: Value) -> None:
-        if self.phase.buffers or self.phase.is_direct:
+        if self.phase.buffers or self.phase.is_direct or self.phase.scope.tables:
             self.code.do("wait", ticket)
 
     def _advance(self, positions: dict[int, Value]) -> tuple[dict[int, Value], Value]:

@@ -87,9 +87,7 @@ def build(version: Version, number: int, output: Value, images: Images, fabric: 
     ]
     fields = (address, len(instructions), ARGUMENTS_START, len(arguments))
     launch.append(Command("launch", (*map(word, fields), program.clusters)))
-    launch += [
-        Load(each, word(RESULTS_START + n * RESULT_BYTES)) for n, each in enumerate(results)
-    ]
+    launch += [Load(each, word(RESULTS_START + n * RESULT_BYTES)) for n, each in enumerate(results)]
     launch += [
         Store(each, op("add", output, n * RESULT_BYTES)) for n, each in enumerate(nest.outputs)
     ]

@@ -10,10 +10,12 @@ from cgra.analysis.ranges import Check, Facts
 from cgra.arch.fabric import Fabric
 from cgra.codegen.code import Mailbox
 from cgra.driver.options import Options
-from cgra.nest.tree import Nest, Unsupported
+from cgra.nest.tree import Nest, Unsupported, undefined
 from cgra.nest.value import I64, Value, symbol
 from cgra.plan.host_cost import host_cycles
-from cgra.plan.planner import Planner
+from cgra.plan.distribution import plan_distributed
+from cgra.plan.planner import Planner, cheapest
+from cgra.plan.resident import plan_resident
 from cgra.plan.steps import Context, Policy, Scope, Step, checks_of, phases
 from cgra.plan.tables import plan_private_tables
 from cgra.transform.normalize import normalize
@@ -91,6 +93,7 @@ def plan_versions(raw: Nest, fabric: Fabric, options: Options) -> Iterator[Versi
         try:
             if optimistic not in facts:
                 facts[optimistic] = Facts(normalize(raw, optimistic, options.disabled))
+                assert not undefined(facts[optimistic].nest), raw.loop.location
             context = Context(
                 facts[optimistic], fabric, policy, options.disabled, options.reassociate
             )
@@ -117,11 +120,13 @@ def plan_versions(raw: Nest, fabric: Fabric, options: Options) -> Iterator[Versi
 
 def _cautious(policy: Policy) -> Policy | None:
     """The policy that assumes nothing, if this is not it."""
-    return Policy(Trust.NOTHING, False, False, policy.most_nodes) if policy.trust else None
+    return Policy(Trust.NOTHING, False, False, False, policy.most_nodes) if policy.trust else None
 
 
 def _relaxed(policy: Policy, doubtful: set[str]) -> Policy | None:
     """The next policy: one that does without a kind of check that may fail."""
+    if "resident" in doubtful:
+        return replace(policy, resident=False)
     if "table" in doubtful and policy.tables:
         return replace(policy, tables=False)
     if "fit" in doubtful and policy.limits:
@@ -140,6 +145,11 @@ def _plan(raw: Nest, context: Context) -> Version:
     if context.policy.trust:
         dependences = planner.dependences(loop, scope)
         checks += overlap_checks(facts, dependences, raw)
-    options = [planner.plan(loop, scope), plan_private_tables(loop, scope, cluster, planner)]
-    plan = min(filter(None, options), key=lambda option: option.cycles)
+    ways = (
+        lambda: planner.plan(loop, scope),
+        lambda: plan_private_tables(loop, scope, cluster, planner),
+        lambda: plan_distributed(loop, scope, planner),
+        lambda: plan_resident(loop, scope, cluster, planner),
+    )
+    plan = cheapest(ways)
     return Version(context, plan, tuple(checks), mailbox, cluster)

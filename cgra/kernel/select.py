@@ -279,11 +279,12 @@ class Selector:
         most = max(-low, high)
         for shift in range(power, 64):
             factor = (1 << shift) // divisor + 1
-            if factor * most >= 1 << (self._word_bits - 1) or (low < 0 and not is_signed):
+            room = self._word_bits - (negative or self._word_bits < 64)
+            if factor * most >= 1 << room or (low < 0 and not is_signed):
                 break
             if (factor * divisor - (1 << shift)) * most < 1 << shift:
                 product = self._arithmetic("mul", 64, word, _number(factor))
-                floor = self._shift_right("ashr", product, shift)
+                floor = self._shift_right("ashr" if negative else "lshr", product, shift)
                 sign = self._shift_right("ashr", word, 63)
                 return self._arithmetic("sub", 64, floor, sign) if negative else floor
         return None

@@ -84,6 +84,10 @@ class Loop:
     guard: Value = TRUE
     location: str = ""
 
+    @property
+    def runs_once(self) -> bool:
+        return self.count is not None and self.count.is_const and self.count.bits == 1
+
 
 Access = Load | Store
 Statement = Load | Store | Require | Command | Loop
@@ -199,3 +203,23 @@ def rewrite_loop(loop: Loop, change: Callable[[Value], Value]) -> Loop:
         carried=tuple(replace(c, init=change(c.init), next=change(c.next)) for c in loop.carried),
         exit=change(loop.exit),
     )
+
+
+def undefined(nest: Nest) -> set[Value]:
+    """The symbols that are read where nothing defines them: none, in a well-formed nest."""
+    missing: set[Value] = set()
+
+    def visit(body: Sequence[Statement], known: set[Value]) -> set[Value]:
+        for each in body:
+            before = operands(each)
+            if isinstance(each, Loop):
+                inside = visit(each.body, known | {each.counter, *(c.value for c in each.carried)})
+                at_end = [each.exit, *(c.next for c in each.carried)]
+                missing.update(*(value.symbols - inside for value in at_end))
+                before = [each.guard, each.count or TRUE, *(c.init for c in each.carried)]
+            missing.update(*(value.symbols - known for value in before))
+            known.update(defined(each))
+        return known
+
+    known = visit([*nest.setup, nest.loop], {each.value for each in nest.inputs})
+    return missing.union(*(value.symbols - known for value in (*nest.checks, *nest.outputs)))

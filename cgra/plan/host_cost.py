@@ -46,7 +46,9 @@ def host_cycles(loop: Loop, facts: Facts) -> float:
     def cycles(current: Loop, sample: Substitution) -> float:
         inner = [each for each in current.body if isinstance(each, Loop)]
         steps = facts.estimates.steps(current, sample) if inner else []
-        inside = [sum(cycles(each, step) for each in inner) for step in steps[:: len(steps) // 9 + 1]]
+        inside = [
+            sum(cycles(each, step) for each in inner) for step in steps[:: len(steps) // 9 + 1]
+        ]
         return facts.estimates.trips(current, sample) * (costs[current] + fmean(inside or [0]))
 
     return cycles(loop, facts.estimates.samples(())[0])

@@ -7,14 +7,16 @@ A loop can run in three ways, and the cheapest estimate wins:
 - step by step in all the controllers, with each inner loop shared among them.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 
 from cgra.analysis.band import chain, make_band
 from cgra.analysis.dependence import Dependences, find_dependences
 from cgra.kernel.ordering import carried_between_rows
 from cgra.nest.tree import Access, Loop, Unsupported, operands
-from cgra.nest.value import FALSE, walk
+from cgra.nest.value import FALSE, Value, walk
 from cgra.plan.buffers import find_buffers
 from cgra.plan.split import fitting, grids, plan_kernel
 from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Step
@@ -23,10 +25,33 @@ from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Step
 _LOOP_OVERHEAD, _SCALAR_TRANSFER = 4, 8
 
 
+def cheapest(
+    ways: Iterable[Callable[[], Step | None]], enough: Callable[[Step], bool] = lambda _: False
+) -> Step:
+    """Of those that apply and succeed. If none does, the first failure is raised."""
+    options: list[Step] = []
+    failures: list[Unsupported] = []
+    for way in ways:
+        try:
+            options += filter(None, [way()])
+        except Unsupported as failure:
+            failures.append(failure)
+        if options and enough(options[0]):
+            break
+    if not options:
+        raise failures[0]
+    return min(options, key=lambda option: option.cycles)
+
+
 class Planner:
     def __init__(self, context: Context) -> None:
         self.context, self.facts, self.machine = context, context.facts, context.machine
         self._dependences: dict[Loop, Dependences] = {}
+
+    def for_nests(self, nests: list[Loop], pointers: frozenset[Value]) -> "Planner":
+        """A planner for outermost loops that were made from this one's, with more pointers."""
+        facts = self.facts.extended(nests, pointers)
+        return Planner(replace(self.context, facts=facts))
 
     def dependences(self, loop: Loop, scope: Scope) -> Dependences:
         if loop not in self._dependences:
@@ -37,19 +62,11 @@ class Planner:
         return replace(found, pairs=[p for p in found.pairs if p.first.access not in private])
 
     def plan(self, loop: Loop, scope: Scope) -> Step:
-        options: list[Step] = []
-        failures: list[Unsupported] = []
         nested = any(isinstance(each, Loop) for each in loop.body)
-        for way in (self._kernel, self._tiled, self._stepwise) if nested else (self._kernel,):
-            try:
-                options += filter(None, [way(loop, scope)])
-            except Unsupported as failure:
-                failures.append(failure)
-            if options and self._is_good(options[0], scope):
-                break
-        if not options:
-            raise failures[0]
-        return min(options, key=lambda option: option.cycles)
+        ways = (self.kernel, self._tiled, self._stepwise) if nested else (self.kernel,)
+        return cheapest(
+            [partial(way, loop, scope) for way in ways], lambda step: self._is_good(step, scope)
+        )
 
     def _is_good(self, step: Step, scope: Scope) -> bool:
         """A kernel that has its data at hand and the whole team at work is not worth a rival."""
@@ -57,11 +74,11 @@ class Planner:
             return False
         near = all(place.memory == "scratchpad" for place in step.work[0].recipe.places.values())
         regular = not any(level.masked for level in step.band.levels)
-        shared = any(level.free for level in step.band.levels) or scope.team == 1
+        shared = 2 * step.tiling.clusters > scope.team or all(x.free for x in step.band.levels)
         between_rows = any(carried_between_rows(p, len(step.band.levels)) for p in step.band.pairs)
         return near and regular and shared and not between_rows
 
-    def _kernel(self, loop: Loop, scope: Scope) -> Step | None:
+    def kernel(self, loop: Loop, scope: Scope) -> Phase | None:
         loops = chain(loop)
         if not loops or len(loops) > self.machine.controller.loop_levels:
             return None
@@ -69,7 +86,7 @@ class Planner:
             return None
         dependences = self.dependences(loop, scope)
         band = make_band(loops, scope.path, dependences.pairs, self.facts, self.context.reassociate)
-        return band and self._joined(plan_kernel(band, dependences, scope, self.context))
+        return self._joined(plan_kernel(band, dependences, scope, self.context)) if band else None
 
     def _joined(self, phase: Phase) -> Phase:
         return replace(phase, cycles=phase.cycles + self.meeting_cycles(phase))
@@ -91,20 +108,21 @@ class Planner:
         assert band, "an outermost level always has a count"
         wanted = find_buffers(band, dependences, scope.resident, self.facts)
         room = scope.end - scope.start
-        tiler = fitting(band, wanted, [True], room, self.context)
+        tiler = fitting(band, wanted, [True], room, scope, self.context)
         covered = {ref.access for buffer in tiler.buffers for ref in buffer.subscripts}
         if any(
             r.access not in covered and r.access not in scope.resident
             for r in dependences.references
         ):
             room = room * 3 // 4
-            tiler = fitting(band, wanted, [True], room, self.context)
+            tiler = fitting(band, wanted, [True], room, scope, self.context)
         resident = dict(scope.resident)
         for buffer in tiler.buffers:
             resident |= {
                 r.access: buffer.near_address(s, band) for r, s in buffer.subscripts.items()
             }
-        inner = replace(scope, team=1, start=scope.start + room, resident=resident)
+        crowd = scope.crowd * (scope.team if band.levels[0].free else 1)
+        inner = replace(scope, team=1, crowd=crowd, start=scope.start + room, resident=resident)
         body = self._repeat(loop, inner)
         each = body.cycles / max(self.facts.estimates.mean_trips(loop, scope.path), 1)
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cgra.analysis.band import Band
+from cgra.analysis.band import ENDLESS, Band
 from cgra.analysis.dependence import Dependences
 from cgra.arch.context import MAX_LANES, PARAMETERS
 from cgra.kernel.body import RESULT_BYTES, Place
@@ -73,13 +73,20 @@ def allowed(
 
 
 def fitting(
-    band: Band, buffers: list[Buffer], cuttable: list[bool], room: int, context: Context
+    band: Band,
+    buffers: list[Buffer],
+    cuttable: list[bool],
+    room: int,
+    scope: Scope,
+    context: Context,
 ) -> Tiler:
     """A tiler for as many of the buffers as fit when tiles are smallest, dropping the largest."""
     buffers = allowed(buffers, cuttable, band, context)
-    ones = [1] * len(band.levels)
+    ones, most = [1] * len(band.levels), scope.share.likely if scope.share else ENDLESS
     while True:
-        tiler = Tiler(band, buffers, cuttable, room, context.facts, context.machine)
+        tiler = Tiler(
+            band, buffers, cuttable, room, context.facts, context.machine, scope.crowd, most
+        )
         movable = [buffer for buffer in buffers if buffer.subscripts]
         if tiler.fits(ones) or not movable:
             return tiler
@@ -94,14 +101,14 @@ def _arrangements(
     room = scope.end - scope.start
     costly = next((n for n, x in enumerate(band.levels) if n and x.tileable and not x.free), None)
     cuttable = [level.tileable and n != costly for n, level in enumerate(band.levels)]
-    whole = fitting(band, buffers, cuttable, room, context)
+    whole = fitting(band, buffers, cuttable, room, scope, context)
     yield whole, None
     roomy = whole.fits([8 if each else 1 for each in cuttable])
     if costly is not None and not (roomy and len(whole.buffers) == len(buffers)):
         spare, addresses = spill_buffer(band, costly, RESULT_BYTES)
         cuttable = [level.tileable for level in band.levels]
         extended = [*buffers, spare] if addresses else buffers
-        yield fitting(band, extended, cuttable, room, context), Spill(costly, addresses)
+        yield fitting(band, extended, cuttable, room, scope, context), Spill(costly, addresses)
 
 
 def _candidates(

@@ -1,6 +1,7 @@
 """A plan: what the controllers do, as a tree of steps."""
 
-from collections.abc import Iterator, Mapping
+from collections import abc
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from cgra.analysis.band import Band
@@ -13,9 +14,10 @@ from cgra.kernel.body import Kernel, Tables
 from cgra.kernel.jam import Recipe
 from cgra.kernel.lower import Lowered
 from cgra.mapper.mapping import Mapping as GraphMapping
+from cgra.nest.build import word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop
-from cgra.nest.value import Value
+from cgra.nest.value import TRUE, Value
 from cgra.plan.buffers import Buffer
 from cgra.plan.layout import Layout
 from cgra.plan.profile import Forecast
@@ -29,6 +31,7 @@ class Policy:
     trust: Trust = Trust.PARTS
     limits: bool = True  # inner loops and windows are short enough for the scratchpad
     tables: bool = True  # so are the objects behind indexed accesses
+    resident: bool = True  # a serial loop's arrays fit the scratchpads together
     most_nodes: int = 280  # what unrolling may grow a graph to
 
 
@@ -46,6 +49,16 @@ class Context:
 
 
 @dataclass(frozen=True)
+class Share:
+    """The iterations of a loop that a cluster has the data for: `size` from `start`, within the
+    loop's own bounds. `likely` is the size that is expected."""
+
+    start: Value
+    size: Value
+    likely: int
+
+
+@dataclass(frozen=True)
 class Scope:
     """Where a loop is planned."""
 
@@ -56,6 +69,8 @@ class Scope:
     # The scratchpad addresses of accesses whose data the steps around have brought in.
     resident: Mapping[Access, Poly] = field(default_factory=dict)
     tables: Tables | None = None
+    crowd: int = 1  # how many such teams share the path to main memory
+    share: Share | None = None
 
 
 @dataclass(frozen=True)
@@ -119,27 +134,52 @@ class Phase:
 
 
 @dataclass(frozen=True)
-class Fill:
-    """Sets a private table going: with zeros, or as a copy of `source` in main memory."""
+class Box:
+    """What a transfer moves: a length in bytes, then for each further axis a count and pitches."""
 
-    address: int
-    size: Poly
-    source: Poly | None
+    far: Value
+    near: Value
+    bytes: Value
+    axes: abc.Sequence[tuple[Value, Value, Value]] = ()  # count, far pitch, near pitch
+    group: tuple[Value | int, Value | int, Value | int] = (0, 1, 1)  # first, step, size
+
+    def rewritten(self, change: Callable[[Value], Value]) -> "Box":
+        axes = [(change(count), change(far), change(near)) for count, far, near in self.axes]
+        first, step, size = (change(word(each)) for each in self.group)
+        return Box(
+            change(self.far), change(self.near), change(self.bytes), axes, (first, step, size)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer:
+    """One that is not part of a phase. Only a `Meet` waits for it."""
+
+    name: str
+    box: Box
+    cycles: float
+    guard: Value = TRUE
+
+
+@dataclass(frozen=True)
+class Meet:
+    """Each cluster waits for its transfers, and then for the others."""
+
     cycles: float
 
 
 @dataclass(frozen=True)
 class Sequence:
-    """Steps in turn, on exactly `clusters` clusters. `bindings` give symbols in them a value."""
+    """Steps in turn, on `clusters` clusters if that matters. `bindings` give symbols a value."""
 
     steps: tuple["Step", ...]
-    clusters: int
+    clusters: int | None
     bindings: Mapping[Value, Value]
     checks: tuple[Check, ...]
     cycles: float
 
 
-Step = Scalar | Repeat | Phase | Fill | Sequence
+Step = Scalar | Repeat | Phase | Transfer | Meet | Sequence
 
 
 def all_steps(step: Step) -> Iterator[Step]:
@@ -156,7 +196,7 @@ def phases(step: Step) -> list[Phase]:
 
 
 def clusters_of(plan: Step) -> int:
-    if isinstance(plan, Sequence):
+    if isinstance(plan, Sequence) and plan.clusters:
         return plan.clusters
     return max(phase.tiling.clusters for phase in phases(plan))
 

@@ -19,7 +19,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Load, Loop, Statement, Store, Unsupported, operands, statements
 from cgra.nest.value import I64, Type, Value, const, symbol
 from cgra.plan.planner import Planner
-from cgra.plan.steps import Fill, Phase, Scope, Sequence, Step
+from cgra.plan.steps import Box, Meet, Phase, Scope, Sequence, Step, Transfer
 from cgra.plan.tiling import round_up
 from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
 
@@ -63,7 +63,11 @@ def plan_private_tables(loop: Loop, scope: Scope, cluster: Value, planner: Plann
     plans = []
     for team in sorted(teams):
         try:
-            plans.append(_plan(loop, tables, copies, replace(scope, team=team), cluster, planner, dependences))
+            plans.append(
+                _plan(
+                    loop, tables, copies, replace(scope, team=team), cluster, planner, dependences
+                )
+            )
         except Unsupported:
             continue
     return min(filter(None, plans), key=lambda plan: plan.cycles, default=None)
@@ -152,23 +156,27 @@ def _plan(
         addresses = [home + n * table.room for n in range(copies)]
         lines = table.room / LINE_BYTES
         if table.op in _FROM_ZERO:
-            fills.append(Fill(home, Poly.of(copies * table.room), None, 8 + copies * lines))
+            box = Box(word(0), word(home), word(copies * table.room))
+            fills.append(Transfer("clear", box, 8 + copies * lines))
         else:
             cycles = machine.main_memory.latency + lines * scope.team
-            fills += [Fill(address, table.size, table.low, cycles) for address in addresses]
+            boxes = (Box(table.low.value(), word(each), table.size.value()) for each in addresses)
+            fills += [Transfer("fetch", box, cycles) for box in boxes]
         pitch = round_up(table.room, LINE_BYTES)
         target = partials + Poly.of(cluster) * pitch if scope.team > 1 else None
         merge, near = _merge_copies(table, addresses, target)
-        merges.append(_planned(merge, replace(free, team=1, resident=near), table, workspace, planner))
+        merges.append(
+            _planned(merge, replace(free, team=1, resident=near), table, workspace, planner)
+        )
         if scope.team > 1:
             total = _merge_clusters(table, partials, pitch, scope.team)
             totals.append(_planned(total, free, table, workspace, planner))
         partials += pitch * scope.team
-    steps = (*fills, main, *merges, *totals)
-    meetings = 3 * machine.host.barrier_cycles * (scope.team > 1)
+    meeting = [Meet(machine.host.barrier_cycles)] if totals else []
+    steps = (*fills, main, *merges, *meeting, *totals)
     checks = tuple(check for table in tables for check in table.checks)
     bindings = {workspace: word(PARTIALS_START)}
-    return Sequence(steps, scope.team, bindings, checks, meetings + sum(s.cycles for s in steps))
+    return Sequence(steps, scope.team, bindings, checks, sum(s.cycles for s in steps))
 
 
 def _planned(loop: Loop, scope: Scope, table: _Table, workspace: Value, planner: Planner) -> Step:
@@ -206,7 +214,9 @@ def _merge_copies(
         load: _entry(table, Poly.of(address), counter)
         for load, address in zip(loads, addresses, strict=True)
     }
-    address = _in_place(table, counter) if target is None else _entry(table, target, counter).value()
+    address = (
+        _in_place(table, counter) if target is None else _entry(table, target, counter).value()
+    )
     if target is None:
         loads.append(Load(symbol(table.type, "entry"), address, location=location))
     total = reduce(lambda a, b: op(table.op, a, b), (load.value for load in loads))
@@ -216,7 +226,9 @@ def _merge_copies(
 
 def _merge_clusters(table: _Table, partials: Poly, pitch: int, team: int) -> Loop:
     counter, sender = symbol(I64, "entry"), symbol(I64, "sender")
-    entry, part, total, result = (symbol(table.type, name) for name in ("entry", "part", "sum", "sum"))
+    entry, part, total, result = (
+        symbol(table.type, name) for name in ("entry", "part", "sum", "sum")
+    )
     location, address = table.refs[0].access.location, _in_place(table, counter)
     load = Load(part, _entry(table, partials + Poly.of(sender) * pitch, counter).value())
     carried = Carried(total, entry, op(table.op, total, part), result)

@@ -73,7 +73,10 @@ def tile_order(band: Band) -> list[int]:
 
 
 class Tiler:
-    """`cuttable` are the levels that may have several tiles, and `room` is in bytes."""
+    """`cuttable` are the levels that may have several tiles, and `room` is in bytes.
+
+    `crowd` such tilings share main memory, and each has at most `most` of the root's iterations.
+    """
 
     def __init__(
         self,
@@ -83,7 +86,10 @@ class Tiler:
         room: int,
         facts: Facts,
         machine: Machine,
+        crowd: int,
+        most: int,
     ) -> None:
+        self.crowd, self.most = crowd, most
         self.band, self.buffers, self.cuttable = band, buffers, cuttable
         self.room, self.facts, self.machine = room, facts, machine
         self.order = tile_order(band)
@@ -104,7 +110,7 @@ class Tiler:
         estimates, band = self.facts.estimates, self.band
         found = []
         for sample in estimates.samples(band.outer):
-            counts = [estimates.trips(band.root, sample)]
+            counts = [min(estimates.trips(band.root, sample), self.most)]
             for level in band.levels[1:]:
                 if level.masked:
                     bound = sample(level.count)
@@ -222,8 +228,11 @@ class Tiler:
             if buffer.moves_with(n) or not shared
         )
         lines = math.prod(others) * (row + LINE_BYTES - min(row, 8)) / LINE_BYTES
-        rate = min(self.machine.main_memory.lines_per_cycle, clusters)
-        return (buffer.fetched + buffer.written) * lines * clusters / rate
+        clusters *= self.crowd
+        # A cluster's own port may be the limit.
+        port = LINE_BYTES / self.machine.dma.port_bytes
+        cycles = lines * max(clusters / self.machine.main_memory.lines_per_cycle, port)
+        return (buffer.fetched + buffer.written) * cycles
 
     def _evaluate(
         self,
