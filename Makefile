@@ -18,7 +18,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 bench: $(INSTALLED)
-	$(BIN)/python apps/bench.py $(ARGS)
+	$(BIN)/python -m apps.bench $(ARGS)
 
 fuzz: $(INSTALLED)
 	$(BIN)/python -m apps.fuzz $(ARGS)

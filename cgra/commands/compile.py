@@ -4,10 +4,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from cgra.arch.errors import InputError
 from cgra.arch.files import write_file
 from cgra.arch.loader import load_machine, shipped_machines
+from cgra.arch.machine import Machine
 from cgra.arch.package import write_package
 from cgra.commands.common import FAILED, argument_parser, check_outputs, command, write_json
 from cgra.commands.sim import add_run_options, simulate, split_program_arguments
@@ -15,15 +17,15 @@ from cgra.driver.options import OFFLOAD_MODES, PASSES, Options
 from cgra.reports.compile_summary import summarise_compilation
 
 if TYPE_CHECKING:
-    from cgra.driver.compile import Compilation
+    from cgra.driver.mappings import FinalMappings
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argument_parser("cgra-compile", "Compile a program for a reconfigurable array.")
     parser.epilog = "With --run, arguments after -- go to the program."
-    repeated = {"action": "append", "default": []}
+    repeated: dict[str, Any] = {"action": "append", "default": []}
     add = parser.add_argument
-    add("inputs", metavar="INPUT", type=Path, nargs="+", help=".ll, .bc, .c or .cpp files to link")
+    add("inputs", metavar="INPUT", type=Path, nargs="+", help=".ll, .bc, .c, .cpp, or .dot graphs")
     machines = ", ".join(shipped_machines())
     add("--arch", metavar="MACHINE", required=True, help=f"a machine file, or one of {machines}")
     add("--set", metavar="KEY=VALUE", help="change a field of the machine", **repeated)
@@ -43,6 +45,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", metavar="N", type=int, default=0, help="of the mapper's searches")
     add("--effort", metavar="X", type=float, default=1.0, help="scale their budgets (default: 1)")
     add("--ii", metavar="N", type=int, help="map at exactly this initiation interval")
+    add("--declare", metavar="NAME=OP", help="read a graph's NAME as this operation", **repeated)
+    add("--export-mapping", metavar="OUT.json", type=Path, help="write graphs and mappings")
+    add("--import-mapping", metavar="IN.json", type=Path, help="check and use these mappings")
 
     add = parser.add_argument_group("reports").add_argument
     add("--explain", action="store_true", help="say what bounds each II and what is checked")
@@ -65,6 +70,7 @@ def _options(flags: argparse.Namespace) -> Options:
         effort=flags.effort,
         ii=flags.ii,
         loops=flags.loop,
+        import_mapping=flags.import_mapping,
     )
 
 
@@ -73,37 +79,72 @@ def main(arguments: Sequence[str]) -> int:
     ours, argv = split_program_arguments(arguments)
     flags = _parser().parse_intermixed_args(ours)
     options = _options(flags)
-    package_path = flags.package or Path(f"{flags.inputs[0].stem}.cgra")
-    outputs = [package_path, flags.report, flags.plot, flags.dot, flags.output]
-    check_outputs(outputs, [*flags.inputs, flags.arch])
+    graphs_only = _are_graphs(flags)
+    if not graphs_only:
+        flags.package = flags.package or Path(f"{flags.inputs[0].stem}.cgra")
+    outputs = [flags.package, flags.report, flags.plot, flags.dot, flags.export_mapping]
+    inputs = [*flags.inputs, flags.arch, flags.import_mapping, flags.input]
+    check_outputs([*outputs, flags.vcd], filter(None, inputs))
     if flags.plot:
         from cgra.reports.heatmap import plot_format
 
         plot_format(flags.plot)
     machine = load_machine(flags.arch, flags.set)
 
+    if graphs_only:
+        report = _map_graphs(machine, options, flags)
+    else:
+        report = _compile(machine, options, flags, argv)
+    if flags.report:
+        write_json(flags.report, report)
+    return FAILED if "run" in report and not report["run"]["verified"] else 0
+
+
+def _are_graphs(flags: argparse.Namespace) -> bool:
+    graphs = [path for path in flags.inputs if path.suffix.lower() in (".dot", ".gv")]
+    if graphs and len(graphs) < len(flags.inputs):
+        raise InputError(f"{graphs[0]}: a graph cannot be linked with a program; map it by itself")
+    if graphs and (flags.run or flags.package):
+        flag = "--run" if flags.run else "-o"
+        raise InputError(f"{graphs[0]}: a graph is only mapped, so there is no package for {flag}")
+    return bool(graphs)
+
+
+def _map_graphs(machine: Machine, options: Options, flags: argparse.Namespace) -> dict[str, Any]:
+    from cgra.driver.graph_only import map_graph_files, summarise_graphs
+
+    mapped = map_graph_files(flags.inputs, machine, options, flags.declare, flags.import_mapping)
+    print(summarise_graphs(mapped.report), file=sys.stderr)
+    _write_mappings(mapped.mappings, flags)
+    if flags.plot:
+        from cgra.reports.heatmap import plot_placement
+
+        plot_placement(machine, mapped.panels, flags.plot)
+    return mapped.report
+
+
+def _compile(
+    machine: Machine, options: Options, flags: argparse.Namespace, argv: Sequence[str]
+) -> dict[str, Any]:
     from cgra.driver.compile import compile_program
 
     compilation = compile_program(flags.inputs, machine, options)
-    write_package(compilation.package, package_path)
-    print(summarise_compilation(compilation.report, flags.explain), file=sys.stderr)
-    print(f"wrote {package_path}", file=sys.stderr)
-    _write_pictures(compilation, flags)
-    report = compilation.report
-    if flags.run:
-        report = report | {"run": simulate(compilation.package, flags, argv)}
-    if flags.report:
-        write_json(flags.report, report)
-    return FAILED if flags.run and not report["run"]["verified"] else 0
-
-
-def _write_pictures(compilation: "Compilation", flags: argparse.Namespace) -> None:
-    if flags.dot:
-        from cgra.mapper.dot import to_dot
-
-        write_file(flags.dot, "".join(map(to_dot, compilation.graphs)))
+    package, report = compilation.package, compilation.report
+    write_package(package, flags.package)
+    print(summarise_compilation(report, flags.explain), file=sys.stderr)
+    print(f"wrote {flags.package}", file=sys.stderr)
+    _write_mappings(compilation.mappings, flags)
     if flags.plot:
         from cgra.reports.heatmap import package_panels, plot_placement
 
-        package = compilation.package
-        plot_placement(package.machine, package_panels(package), flags.plot)
+        plot_placement(machine, package_panels(package), flags.plot)
+    return report | {"run": simulate(package, flags, argv)} if flags.run else report
+
+
+def _write_mappings(mappings: "FinalMappings", flags: argparse.Namespace) -> None:
+    if flags.dot:
+        from cgra.mapper.dot import to_dot
+
+        write_file(flags.dot, "".join(to_dot(graph) for graph, _ in mappings.finished))
+    if flags.export_mapping:
+        write_file(flags.export_mapping, mappings.to_json())

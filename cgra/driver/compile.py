@@ -10,6 +10,7 @@ from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
 from cgra.arch.machine import Machine
 from cgra.arch.package import Package
+from cgra.driver.mappings import FinalMappings
 from cgra.driver.nests import NestCompiler, Outcome
 from cgra.driver.options import Options
 from cgra.driver.report import REORDERING_TOLERANCE, compile_report, reorders_floats
@@ -18,8 +19,6 @@ from cgra.host.build import build_baseline, build_host
 from cgra.ir.reader import read_module
 from cgra.ir.sites import find_sites
 from cgra.ir.splice import splice
-from cgra.mapper.graph import Graph
-from cgra.plan.steps import MappedKernel, phases
 from cgra.progress import stage
 
 
@@ -28,13 +27,7 @@ class Compilation:
     package: Package
     report: dict[str, Any]
     outcomes: tuple[Outcome, ...]
-
-    @property
-    def graphs(self) -> list[Graph]:
-        """Of each offloaded nest's fastest version."""
-        plans = (each.versions[0].version.plan for each in self.outcomes if each.versions)
-        works = (phase.work for plan in plans for phase in phases(plan))
-        return [work.lowered.graph for work in works if isinstance(work, MappedKernel)]
+    mappings: FinalMappings
 
 
 def compile_program(inputs: Sequence[Path], machine: Machine, options: Options) -> Compilation:
@@ -42,10 +35,13 @@ def compile_program(inputs: Sequence[Path], machine: Machine, options: Options) 
     source = read_program(inputs, options.includes, options.defines, options.function)
     module = read_module(source.clean)
 
-    nests = NestCompiler(build_fabric(machine), options)
+    fabric = build_fabric(machine)
+    imported = Path(options.import_mapping) if options.import_mapping else None
+    nests = NestCompiler(fabric, options, FinalMappings(fabric, options, imported))
     for site in find_sites(module, source.function):
         nests.compile(site)
     _check_named_loops(options, nests.outcomes)
+    nests.final.check_all_used()
 
     with stage("building the host program"):
         host = build_host(splice(module, nests.offloads, "\n".join(nests.launchers)))
@@ -57,7 +53,9 @@ def compile_program(inputs: Sequence[Path], machine: Machine, options: Options) 
         machine, host, baseline, images, source.function, tolerance, source.signatures, report
     )
     seconds = {"total": time.perf_counter() - started, "mapping": nests.mapping_seconds}
-    return Compilation(package, {"schema": 1, **report, "seconds": seconds}, tuple(nests.outcomes))
+    return Compilation(
+        package, {"schema": 1, **report, "seconds": seconds}, tuple(nests.outcomes), nests.final
+    )
 
 
 def _check_named_loops(options: Options, outcomes: Sequence[Outcome]) -> None:

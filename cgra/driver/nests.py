@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from cgra.arch.fabric import Fabric
+from cgra.driver.mappings import FinalMappings
 from cgra.driver.offload import Built, Images, build, launcher
 from cgra.driver.options import Options
 from cgra.driver.versions import Version, plan_versions
@@ -16,6 +17,7 @@ from cgra.mapper.mapping import Mapping
 from cgra.nest.tree import Nest, Unsupported
 from cgra.nest.value import I64, symbol
 from cgra.plan.realise import Realiser
+from cgra.plan.steps import MappedKernel, with_kernels
 from cgra.progress import stage
 
 # Below this predicted speedup, the loops inside are tried too, in case they do better alone.
@@ -36,6 +38,7 @@ class Outcome:
 class NestCompiler:
     fabric: Fabric
     options: Options
+    final: FinalMappings
     outcomes: list[Outcome] = field(default_factory=list)
     offloads: list[Offload] = field(default_factory=list)
     launchers: list[str] = field(default_factory=list)
@@ -73,6 +76,7 @@ class NestCompiler:
                 plan = Realiser(version.context, self._map).step(version.plan, {})
                 version = replace(version, plan=plan)
                 self._judge(version, site, first=False)
+                version = replace(version, plan=with_kernels(plan, self._finished))
                 versions.append(build(version, number, output, self.images, self.fabric))
             except _NotWorthIt as reason:
                 notes.append(str(reason))
@@ -95,20 +99,28 @@ class NestCompiler:
                 f"{version.host_cycles:,.0f}; --offload always overrides this"
             )
         speedup = version.host_cycles / version.cycles
-        if first and speedup < _MODEST_SPEEDUP and site.children:
-            if min(map(self._speedup, site.children)) > speedup:
-                raise _NotWorthIt("the loops inside it run faster when the host launches each")
+        modest = first and speedup < _MODEST_SPEEDUP
+        if modest and min(map(self._speedup, site.children), default=0) > speedup:
+            raise _NotWorthIt("the loops inside it run faster when the host launches each")
 
     def _speedup(self, site: Site) -> float:
         try:
             version = next(self._planned(site)[1])
         except Unsupported:
             return 0
-        return version.host_cycles / version.cycles
+        # Sizes that the loop around it sets are guessed, and guesses are large.
+        count = version.nest.loop.count
+        known = count is not None and version.context.facts.estimates.is_exact(count)
+        return version.host_cycles / version.cycles if known else 0
+
+    def _finished(self, kernel: MappedKernel) -> MappedKernel:
+        return replace(kernel, mapping=self.final.finish(kernel.lowered.graph, kernel.mapping))
 
     def _map(self, graph: Graph, max_ii: int | None) -> Mapping:
-        from cgra.mapper.search import map_graph
+        from cgra.mapper.search import load_kernels, map_graph
 
+        with stage("loading the mapper, which is compiled on first use"):
+            load_kernels()
         options, started = self.options, time.perf_counter()
         try:
             return map_graph(

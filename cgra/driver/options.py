@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from cgra.arch.errors import InputError
 
@@ -22,6 +23,7 @@ class Options:
     effort: float = 1.0
     ii: int | None = None
     loops: Sequence[str] = ()  # the locations of the only nests to offload
+    import_mapping: str | Path | None = None  # mappings to use in place of our own
 
     def __post_init__(self) -> None:
         for name in self.disabled:

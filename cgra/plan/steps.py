@@ -2,7 +2,7 @@
 
 from collections import abc
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cgra.analysis.band import Band
 from cgra.analysis.dependence import Trust
@@ -189,6 +189,21 @@ def all_steps(step: Step) -> Iterator[Step]:
     elif isinstance(step, Repeat | Sequence):
         for inner in step.body if isinstance(step, Repeat) else step.steps:
             yield from all_steps(inner)
+
+
+def with_kernels(step: Step, change: Callable[[MappedKernel], MappedKernel]) -> Step:
+    match step:
+        case Repeat():
+            return replace(step, body=tuple(with_kernels(each, change) for each in step.body))
+        case Sequence():
+            return replace(step, steps=tuple(with_kernels(each, change) for each in step.steps))
+        case Phase(work=MappedKernel() as kernel):
+            return replace(step, work=change(kernel))
+        case Phase(work=Repeat() | Sequence() as inner):
+            work = with_kernels(inner, change)
+            assert isinstance(work, Repeat | Sequence)
+            return replace(step, work=work)
+    return step
 
 
 def phases(step: Step) -> list[Phase]:
