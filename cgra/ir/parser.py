@@ -96,7 +96,7 @@ class Parser:
         words = set()
         while not self.at_type():
             words.add(self.skip())
-        return frozenset(words)
+        return frozenset(words | {"reassoc"} if "fast" in words else words)
 
     def type(self) -> IrType:
         if not self.at_type():

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from cgra.arch.symbols import is_copy_of
 from cgra.ir.flow import Flow, NaturalLoop
 from cgra.ir.module import Function, Instruction, Module
 
@@ -57,7 +58,7 @@ def find_sites(module: Module, function: str | None = None) -> list[Site]:
 
 def _reachable(module: Module, root: str) -> set[str]:
     reached: set[str] = set()
-    pending = [root]
+    pending = [name for name in module.functions if is_copy_of(name, root)]
     while pending:
         name = pending.pop()
         if name in module.functions and name not in reached:

@@ -13,6 +13,7 @@ from cgra.ir.inputs import Inputs, has_no_effect, is_pure_call
 from cgra.ir.lanes import Lanes, evaluate
 from cgra.ir.memory import Accesses, touches_memory
 from cgra.ir.module import Instruction
+from cgra.ir.partial_sums import gather_partial_sums
 from cgra.ir.sites import Site
 from cgra.nest.build import all_of, conjuncts, op, select
 from cgra.nest.tree import (
@@ -47,7 +48,8 @@ def nest_of(site: Site, lanes: bool = True) -> Nest:
     (preheader,) = site.flow.entries(site.loop)
     region = _Region(site, inputs)
     loop = region.lower(TRUE, lambda phi: inputs.lanes(phi.operands[phi.labels.index(preheader)]))
-    outputs = [lane for phi in site.live_outs() for lane in region.live_outs[phi.name]]
+    live_outs = gather_partial_sums(site, region.live_outs) if lanes else region.live_outs
+    outputs = [lane for phi in site.live_outs() for lane in live_outs[phi.name]]
     if len(region.taken) > 1:
         number = const(I32, len(region.taken) - 1)
         for position, (condition, _) in reversed(list(enumerate(region.taken))[:-1]):

@@ -16,12 +16,9 @@ class Place:
     address: Poly
     size: int
 
-    def shifted(self, counter: Value, to: Poly) -> "Place":
-        return Place(self.base, self.address.replace({counter: to}), self.size)
-
 
 def enter(scope: Scope, loop: Loop) -> Scope:
-    return scope.assuming(loop.guard).inside(loop.counter, loop.count)
+    return scope.assuming(loop.guard).inside(loop.counter, loop.count).requiring(loop.body)
 
 
 def accesses_in(loop: Loop, outer: Scope) -> Iterator[tuple[Access, Scope]]:

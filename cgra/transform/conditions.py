@@ -1,7 +1,7 @@
 """Relations between guards that can be read off their form."""
 
 from cgra.nest.build import conjuncts, negate
-from cgra.nest.value import FALSE, Value
+from cgra.nest.value import FALSE, TRUE, Value
 
 
 def disjuncts(condition: Value) -> list[Value]:
@@ -11,11 +11,22 @@ def disjuncts(condition: Value) -> list[Value]:
     return list(dict.fromkeys(part for arg in condition.args for part in disjuncts(arg)))
 
 
+def facts(condition: Value) -> list[Value]:
+    """Its conjuncts, among them the negated parts of each negated disjunction."""
+    found = []
+    for part in conjuncts(condition):
+        if part.op == "xor" and part.args[0].op == "or" and part.args[1] is TRUE:
+            found += [fact for each in disjuncts(part.args[0]) for fact in facts(negate(each))]
+        else:
+            found.append(part)
+    return list(dict.fromkeys(found))
+
+
 def implies(guard: Value, other: Value) -> bool:
-    parts = set(conjuncts(guard))
+    parts = set(facts(guard))
     return all(
         part in parts or (part.op == "or" and any(implies(guard, x) for x in disjuncts(part)))
-        for part in conjuncts(other)
+        for part in facts(other)
     )
 
 

@@ -40,7 +40,7 @@ def _unclamped(count: Poly, scope: Scope, demands: Demands) -> Poly:
         if clamp.op not in ("smax", "umax") or not clamp.args[1].is_const:
             continue
         size, least = clamp.args
-        is_floor = count.replace({atom: least.signed}).constant == 1 and least.signed >= 0
+        is_floor = count.coefficient(atom).constant == 1 and 0 <= least.signed <= 2
         if is_floor and size.symbols.isdisjoint(scope.ranges.counts):
             needed: Demands = []
             poly = scope.integer(size, needed)

@@ -30,6 +30,11 @@ def roots(body: Sequence[Statement]) -> list[Value]:
     return [value for each in statements(body) for value in operands(each)]
 
 
+def inner_roots(loop: Loop) -> list[Value]:
+    """The values that are read in its iterations."""
+    return [*roots(loop.body), loop.exit, *(each.next for each in loop.carried)]
+
+
 def size(loop: Loop) -> int:
     """Roughly the operations in one iteration, with inner loops counted once."""
     values = walk(roots([loop]))

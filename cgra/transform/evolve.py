@@ -21,6 +21,7 @@ from cgra.nest.tree import (
     varying,
 )
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, const
+from cgra.transform.conditions import facts
 from cgra.transform.counts import solve_count
 from cgra.transform.edit import invariants
 from cgra.transform.flags import NO_WRAP, flagged, flags_of, name_of
@@ -64,9 +65,13 @@ def _evolve_once(nest: Nest) -> Nest:
 
 
 def _body(body: Sequence[Statement], scope: Scope) -> list[Statement]:
+    unaided, scope = scope, scope.requiring(body)
     guarded = {TRUE: scope}
     result: list[Statement] = []
     for statement in body:
+        if isinstance(statement, Require):
+            result += _requirement(statement, unaided)
+            continue
         if isinstance(statement, Loop):
             loop = _loop(statement, scope)
             result += [loop] if loop else []
@@ -82,12 +87,14 @@ def _body(body: Sequence[Statement], scope: Scope) -> list[Statement]:
     return result
 
 
+def _requirement(require: Require, scope: Scope) -> list[Statement]:
+    """It stays even if it seems proved: the count of its loop may rest on it."""
+    margin, guard = scope.residue(require.margin).value(), scope.value(require.guard)
+    return [] if guard is FALSE else [replace(require, margin=margin, guard=guard)]
+
+
 def _statement(statement: Statement, guard: Value, scope: Scope, under: Scope) -> list[Statement]:
     demands: Demands = []
-    if isinstance(statement, Require):
-        margin = scope.residue(statement.margin)
-        # Not by the range of a count, which may itself rest on this very requirement.
-        return [replace(statement, margin=margin.value(), guard=guard)]
     assert isinstance(statement, Load | Store)
     address = under.residue(statement.address, demands).value()
     statement = replace(statement, address=address, guard=guard)
@@ -97,7 +104,7 @@ def _statement(statement: Statement, guard: Value, scope: Scope, under: Scope) -
 
 
 def _requirements(demands: Demands, guard: Value, scope: Scope) -> list[Statement]:
-    known = all_of(*(part for part in conjuncts(guard) if part.symbols <= scope.checkable))
+    known = all_of(*(part for part in facts(guard) if part.symbols <= scope.checkable))
     return [Require(margin.value(), known, _NO_WRAP) for margin in dict.fromkeys(demands)]
 
 

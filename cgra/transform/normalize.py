@@ -7,11 +7,12 @@ from cgra.nest.tree import Nest
 from cgra.transform.edit import renumber
 from cgra.transform.evolve import evolve
 from cgra.transform.forward import forward
+from cgra.transform.fuse import fuse
 from cgra.transform.pointers import settle_pointers
 from cgra.transform.promote import lift_to_setup, promote
 from cgra.transform.prune import fingerprint
 from cgra.transform.unroll import unroll
-from cgra.transform.unswitch import assume_work, sink_flags
+from cgra.transform.unswitch import assume_no_overflow, assume_work, sink_flags
 
 _MAX_ROUNDS = 16
 
@@ -25,6 +26,8 @@ def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset
     one of them writes.
     """
     memory = [partial(each, optimistic=optimistic) for each in (lift_to_setup, forward)]
+    if "lanes" not in disabled:
+        nest = _repeat(nest, [assume_no_overflow, *memory, partial(fuse, optimistic=optimistic)])
     nest = _repeat(nest, [assume_work, *memory, unroll, partial(promote, optimistic=optimistic)])
     return evolve(renumber(_apply(nest, sink_flags)))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cgra.nest.build import any_of, conjuncts, negate, op, word
+from cgra.nest.build import all_of, any_of, negate, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
     Load,
@@ -15,9 +15,11 @@ from cgra.nest.tree import (
     defined,
     operands,
     statements,
+    varying,
 )
-from cgra.nest.value import TRUE, Value
-from cgra.transform.edit import invariants
+from cgra.nest.value import TRUE, Value, walk
+from cgra.transform.conditions import facts
+from cgra.transform.scope import INTEGER_COMPARISONS
 
 
 def fingerprint(nest: Nest) -> list[object]:
@@ -73,6 +75,10 @@ def _sweep_loop(loop: Loop, live: set[Value]) -> Loop:
     return replace(loop, body=tuple(_tightest(body)), carried=carried)
 
 
+def _offset(require: Require) -> int:
+    return Poly.of(require.margin).offset
+
+
 def _tightest(body: list[Statement]) -> list[Statement]:
     """Of requirements that differ by a constant, the strictest is enough."""
     strictest: dict[tuple[Poly, Value], Require] = {}
@@ -80,30 +86,54 @@ def _tightest(body: list[Statement]) -> list[Statement]:
         if isinstance(each, Require):
             margin = Poly.of(each.margin)
             key = (margin - margin.offset, each.guard)
-            if key not in strictest or margin.offset < Poly.of(strictest[key].margin).offset:
+            if key not in strictest or margin.offset < _offset(strictest[key]):
                 strictest[key] = each
-    kept = set(strictest.values())
+    kept = {
+        each
+        for (rest, guard), each in strictest.items()
+        if guard is TRUE
+        or (rest, TRUE) not in strictest
+        or _offset(each) < _offset(strictest[rest, TRUE])
+    }
     return [each for each in body if not isinstance(each, Require) or each in kept]
 
 
 def _lift_requirements(nest: Nest) -> Nest:
-    """Those that are the same in every iteration become checks."""
-    known = invariants(nest)
-    checks = list(nest.checks)
+    """Each leaves the loops in which it does not change; outside the root it is a check."""
+    loop, lifted = _lift(nest.loop)
+    checks = (any_of(op("sle", word(0), each.margin), negate(each.guard)) for each in lifted)
+    kept = (each for each in dict.fromkeys((*nest.checks, *checks)) if each is not TRUE)
+    return replace(nest, loop=loop, checks=tuple(kept))
 
-    def lift(loop: Loop, guards: list[Value]) -> Loop:
-        guards = guards + conjuncts(loop.guard)
-        body: list[Statement] = []
-        for each in loop.body:
-            if isinstance(each, Require) and each.margin.symbols <= known:
-                around = guards + conjuncts(each.guard)
-                if all(part.symbols <= known for part in around):
-                    checks.append(any_of(op("sle", word(0), each.margin), *map(negate, around)))
-                    continue
-                if each.margin.is_const and each.margin.signed >= 0:
-                    continue
-            body.append(lift(each, guards) if isinstance(each, Loop) else each)
-        return replace(loop, body=tuple(body))
 
-    loop = lift(nest.loop, [])
-    return replace(nest, loop=loop, checks=tuple(c for c in dict.fromkeys(checks) if c is not TRUE))
+def _lift(loop: Loop) -> tuple[Loop, list[Require]]:
+    body: list[Statement] = []
+    for each in loop.body:
+        if isinstance(each, Loop):
+            inner, before = _lift(each)
+            body += [*before, inner]
+        else:
+            body.append(each)
+    changing = varying(loop)
+    kept: list[Statement] = []
+    lifted = []
+    for each in body:
+        if isinstance(each, Require) and changing.isdisjoint(each.margin.symbols):
+            guard = relevant_guard(all_of(loop.guard, each.guard), each.margin)
+            if changing.isdisjoint(guard.symbols):
+                lifted.append(replace(each, guard=guard))
+                continue
+        kept.append(each)
+    return replace(loop, body=tuple(kept)), lifted
+
+
+def relevant_guard(guard: Value, margin: Value) -> Value:
+    """The comparisons that bear on the margin. To drop the others only asks for more."""
+    return all_of(
+        *(
+            part
+            for part in facts(guard)
+            if part.op in INTEGER_COMPARISONS and part.symbols <= margin.symbols
+            if not any(each.op in ("and", "select") for each in walk([part]))
+        )
+    )

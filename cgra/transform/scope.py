@@ -5,11 +5,14 @@ promised by a flag, or proved from ranges, or, where the caller offers a list of
 for the host to check.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from cgra.nest.build import all_of, cast, conjuncts, make, negate, op, resize
+from cgra.nest.build import all_of, cast, make, negate, op, resize
 from cgra.nest.poly import Poly
+from cgra.nest.tree import Require, Statement
 from cgra.nest.value import FALSE, I1, I32, I64, TRUE, Type, Value, const, walk
+from cgra.transform.conditions import facts
 from cgra.transform.flags import flags_of, name_of
 from cgra.transform.ranges import EXACT_LIMIT, Ranges, limits, trailing_zeros, weight
 
@@ -52,6 +55,11 @@ class Scope:
         known = poly is not None and poly.symbols <= self.checkable
         checkable = self.checkable | {counter} if known else self.checkable
         return replace(self, ranges=self.ranges.inside(counter, poly), checkable=checkable)
+
+    def requiring(self, body: Sequence[Statement]) -> "Scope":
+        """A requirement that fails anywhere voids the whole nest, so it holds before its place."""
+        margins = [x.margin for x in body if isinstance(x, Require) and x.guard is TRUE]
+        return replace(self, ranges=self.ranges.assuming([*map(Poly.of, margins)]))
 
     def margins(self, condition: Value) -> list[Poly]:
         """Polynomials that are at least 0 where the condition holds."""
@@ -302,8 +310,10 @@ class Scope:
             width = Type(mask.bit_length())
             if width.bits == value.type.bits:
                 return poly
-            fits = width.bits and self.fits(poly, width, False, demands if width == I32 else None)
-            return poly if fits else None
+            scale = width.bits - 32  # of an unsigned index that has been multiplied by a size
+            if 0 <= scale <= zeros and not any(f % (1 << scale) for f in poly.terms.values()):
+                return poly if self.fits(_shifted(poly, scale), I32, False, demands) else None
+            return poly if width.bits and self.fits(poly, width, False, None) else None
         shift, signed = constant.bits % value.type.bits, name == "ashr"
         if value.type == I64 and shift <= 32 and not any(f % 2**32 for f in poly.terms.values()):
             low_half = _shifted(poly, 32)
@@ -335,4 +345,4 @@ def _combine(name: str, a: Poly, b: Poly, exact: bool) -> Poly | None:
 
 def _signed_first(condition: Value) -> list[Value]:
     """Signs, once known, let the other comparisons be read."""
-    return sorted(conjuncts(condition), key=lambda part: part.op not in ("slt", "sle"))
+    return sorted(facts(condition), key=lambda part: part.op not in ("slt", "sle"))

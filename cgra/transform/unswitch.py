@@ -6,13 +6,28 @@ on the host. Any other may fail in earnest, so it moves onto the statements insi
 
 from dataclasses import replace
 
-from cgra.nest.build import all_of, any_of, conjuncts, negate, op, select, substitute, word
-from cgra.nest.tree import Loop, Nest, loops
+from cgra.nest.build import (
+    Substitution,
+    all_of,
+    any_of,
+    conjuncts,
+    negate,
+    op,
+    select,
+    substitute,
+    word,
+)
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Loop, Nest, Require, Statement, loops
 from cgra.nest.value import FALSE, TRUE, Value, const, symbol, walk
+from cgra.transform.aliasing import enter
+from cgra.transform.conditions import facts
 from cgra.transform.edit import children, depth, invariants, resolver, rewrite_nest, size
 from cgra.transform.evolve import evolve, outermost_scope
+from cgra.transform.scope import Demands, Scope
 
 _LARGE_SIZE = 1 << 12
+_NO_OVERFLOW = "an index stays well below 2**31"
 
 
 def assume_work(nest: Nest) -> Nest:
@@ -56,6 +71,37 @@ def _is_size_test(test: Value, loop: Loop, nest: Nest) -> bool:
     if test.op == "ne" and not nest.pointers.isdisjoint(test.symbols):
         return test.args[1].op != "const"
     return substitute(test, {each: const(each.type, _LARGE_SIZE) for each in test.symbols}) is TRUE
+
+
+def assume_no_overflow(nest: Nest) -> Nest:
+    """Requires that a vectoriser's test for an index about to overflow never takes the slow way."""
+
+    def visit(loop: Loop, outer: Scope) -> Loop:
+        scope = enter(outer, loop)
+        body: list[Statement] = []
+        for each in loop.body:
+            if isinstance(each, Loop):
+                tests = [part for part in facts(each.guard) if _is_overflow_test(part)]
+                for test in tests:
+                    demands: Demands = []
+                    index = scope.integer(test.args[1], demands)
+                    margin = Poly.of(test.args[0].signed) - index
+                    if scope.ensure(margin, demands):
+                        body += [Require(x.value(), reason=_NO_OVERFLOW) for x in demands]
+                        outcomes[test], outcomes[negate(test)] = FALSE, TRUE
+                each = visit(each, scope)
+            body.append(each)
+        return replace(loop, body=tuple(body))
+
+    outcomes: dict[Value, Value] = {}
+    loop = visit(nest.loop, outermost_scope(nest))
+    return rewrite_nest(replace(nest, loop=loop), Substitution(outcomes))
+
+
+def _is_overflow_test(test: Value) -> bool:
+    if test.op != "slt" or not test.args[0].is_const:
+        return False
+    return 0 < (1 << 31) - test.args[0].signed <= _LARGE_SIZE
 
 
 def sink_flags(nest: Nest) -> Nest:

@@ -1,0 +1,147 @@
+"""Proves that some loops, and the copies of their body between them, are one loop.
+
+Which of them run is a matter of a few conditions, such as `n & 3 == 0` and whether the arrays
+overlap. For each possible outcome of those, the statements are followed in order: every piece must
+begin at the iteration, and with the carried values, that the one before it left.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from cgra.nest.build import all_of, cast, negate, op
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Load, Loop, Statement, Store
+from cgra.nest.value import FALSE, TRUE, Value
+from cgra.transform.canonical import Canonical
+from cgra.transform.edit import inner_roots
+from cgra.transform.pieces import Piece, index_of, moving_accesses, run_copies, total
+from cgra.transform.scope import Scope
+from cgra.transform.trace import Memory, Trace
+
+Step = Piece | list[Statement]
+Example = Callable[[Value], int]
+
+_MAX_FORMS = 12
+
+
+class Mismatch(Exception):
+    """The statements are not the iterations that they seemed to be."""
+
+
+@dataclass(eq=False)
+class Case:
+    """One outcome of the conditions, with an example of it, and what the statements then do."""
+
+    outcomes: dict[Value, Value]
+    evaluate: Example
+    canonical: Canonical
+    start: Poly | None = None
+    end: Poly | None = None
+    state: list[Value] = field(default_factory=list)  # the carried values at the end
+    claims: list[Value] = field(default_factory=list)  # that must hold in every example
+
+    @property
+    def condition(self) -> Value:
+        return all_of(*(x if holds is TRUE else negate(x) for x, holds in self.outcomes.items()))
+
+    def advance(self, start: Poly, length: Poly) -> None:
+        if self.end is None:
+            self.start = start
+        else:
+            self.claims.append(op("eq", (start - self.end).value(), 0))
+        self.end = start + length
+
+    def is_next(self, start: Poly) -> bool:
+        return self.end is None or self.evaluate((start - self.end).value()) == 0
+
+
+def follow(
+    steps: Sequence[Step],
+    template: Loop,
+    initial: list[Value],
+    case: Case,
+    memory: Memory,
+    scope: Scope,
+) -> None:
+    case.state = [case.canonical(each) for each in initial]
+    for step in steps:
+        if not isinstance(step, Piece):
+            _follow_copies(step, template, case, memory.later(), scope)
+        elif case.outcomes.get(step.loop.guard, step.loop.guard) is FALSE:
+            for each in step.loop.carried:
+                case.canonical.known[each.result] = case.canonical(each.init)
+        else:
+            _follow_loop(step, template, case, memory)
+
+
+def _follow_loop(piece: Piece, template: Loop, case: Case, memory: Memory) -> None:
+    assert piece.loop.count is not None
+    pairs = list(zip(template.carried, piece.state, strict=True))
+    for (model, group), now in zip(pairs, case.state, strict=True):
+        is_read = any(model.value in each.symbols for each in inner_roots(template))
+        if is_read and total(memory, model, [case.canonical(x.init) for x in group]) is not now:
+            raise Mismatch
+    if not case.is_next(piece.start):
+        raise Mismatch
+    case.advance(piece.start, Poly.of(piece.loop.count) * piece.copies)
+    case.state = [total(memory, model, [x.result for x in group]) for model, group in pairs]
+
+
+def _follow_copies(
+    body: list[Statement], template: Loop, case: Case, memory: Memory, scope: Scope
+) -> None:
+    scope = scope.assuming(case.condition)
+    original = Trace(memory, scope)
+    original.run(body, case.canonical)
+    active = [x for x in body if case.canonical(x.guard) is not FALSE]
+    for start, copies in _placements(active, template, case):
+        trace = Trace(memory, scope)
+        state = run_copies(template, start, copies, case.state, trace, case.outcomes)
+        if trace.can_replace(original):
+            case.advance(start, Poly.of(copies))
+            case.state = state
+            return
+    if original.writes:
+        raise Mismatch
+
+
+def _placements(body: list[Statement], template: Loop, case: Case) -> Iterator[tuple[Poly, int]]:
+    models, counter = moving_accesses(template), template.counter
+    addresses = {Poly.of(x.address) for x in body if isinstance(x, Load | Store)}
+    anchor = max(models, key=lambda each: (each.guard is TRUE, isinstance(each, Store)))
+    found = []
+    for start in (index_of(each, anchor, counter) for each in body):
+        if start is not None and case.is_next(start):
+            copies = 0
+            while all(
+                Poly.of(x.address).replace({counter: start + copies}) in addresses for x in models
+            ):
+                copies += 1
+            found += [(start, copies)] if copies else []
+    yield from sorted(found, key=lambda placement: -placement[1])
+
+
+def plain_forms(poly: Poly) -> list[Poly]:
+    """What a bound may have been before it was rounded down and chosen between."""
+    for atom in poly.atoms:
+        inner = atom.args[0] if atom.op in ("sext", "zext") else atom
+        factor = poly.coefficient(atom).constant or 0
+        options: list[Poly] = []
+        if inner.op == "select":
+            options = [poly.replace({atom: _widened(arm, atom)}) for arm in inner.args[1:]]
+        elif inner.op == "and" and inner.args[1].is_const and not inner.args[1].bits & 1:
+            options = [poly.replace({atom: _widened(inner.args[0], atom)})]
+        elif inner.op == "lshr" and inner.args[1].is_const:
+            scale = 1 << inner.args[1].bits % 64
+            if factor and factor % scale == 0:
+                options = [
+                    poly.replace({atom: 0}) + _widened(inner.args[0], atom) * (factor // scale)
+                ]
+        if options:
+            forms = (form for option in options for form in plain_forms(option))
+            return [*dict.fromkeys([*forms, poly])][:_MAX_FORMS]
+    return [poly]
+
+
+def _widened(value: Value, like: Value) -> Poly:
+    return Scope().residue(value if value.type == like.type else cast(like.op, value, like.type))
