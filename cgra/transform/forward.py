@@ -80,14 +80,18 @@ class _Forwarder:
         carried = tuple(replace(each, init=change(each.init)) for each in loop.carried)
         count = None if loop.count is None else change(loop.count)
         loop = replace(loop, guard=change(loop.guard), count=count, carried=carried)
-        reloads = self._reloads(loop, outer, known)
+        reloads, stand_ins = self._reloads(loop, outer, known)
         for access, scope in accesses_in(loop, outer):
             if isinstance(access, Store):
                 self._overwrite(known, self.aliasing.place(access), scope)
         inherited = [
             replace(each, guard=TRUE) if implies(loop.guard, each.guard) else each for each in known
         ]
-        body = self._body([*reloads, *loop.body], enter(outer, loop), inherited)
+        scope = enter(outer, loop)
+        body = self._body(reloads, scope, inherited)
+        for value, stand_in in stand_ins.items():
+            change[value] = change(stand_in)
+        body += self._body(loop.body, scope, inherited)
         carried = tuple(replace(each, next=change(each.next)) for each in loop.carried)
         return replace(loop, body=tuple(body), carried=carried, exit=change(loop.exit))
 
@@ -143,9 +147,11 @@ class _Forwarder:
         known += same[-1:] if store.guard is not TRUE else []
         known.append(_Known(place, store.value, store.guard))
 
-    def _reloads(self, loop: Loop, outer: Scope, known: list[_Known]) -> list[Load]:
+    def _reloads(
+        self, loop: Loop, outer: Scope, known: list[_Known]
+    ) -> tuple[list[Load], dict[Value, Value]]:
         """Loads that stand in for carried values which only hold the last iteration's loads."""
-        reloads = []
+        reloads, stand_ins = [], {}
         counter, changing = loop.counter, varying(loop) - {loop.counter}
         loads = {
             each.value: each
@@ -168,8 +174,8 @@ class _Forwarder:
                     {value} if each.value in self.aliasing.pointers else ()
                 )
                 reloads.append(replace(each, value=value, address=earlier(each.address)))
-            self.change[carried.value] = self.change(earlier(carried.next))
-        return reloads
+            stand_ins[carried.value] = earlier(carried.next)
+        return reloads, stand_ins
 
     def _is_read(self, carried: Carried, loop: Loop) -> bool:
         return any(carried.value in value.symbols for value in roots([loop]))

@@ -31,7 +31,7 @@ from cgra.transform.evolve import outermost_scope
 from cgra.transform.pieces import Piece, index_of, match, moving_accesses, operation
 from cgra.transform.prune import relevant_guard
 from cgra.transform.ranges import MAX_COUNT
-from cgra.transform.reroll import reindex, single_iterations
+from cgra.transform.reroll import reindex, single_iterations, slope
 from cgra.transform.scope import Scope
 from cgra.transform.trace import Memory
 
@@ -84,6 +84,8 @@ def _fuse_around(loop: Loop, region: Region, scope: Scope, aliasing: Aliasing) -
     template = next((each for each in guesses if match(loop, each, memory, scope)), loop)
     if aliasing.pointers & {each.value for each in template.carried}:
         return None
+    is_rerolled, offset = template is not loop, _resumed_at(template)
+    template = reindex(template, lambda p: p.replace({loop.counter: -offset + loop.counter}))
     memory = Memory(aliasing, algebra, _hoisted_loads(body[: body.index(loop)], template))
     loops = [each for each in body if isinstance(each, Loop)]
     position = loops.index(loop)
@@ -95,7 +97,7 @@ def _fuse_around(loop: Loop, region: Region, scope: Scope, aliasing: Aliasing) -
                 return
             yield piece
 
-    own = next(matching([loop]), None) if template is not loop else _itself(loop)
+    own = next(matching([loop]), None) if is_rerolled else _itself(loop, offset)
     if own is None:
         return None
     before = list(matching(loops[:position][::-1]))[::-1]
@@ -108,8 +110,19 @@ def _fuse_around(loop: Loop, region: Region, scope: Scope, aliasing: Aliasing) -
     return None
 
 
-def _itself(loop: Loop) -> Piece:
-    return Piece(loop, Poly(), 1, tuple((each,) for each in loop.carried))
+def _itself(loop: Loop, start: Poly) -> Piece:
+    return Piece(loop, start, 1, tuple((each,) for each in loop.carried))
+
+
+def _resumed_at(loop: Loop) -> Poly:
+    """The iterations that a remainder skips, as far as they depend on how the range was split."""
+    access = moving_accesses(loop)[0]
+    skipped, _ = Poly.of(access.address).divide(slope(access, loop.counter))
+    return Poly(
+        (atoms, factor)
+        for atoms, factor in skipped.terms.items()
+        if len(atoms) == 1 and len(plain_forms(Poly.of(atoms[0]))) > 1
+    )
 
 
 def _hoisted_loads(body: Sequence[Statement], template: Loop) -> list[Load]:

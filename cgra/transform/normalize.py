@@ -26,9 +26,11 @@ def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset
     one of them writes.
     """
     memory = [partial(each, optimistic=optimistic) for each in (lift_to_setup, forward)]
+    promotion = partial(promote, optimistic=optimistic)
     if "lanes" not in disabled:
-        nest = _repeat(nest, [assume_no_overflow, *memory, partial(fuse, optimistic=optimistic)])
-    nest = _repeat(nest, [assume_work, *memory, unroll, partial(promote, optimistic=optimistic)])
+        fusion = partial(fuse, optimistic=optimistic)
+        nest = _repeat(nest, [assume_no_overflow, *memory, fusion, promotion])
+    nest = _repeat(nest, [assume_work, *memory, unroll, promotion])
     return evolve(renumber(_apply(nest, sink_flags)))
 
 

@@ -6,7 +6,7 @@ loads. Loads that the host needs to know before the launch go to the setup.
 
 from dataclasses import replace
 
-from cgra.nest.build import Substitution, all_of, select, substitute, word
+from cgra.nest.build import Substitution, all_of, any_of, select, substitute, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
     Access,
@@ -23,7 +23,7 @@ from cgra.nest.tree import (
 )
 from cgra.nest.value import TRUE, Value, const, symbol
 from cgra.transform.aliasing import Aliasing, Place, accesses_in, enter
-from cgra.transform.edit import invariants, rewrite_nest, with_root
+from cgra.transform.edit import invariants, once, rewrite_nest, with_root
 from cgra.transform.evolve import outermost_scope
 from cgra.transform.scope import Scope
 from cgra.transform.traced import sources
@@ -43,7 +43,7 @@ class _Promoter:
         """The loop, between the loads and stores that have left it."""
         scope = enter(outer, loop)
         parts = (self.around(x, scope) if isinstance(x, Loop) else [x] for x in loop.body)
-        loop = replace(loop, body=tuple(each for part in parts for each in part))
+        loop = replace(loop, body=self._joined([x for part in parts for x in part], scope))
         before: list[Statement] = []
         after: list[Statement] = []
         position = 0
@@ -55,6 +55,22 @@ class _Promoter:
                 changed = attempt(store, loop, outer, before, after)
             loop, position = (loop, position + 1) if changed is None else (changed, 0)
         return [*before, loop, *after]
+
+    def _joined(self, body: list[Statement], scope: Scope) -> tuple[Statement, ...]:
+        """Where loops in a row each leave a total in one place, only the last need be stored."""
+        result: list[Statement] = []
+        for each in body:
+            if isinstance(each, Store) and result and isinstance(result[-1], Loop):
+                same = (x for x in reversed(result) if isinstance(x, Store))
+                earlier = next((x for x in same if x.address is each.address), None)
+                if earlier and earlier.value.type == each.value.type:
+                    between = once(result[result.index(earlier) + 1 :], "")
+                    if not self._overlapping(self.aliasing.place(each), between, scope):
+                        result.remove(earlier)
+                        value = select(each.guard, each.value, earlier.value)
+                        each = replace(each, value=value, guard=any_of(earlier.guard, each.guard))
+            result.append(each)
+        return tuple(result)
 
     def _overlapping(self, place: Place, loop: Loop, outer: Scope) -> list[Access]:
         aliasing, changing = self.aliasing, varying(loop)

@@ -4,8 +4,8 @@ of a chain or keep a private array in memory."""
 from dataclasses import replace
 
 from cgra.nest.build import Substitution, all_of, negate, select, word
-from cgra.nest.tree import Loop, Nest, Statement, accesses, loops
-from cgra.nest.value import Value
+from cgra.nest.tree import Carried, Loop, Nest, Statement, accesses, loops
+from cgra.nest.value import FALSE, TRUE, Value
 from cgra.transform.edit import Copier, children, resolver, rewrite_nest, size
 from cgra.transform.traced import temporaries
 
@@ -40,7 +40,23 @@ def unroll(nest: Nest) -> Nest:
 
 
 def _count(loop: Loop) -> int | None:
-    return loop.count.bits if loop.count is not None and loop.count.is_const else None
+    """Also of a loop that has no formula for it, but steps through constants to its exit."""
+    if loop.count is not None:
+        return loop.count.bits if loop.count.is_const else None
+    state = {each.value: each.init for each in _stepping(loop)}
+    for index in range(_NEEDED[0]):
+        change = Substitution({loop.counter: word(index), **state})
+        if (exits := change(loop.exit)) is not FALSE:
+            return index + 1 if exits is TRUE else None
+        state = {each.value: change(each.next) for each in _stepping(loop)}
+    return None
+
+
+def _stepping(loop: Loop) -> list[Carried]:
+    """The carried values that start from a constant and depend only on their like."""
+    carried = [each for each in loop.carried if each.init.is_const]
+    known = {loop.counter, *(each.value for each in carried)}
+    return [each for each in carried if each.next.symbols <= known]
 
 
 def _total(loop: Loop) -> int:
@@ -58,12 +74,15 @@ def _fits(loop: Loop, limit: tuple[int, int]) -> bool:
 
 def _private_indices(nest: Nest) -> set[Value]:
     """The counters that index temporary arrays which nothing else indexes."""
-    fixed = {x.counter for x in loops(nest.loop.body) if 0 < (_count(x) or 0) <= _NEEDED[0]}
+    short = [each for each in loops(nest.loop.body) if 0 < (_count(each) or 0) <= _NEEDED[0]]
+    owners = {
+        x: each for each in short for x in (each.counter, *(c.value for c in _stepping(each)))
+    }
     addresses = [each.address.symbols for each in accesses([nest.loop])]
     indices: set[Value] = set()
     for array in temporaries(nest):
         used = {each for symbols in addresses if array in symbols for each in symbols} - {array}
-        indices |= used if used <= fixed else set()
+        indices |= {owners[each].counter for each in used} if used <= owners.keys() else set()
     return indices
 
 
