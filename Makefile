@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 TYPED := build/typed
 
-.PHONY: demo test bench fuzz lint clean
+.PHONY: demo test bench fuzz rtl lint clean
 
 demo: $(INSTALLED)
 	@mkdir -p build
@@ -22,6 +22,9 @@ bench: $(INSTALLED)
 
 fuzz: $(INSTALLED)
 	$(BIN)/python -m apps.fuzz $(ARGS)
+
+rtl: $(INSTALLED)
+	$(BIN)/python -m apps.check_rtl $(ARGS)
 
 # mypy cannot follow setuptools' package-dir, so it reads links laid out as the package installs.
 lint: $(INSTALLED)

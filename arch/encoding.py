@@ -24,6 +24,7 @@ from cgra.arch.context import (
 from cgra.arch.control import MAX_LEVELS
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric, Tile
+from cgra.arch.liveness import without_filling
 from cgra.arch.ops import OP_BY_CODE, OPCODE_BITS, OPS
 
 # Then a bit for each tile, set if it is in use; the opcodes, for which the op field's 1, 2, ...
@@ -303,7 +304,9 @@ class Storage:
     stored_bits: int = 0
     segments: int = 0  # one for each PE, slot and segment
     equal_segments: int = 0  # those that equal the slot before
-    busy_segments: int = 0  # the same two, over the slots that issue an operation
+    busy_segments: int = (
+        0  # the same two, over the slots that issue an operation whose result is needed
+    )
     busy_equal_segments: int = 0
     unit_plain_bits: int = 0
     unit_stored_bits: int = 0  # with their streams
@@ -324,14 +327,15 @@ def storage(config: Configuration, fabric: Fabric) -> Storage:
     out, tile_bits = _encode(config, fabric)
     layouts = _layouts(fabric)
     total = Storage(stored_bits=(out.length + 7) // 8 * 8 - sum(tile_bits))
+    bare = {tile.tile: tile for tile in without_filling(config, fabric).tiles}
     for tile, stored in zip(config.tiles, tile_bits, strict=True):
         is_pe = fabric.tiles[tile.tile].is_pe
         plain = config.ii * layouts[is_pe].word_bits
         if not is_pe:
             total += Storage(unit_plain_bits=plain, unit_stored_bits=stored)
             continue
-        words = _named_words(tile, layouts[is_pe])
-        changes = _changes(words, layouts[is_pe])
+        changes = _changes(_named_words(tile, layouts[is_pe]), layouts[is_pe])
+        words = _named_words(bare[tile.tile], layouts[is_pe])
         every = [changed for slot in changes for changed in slot]
         busy = [c for slot, word in zip(changes, words, strict=True) if word["op"] for c in slot]
         total += Storage(

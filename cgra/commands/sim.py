@@ -52,6 +52,8 @@ def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -
     if flags.call or flags.input or flags.output:
         call, keys = read_call(package, flags.call, flags.input)
     check_outputs([flags.output, flags.vcd])
+    if flags.rtl or flags.vcd:
+        _build_verilog(package, trace=flags.vcd is not None)
     with ExitStack() as shown:
         advance = shown.enter_context(progress.stage("simulating", unit="cycles"))
         run = run_package(
@@ -77,6 +79,15 @@ def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -
         lines.append(f"returned {run.outcome.value}")
     print(*lines, summarise_run(run.report, package.machine.name), sep="\n", file=sys.stderr)
     return run.report
+
+
+def _build_verilog(package: Package, trace: bool) -> None:
+    """The run would do this itself, but without a word for some minutes."""
+    from cgra.arch.fabric import build_fabric
+    from cgra.sim.rtl.build import build_bench
+
+    with progress.stage("building the Verilog, once for each machine"):
+        build_bench(build_fabric(package.machine), trace)
 
 
 def _passing_to(stream: TextIO, progress_shown: ExitStack) -> Callable[[bytes], None]:

@@ -1,8 +1,11 @@
 """Hand-written cluster programs and configurations, and a chip to run them on."""
 
+import os
+import shutil
 from functools import cache
 
 import numpy as np
+import pytest
 
 from cgra.arch import abi, context
 from cgra.arch.context import Configuration, TileConfig, word_layout
@@ -25,6 +28,12 @@ DATA = 0x10_0000
 TRANSFER, FAR, NEAR = 29, 30, 31  # the registers that the helpers below use
 LEFT, PE, RIGHT = (0, -1), (0, 0), (0, 4)  # in the top row of 16pe
 SMALL_CHIP = ("16pe", "array.rows=8", "array.columns=8")  # four clusters
+
+
+def require(tool):
+    if not shutil.which(tool):
+        give_up = pytest.fail if os.environ.get("CGRA_REQUIRE_RTL") else pytest.skip
+        give_up(f"{tool} is not installed")
 
 
 @cache

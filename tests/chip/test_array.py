@@ -33,16 +33,14 @@ def test_a_word_takes_the_link_latency_for_each_hop(engine, hop):
     assert bench.result.breakdown["compute"] == 4 + 5 * hop + 2
 
 
-def test_a_link_holds_its_word_for_one_cycle_only(engine):
-    bench = Bench(engine=engine)
+def test_a_link_holds_its_word_for_one_cycle_only(bench):
     layout = bench.layout(ii=3).op(PE, "mov", 7, to=[LEFT])
     layout.op(LEFT, "store", "one", PE, slot=1, stage=0, stream=OUT)
     layout.op(LEFT, "store", "one", PE, slot=2, stage=0, stream=Stream(8, offset=1032))
     assert bench.compute(layout, [], 2) == [7, 0]
 
 
-def test_rotating_registers_delay_a_value_and_parameters_stay(engine):
-    bench = Bench(engine=engine)
+def test_rotating_registers_delay_a_value_and_parameters_stay(bench):
     layout = bench.layout(stages=6).op((0, 1), "counter", stage=0, to=[PE])
     layout.tile(PE, rotating=4, parameters=(9, 5)).route(PE, (0, 1), "r3")
     layout.op(PE, "add", "r0", "r14", to=[LEFT]).op(LEFT, "store", "one", PE, stage=5, stream=OUT)
@@ -50,8 +48,7 @@ def test_rotating_registers_delay_a_value_and_parameters_stay(engine):
     assert bench.compute(layout, setup, 6) == [100, 101, 102, 103, 104, 105]
 
 
-def test_two_ports_can_swap_registers(engine):
-    bench = Bench(engine=engine)
+def test_two_ports_can_swap_registers(bench):
     layout = record(bench, "mov", "r15").tile(PE, parameters=(0, 1))
     layout.route(PE, "r15", "r14").route(PE, "r14", "r15")
     setup = ins("PARAMETER", 0, imm=4) + ins("PARAMETER", 1, imm=6) + counts(3) + strides(8)
@@ -71,8 +68,7 @@ def test_two_ports_can_swap_registers(engine):
         ("live", 3 << 2 | 1, [0, 1, 1, 0, 0, 0]),
     ],
 )
-def test_loop_state(engine, name, imm, wanted):
-    bench = Bench(engine=engine)
+def test_loop_state(bench, name, imm, wanted):
     layout = record(bench, name, imm=imm, stream=Stream(8, offset=1032, early=True))
     setup = counts(2, 2) + strides(8, 24) + set_(LEAD, 1) + set_(TAIL + 1, 3)
     assert bench.compute(layout, setup, 6) == wanted
@@ -89,28 +85,24 @@ def test_loop_state(engine, name, imm, wanted):
         ({"lanes": (31, 2, 0, 0)}, [0, 1, 1, 0, 1, 1]),
     ],
 )
-def test_stream_conditions(engine, conditions, wanted):
-    bench = Bench(engine=engine)
+def test_stream_conditions(bench, conditions, wanted):
     layout = record(bench, "mov", "one", stream=Stream(8, offset=1032, **conditions))
     setup = counts(2, 2) + strides(8, 24) + set_(LEAD, 1) + set_(TAIL + 1, 3)
     assert bench.compute(layout, setup, 6) == wanted
 
 
-def test_init_restarts_an_accumulator_with_each_row(engine):
-    bench = Bench(engine=engine)
+def test_init_restarts_an_accumulator_with_each_row(bench):
     layout = record(bench, "add", "self", "one", 10, init=1)
     assert bench.compute(layout, counts(3, 2) + strides(8, 24), 6) == [11, 12, 13, 11, 12, 13]
     assert bench.result.breakdown["compute"] == 7
 
 
-def test_a_run_with_a_zero_count_does_nothing(engine):
-    bench = Bench(engine=engine)
+def test_a_run_with_a_zero_count_does_nothing(bench):
     assert bench.compute(record(bench, "mov", 5), counts(3, 0), 1) == [0]
     assert bench.result.breakdown["compute"] == 0
 
 
-def test_an_exit_voids_younger_iterations(engine):
-    bench = Bench(engine=engine)
+def test_an_exit_voids_younger_iterations(bench):
     layout = bench.layout(stages=5).op(LEFT, "load", "one", stage=0, stream=Stream(8), to=[PE])
     layout.op(PE, "exit", LEFT, stage=2).op((1, 0), "mov", 5, to=[(1, -1)])
     layout.op((1, -1), "store", "one", (1, 0), stage=4, stream=OUT)
@@ -118,8 +110,7 @@ def test_an_exit_voids_younger_iterations(engine):
     assert bench.result.breakdown["compute"] == 3 + 4
 
 
-def test_end_row_makes_the_next_iteration_the_last_of_its_row(engine):
-    bench = Bench(engine=engine)
+def test_end_row_makes_the_next_iteration_the_last_of_its_row(bench):
     layout = record(bench, "counter", stream=Stream(8, pattern=1, offset=1024, last=1))
     layout.stages = 3
     layout.op((1, -1), "load", "one", stage=0, stream=Stream(8), to=[(1, 0)])
@@ -132,8 +123,8 @@ def test_end_row_makes_the_next_iteration_the_last_of_its_row(engine):
 
 @pytest.mark.parametrize("size", [1, 2, 4, 8])
 @pytest.mark.parametrize("signed", [False, True])
-def test_accesses_of_every_size_at_every_alignment(engine, size, signed):
-    bench, data = Bench(engine=engine), bytes(range(120, 144))
+def test_accesses_of_every_size_at_every_alignment(bench, size, signed):
+    data = bytes(range(120, 144))
     layout = bench.layout(stages=4).route(PE, LEFT, (1, 0)).route((1, 0), PE, (1, -1))
     layout.op(LEFT, "load", "one", stage=0, stream=Stream(size, signed), to=[PE])
     layout.op((1, -1), "store", "one", (1, 0), stage=4, stream=Stream(8, pattern=1, offset=1027))
@@ -149,8 +140,7 @@ def test_accesses_of_every_size_at_every_alignment(engine, size, signed):
     assert bytes(bench.read(DATA + 1024, 136, np.uint8)) == bytes(3) + wanted + bytes(5)
 
 
-def test_a_store_is_seen_a_cycle_later_and_not_in_its_own(engine):
-    bench = Bench(engine=engine)
+def test_a_store_is_seen_a_cycle_later_and_not_in_its_own(bench):
     layout = bench.layout(ii=4, stages=2).op(
         (1, -1), "store", "one", "one", stage=0, stream=Stream(8)
     )
@@ -172,8 +162,7 @@ def test_a_store_is_seen_a_cycle_later_and_not_in_its_own(engine):
         ([("load", 4), ("load", 8)], 0),
     ],
 )
-def test_bank_conflicts(engine, accesses, stalls):
-    bench = Bench(engine=engine)
+def test_bank_conflicts(bench, accesses, stalls):
     layout = bench.layout()
     for row, (name, offset) in enumerate(accesses):
         layout.op((row, -1), name, "one", stage=0, stream=Stream(8, offset=offset))
@@ -205,8 +194,7 @@ def gather(bench, name, stream):
     ("name", "offset", "stalls"),
     [("gather_main", 0, 0), ("gather_main", 60, 0), ("gather_main_now", 0, 33)],
 )
-def test_direct_loads_stall_only_when_late(engine, name, offset, stalls):
-    bench = Bench(engine=engine)
+def test_direct_loads_stall_only_when_late(bench, name, offset, stalls):
     bench.write(DATA + 4096 + offset, np.array([-5, 0, 0, 0, 0, 0, 0, 0, 6]))
     layout = gather(bench, name, Stream(8, base=1, offset=offset))
     setup = counts(2) + strides(64) + strides(8, pattern=1) + set_(BASE + 1, DATA + 4096)
@@ -216,8 +204,7 @@ def test_direct_loads_stall_only_when_late(engine, name, offset, stalls):
     assert bench.chip.activity.lines["direct"] == (4 if offset else 2)
 
 
-def test_direct_accesses_keep_their_order_and_hold_the_run(engine):
-    bench = Bench(engine=engine)
+def test_direct_accesses_keep_their_order_and_hold_the_run(bench):
     first, second = ((tile.row, tile.column) for tile in bench.chip.fabric.offering("scatter_main"))
     layout = bench.layout()
     layout.op(first, "scatter_main", "one", "zero", "one", stage=0, stream=Stream(2, offset=1))

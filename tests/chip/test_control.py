@@ -60,8 +60,8 @@ def test_a_loop_sums_its_arguments_on_each_cluster(engine):
 @pytest.mark.parametrize(
     ("name", "cycles"), [("mul", 1), ("fadd32", 3), ("flt64", 1), ("udiv", 12), ("LOAD", 2)]
 )
-def test_how_long_an_instruction_holds_the_controller(engine, name, cycles):
-    assert Bench(engine=engine).cycles(ins(name, 2) * 5) == 5 * cycles
+def test_how_long_an_instruction_holds_the_controller(bench, name, cycles):
+    assert bench.cycles(ins(name, 2) * 5) == 5 * cycles
 
 
 def test_a_slower_controller(engine):
@@ -71,8 +71,7 @@ def test_a_slower_controller(engine):
     )
 
 
-def test_controller_loads_extend(engine):
-    bench = Bench(engine=engine)
+def test_controller_loads_extend(bench):
     program = li(2, -2) + ins("STORE", 1, b=2, imm=7) + ins("LOAD", 3, b=1, imm=7)
     program += (
         ins("LOAD", 4, b=5, imm=7) + ins("STORE", 3, b=3, imm=16) + ins("STORE", 3, b=4, imm=24)
@@ -96,14 +95,14 @@ def test_a_barrier_waits_for_the_slowest(engine):
         (1, {"bytes": 8, "rows": 3, "planes": 4, "far_row_pitch": -8}, 12),
     ],
 )
-def test_transfers_keep_a_line_a_cycle(engine, kind, count, box, lines):
+def test_transfers_keep_a_line_a_cycle(bench, kind, count, box, lines):
     program, setup = transfers(kind, count, **box)
-    assert Bench(engine=engine).cycles(program) == setup + 1 + lines + LATENCY + 1
+    assert bench.cycles(program) == setup + 1 + lines + LATENCY + 1
 
 
-def test_an_empty_box_is_done_at_once(engine):
+def test_an_empty_box_is_done_at_once(bench):
     program, setup = transfers("FETCH", 1, bytes=64, rows=0)
-    assert Bench(engine=engine).cycles(program) == setup + 3
+    assert bench.cycles(program) == setup + 3
 
 
 @pytest.mark.parametrize(
@@ -128,8 +127,7 @@ def test_a_full_queue_holds_the_controller(engine):
     assert tight - roomy == 9
 
 
-def test_a_box_with_negative_pitches_and_only_written_bytes_going_back(engine):
-    bench = Bench(engine=engine)
+def test_a_box_with_negative_pitches_and_only_written_bytes_going_back(bench):
     bench.write(DATA, np.arange(64, dtype=np.uint8))
     box = {"rows": 2, "planes": 2, "far_row_pitch": -8, "far_plane_pitch": 32}
     program = move("FETCH", DATA + 8, 0, 1, bytes=2, near_row_pitch=2, near_plane_pitch=4, **box)
@@ -156,8 +154,7 @@ def test_send_reaches_its_group_after_the_fetch_before_it(engine, multicast):
     assert bench.chip.activity.lines["send"] == (1 if multicast == "true" else 2)
 
 
-def test_clear_zeroes_bytes_and_written_bits_without_the_shared_line(engine):
-    bench = Bench(engine=engine)
+def test_clear_zeroes_bytes_and_written_bits_without_the_shared_line(bench):
     program, setup = transfers("CLEAR", 1, bytes=640)
     assert bench.cycles(program) == setup + 1 + 10 + 1
     bench.write(DATA, np.array([5, 5]))
@@ -169,8 +166,7 @@ def test_clear_zeroes_bytes_and_written_bits_without_the_shared_line(engine):
     assert bench.read(DATA, 2) == [(-1 << 56) + 5, -1 << 56]
 
 
-def test_configurations_stay_resident_until_evicted(engine):
-    bench = Bench(engine=engine)
+def test_configurations_stay_resident_until_evicted(bench):
     short, long = bench.layout(ii=2), bench.layout(ii=20)
 
     def time(program):
@@ -186,8 +182,7 @@ def test_configurations_stay_resident_until_evicted(engine):
 
 
 @pytest.mark.parametrize(("first", "waits"), [(2, False), (1, True)])
-def test_a_configuration_loads_under_a_run_unless_it_evicts_it(engine, first, waits):
-    bench = Bench(engine=engine)
+def test_a_configuration_loads_under_a_run_unless_it_evicts_it(bench, first, waits):
     program = bench.use(bench.layout(ii=2)) + counts(100) + ins("RUN")
     result = bench.launch(program + bench.use(bench.layout(ii=3), 1, first) + RUN + HALT)
     assert result.breakdown["compute"] == 500
@@ -202,8 +197,7 @@ def test_configure_all_pays_once_even_if_some_clusters_hold_it(engine):
         assert bench.chip.activity.lines["configuration"] == lines
 
 
-def test_transfers_run_beside_the_array(engine):
-    bench = Bench(engine=engine)
+def test_transfers_run_beside_the_array(bench):
     program = bench.use(bench.layout()) + counts(500) + ins("RUN")
     result = bench.launch(
         program + move("FETCH", DATA, 0, bytes=6400) + ins("WAIT", a=TRANSFER) + HALT

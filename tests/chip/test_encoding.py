@@ -7,7 +7,7 @@ from cgra.arch.encoding import decode_configuration, encode_configuration, stora
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
 from cgra.arch.loader import load_machine
-from cgra.arch.ops import OP_BY_CODE
+from cgra.arch.ops import OP_BY_CODE, OPS
 
 FABRIC = build_fabric(load_machine("16pe"))
 LAYOUT = word_layout(FABRIC, True)
@@ -77,7 +77,8 @@ def test_a_word_that_never_changes_costs_the_same_at_any_ii():
 
 
 def test_similarity_is_cyclic_and_totals_skip_ii_1_and_repeats():
-    config = one_pe({"op": 9}, {"op": 9}, {}, {"op": 9})
+    busy = {"op": OPS["exit"].code}
+    config = one_pe(busy, busy, {}, busy)
     figures, segments = storage(config, FABRIC), len(LAYOUT.segments)
     assert (figures.segments, figures.equal_segments) == (4 * segments, 4 * segments - 2)
     assert (figures.busy_segments, figures.busy_equal_segments) == (3 * segments, 3 * segments - 1)

@@ -50,13 +50,11 @@ def poisoned(bench, name, *operands, guard=False, **fields):
         (("or", LEFT, "one"), 1),
     ],
 )
-def test_poison_that_cannot_matter_is_harmless(engine, operation, wanted):
-    bench = Bench(engine=engine)
+def test_poison_that_cannot_matter_is_harmless(bench, operation, wanted):
     assert bench.compute(poisoned(bench, *operation), [], 1) == [wanted]
 
 
-def test_an_initial_value_replaces_poison(engine):
-    bench = Bench(engine=engine)
+def test_an_initial_value_replaces_poison(bench):
     assert bench.compute(poisoned(bench, "add", LEFT, "one", 4, init=1), [], 1) == [5]
 
 
@@ -64,8 +62,7 @@ def test_an_initial_value_replaces_poison(engine):
 @pytest.mark.parametrize(
     "operation", [("add", LEFT, 1), ("select", LEFT, 1, 1), ("and", LEFT, LEFT), ("mul", LEFT, 2)]
 )
-def test_storing_poison_is_a_fault(engine, operation, guard):
-    bench = Bench(engine=engine)
+def test_storing_poison_is_a_fault(bench, operation, guard):
     message = r"cluster 0, unit\(1,-1\), cycle \d+: a store depends on a value .* bad address"
     with pytest.raises(RunError, match=message):
         bench.compute(poisoned(bench, *operation, guard=guard), [], 1)
@@ -73,8 +70,7 @@ def test_storing_poison_is_a_fault(engine, operation, guard):
 
 
 @pytest.mark.parametrize(("terminator", "fails"), [(1, False), (0, True)])
-def test_a_search_may_read_past_the_end_of_memory_if_it_stops_first(engine, terminator, fails):
-    bench = Bench(engine=engine)
+def test_a_search_may_read_past_the_end_of_memory_if_it_stops_first(bench, terminator, fails):
     bench.memory[abi.MEMORY_END - 1] = terminator
     layout = bench.layout(stages=8).op(LEFT, "load", "one", stage=0, stream=Stream(1), to=[PE])
     # A second exit sees the bad bytes of younger iterations before the first one is taken.

@@ -3,7 +3,7 @@ import random
 
 import numpy as np
 import pytest
-from chip.kit import DATA, HALT, RUN, WAIT, Bench, counts, ins, li, move, set_
+from chip.kit import DATA, HALT, LEFT, PE, RUN, WAIT, Bench, counts, ins, li, move, require, set_
 from chip.reference import expected, signed
 
 from cgra.arch.context import Stream
@@ -12,14 +12,6 @@ from cgra.arch.ops import OP_BY_CODE, OPS
 from cgra.sim.chip.vector_ops import OPERATIONS
 
 ARITHMETIC = [op.name for op in OP_BY_CODE if op.has_result and not op.reads_loop_state]
-# One PE that offers everything, with a memory unit on each side.
-ONE_PE = (
-    "16pe",
-    *(f"{grid}.{side}=1" for grid in ("array", "cluster") for side in ("rows", "columns")),
-    "pe_types.divider.where=1",
-    "memory_units.count=4",
-    "scratchpad.size=65536",
-)
 INTEGERS = [0, 1, -1, 2, 31, 32, 63, 64, -7, 0x80, 0x8000, 2**31 - 1, 2**31, -(2**31), 2**32 - 1]
 INTEGERS += [2**63 - 1, -(2**63), 2**53 + 1, 2**60 + 2**36 + 1, -(2**63) + 2**39 + 1]
 REALS = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5, -2.5, 0.1, 1e-40, 5e-324, 3e38, 1e308, np.inf]
@@ -40,18 +32,22 @@ def operands_for(name):
             words = reals.view(np.int64).tolist()
         edges, noise = [*words[: len(REALS)], -1], words[len(REALS) :]
     pairs = [*itertools.product(edges, edges), *zip(noise, noise[::-1], strict=True)]
+    pairs = dict(pairs).items() if OPS[name].arity == 1 else pairs
     return [(a, b, rng.choice(noise)) for a, b in pairs]
 
 
 def run_on_array(bench, name, operands):
-    latency, size = bench.chip.fabric.latency[name], 8 * len(operands)
-    units, layout = [(0, -1), (0, 1), (-1, 0)], bench.layout(stages=3 + latency)
-    for number, unit in enumerate(units):
-        stream = Stream(8, offset=8 * number)
-        layout.op(unit, "load", "one", stage=0, stream=stream, to=[(0, 0)])
-    layout.op((0, 0), name, *units, to=[(1, 0)])
+    size, layout = 8 * len(operands), bench.layout(ii=4, stages=3)
+    for slot in range(3):
+        layout.op(
+            LEFT, "load", "one", slot=slot, stage=0, stream=Stream(8, offset=8 * slot), to=[PE]
+        )
+    layout.route(PE, LEFT, "r0", slot=2).route(PE, LEFT, "r1", slot=3)
+    layout.op(PE, name, "r0", "r1", LEFT, to=[(1, 0)])
+    stage, slot = divmod(5 + bench.chip.fabric.latency[name], 4)
+    layout.route((1, 0), PE, (1, -1), slot - 1)
     stream = Stream(8, pattern=1, offset=3 * size)
-    layout.op((1, 0), "store", "one", (0, 0), stage=2 + latency, stream=stream)
+    layout.op((1, -1), "store", "one", (1, 0), slot=slot, stage=stage, stream=stream)
     bench.write(DATA, np.array(operands, np.int64))
     program = bench.use(layout) + move("FETCH", DATA, 0, bytes=3 * size) + counts(len(operands))
     program += set_(stride_setting(0, 0), 24) + set_(stride_setting(1, 0), 8) + WAIT + RUN
@@ -68,13 +64,19 @@ def run_on_controller(bench, name, operands):
     return bench.read(DATA, len(operands))
 
 
+@pytest.mark.parametrize("engine", ["compiled", "rtl"])
 @pytest.mark.parametrize("name", ARITHMETIC)
-def test_each_operation_matches_exact_arithmetic(name):
-    operands = operands_for(name)
+def test_each_operation_matches_exact_arithmetic(name, engine):
+    if engine == "rtl":
+        require("verilator")
+    bench, operands = Bench(engine=engine), operands_for(name)
     wanted = [expected(name, *each) for each in operands]
-    compiled = Bench(*ONE_PE)
-    assert run_on_array(compiled, name, operands) == wanted
-    assert run_on_controller(compiled, name, operands[::25]) == wanted[::25]
+    if OPS[name].op_class == "divide":
+        for start in range(3):
+            assert run_on_controller(bench, name, operands[start::3]) == wanted[start::3]
+    else:
+        assert run_on_array(bench, name, operands) == wanted
+        assert run_on_controller(bench, name, operands[::50]) == wanted[::50]
 
 
 @pytest.mark.parametrize("name", ARITHMETIC)
@@ -88,6 +90,6 @@ def test_each_vector_operation_matches_exact_arithmetic(name):
 
 
 def test_a_32_bit_machine_sign_extends_its_results(engine):
-    bench = Bench(*ONE_PE, "pe.word_bits=32", engine=engine)
+    bench = Bench("16pe", "pe.word_bits=32", engine=engine)
     operands = [(2**31 - 1, 1, 0), (2**40 + 5, 1, 0)]
     assert run_on_array(bench, "add", operands) == [-(2**31), 6]

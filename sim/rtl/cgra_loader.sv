@@ -1,0 +1,92 @@
+// Passes a configuration's lines on to the tiles, tells each where its record starts, and then
+// steps them through the unpacking.
+`include "cgra_types.svh"
+
+module cgra_loader (
+    input logic clk,
+    input logic rst,
+    input logic lands,
+    input logic is_last,
+    input logic [LINE_BITS-1:0] landing,
+    input logic [ENTRY_BITS-1:0] loading_entry,
+    input logic [CONTEXT_BITS-1:0] loading_context,
+    output logic finishes,
+
+    output load_t load,
+    output logic [LINE_BITS-1:0] line,
+    output logic [OPCODE_TABLE_BITS-1:0] opcodes,
+    output logic [32*TILES-1:0] positions,
+
+    input logic [ENTRY_BITS-1:0] entry,
+    output logic [CONTEXT_BITS:0] ii,
+    output logic [STAGE_BITS:0] stages
+);
+  localparam int OPCODES_AT = HEADER_BITS + TILES;
+  localparam int DIRECTORY_BITS = 32 * TILES;
+  localparam int FRONT_LINES = (OPCODES_AT + OPCODE_TABLE_BITS + DIRECTORY_BITS) / LINE_BITS + 1;
+
+  logic [FRONT_LINES*LINE_BITS-1:0] front;  // the header, the opcodes and the directory
+  header_t header;
+  logic [23:0] lines_landed, line_number;
+  logic has_line, has_last_line, unpacks_counts, unpacks_slot;
+  logic [CONTEXT_BITS-1:0] slot;
+  logic [CONTEXT_BITS:0] ii_of[ENTRIES];
+  logic [STAGE_BITS:0] stages_of[ENTRIES];
+
+  function automatic logic [4:0] bit_length(input logic [15:0] value);
+    bit_length = '0;
+    for (int i = 0; i < 16; i++) if (value[i]) bit_length = 5'(i + 1);
+  endfunction
+
+  assign header = front[HEADER_BITS-1:0];
+  assign opcodes = {front[OPCODES_AT+:OPCODE_TABLE_BITS-OPCODE_BITS], OP_NOP};
+  assign finishes = unpacks_slot && 16'(slot) + 16'd1 == 16'(header.ii);
+  assign ii = ii_of[entry];
+  assign stages = stages_of[entry];
+  assign load = {
+    has_line, line_number, unpacks_counts, unpacks_slot, slot, loading_entry, loading_context,
+    header.ii > 1, bit_length(16'(header.opcodes)), 5'(header.stage_bits), 5'(header.imm_bits),
+    5'(header.tag_bits), bit_length(16'(header.ii))
+  };
+
+  always_comb begin : read_directory
+    logic [DIRECTORY_BITS-1:0] directory;
+    positions = '0;
+    directory = '0;
+    if (has_line) begin
+      directory = DIRECTORY_BITS'(front >> OPCODES_AT >> (OPCODE_BITS * header.opcodes));
+      for (int t = 0; t < TILES; t++)
+        if (front[HEADER_BITS+t]) begin
+          positions[32*t+:32] = directory[31:0] & 32'(low_bits(7'(header.position_bits)));
+          directory = directory >> header.position_bits;
+        end
+    end
+  end
+
+  always_ff @(posedge clk) begin
+    has_line <= lands;
+    has_last_line <= lands && is_last;
+    unpacks_counts <= has_last_line;
+    if (lands) begin
+      for (int i = 0; i < FRONT_LINES; i++)
+        if (lines_landed == 24'(i)) front[LINE_BITS*i+:LINE_BITS] <= landing;
+      line <= landing;
+      line_number <= lines_landed;
+      lines_landed <= is_last ? '0 : lines_landed + 1'b1;
+    end
+    slot <= unpacks_slot ? slot + 1'b1 : '0;
+    if (unpacks_counts) begin
+      ii_of[loading_entry] <= (CONTEXT_BITS + 1)'(header.ii);
+      stages_of[loading_entry] <= (STAGE_BITS + 1)'(header.stages);
+      unpacks_slot <= 1'b1;
+    end
+    if (finishes || rst) unpacks_slot <= 1'b0;
+    if (rst) begin
+      lines_landed <= '0;
+      has_last_line <= 1'b0;
+      unpacks_counts <= 1'b0;
+    end
+  end
+
+  wire unused = &header;
+endmodule

@@ -1,0 +1,266 @@
+// A PE or a memory unit: context memory, registers, switch, and the operations in OPS.
+//
+// Nothing changes until `commit`, so a stalled tick offers the same access again. This module and
+// cgra_context call no functions, which would keep Verilator from sharing code between tiles.
+`include "cgra_types.svh"
+
+module cgra_tile #(
+    parameter logic IS_PE = 1'b1,
+    parameter logic [2**OPCODE_BITS-1:0] OPS = '0,
+    parameter int RING_BITS = 1  // its longest latency is at most 2 ** RING_BITS
+) (
+    input logic clk,
+    input command_t command,
+    input place_t run,
+    input logic commit,
+
+    input load_t load,
+    input logic [LINE_BITS-1:0] line,
+    input logic [OPCODE_TABLE_BITS-1:0] opcodes,
+    input logic [31:0] position,
+
+    input logic [MAX_INPUTS*WORD_BITS-1:0] links_in,
+    output logic [MAX_OUTPUTS*WORD_BITS-1:0] links_out,
+
+    // The sequencer answers `stage` with the iteration that is in it.
+    output logic [STAGE_BITS-1:0] stage,
+    input logic stage_valid,
+    input iteration_t iteration,
+    output logic exits,
+    output logic ends_row,
+
+    // The run's settings answer `base_number` and `pattern`; the memories answer `access`.
+    output logic [6:0] base_number,
+    output logic [4:0] pattern,
+    input logic [63:0] base,
+    input logic [64*MAX_LEVELS-1:0] strides,
+    output access_t access,
+    input logic [63:0] loaded,
+    input logic directs_enter,  // this tick's direct accesses join the queue now
+    input logic directs_entered,
+    input reply_t reply,
+    input logic reply_is_ours,
+    output logic late
+);
+  localparam logic HAS_MEMORY = |(OPS & MEMORY_OPS);
+  localparam logic HAS_DIRECT = |(OPS & DIRECT_OPS);
+  localparam int REGISTERS = IS_PE ? PE_REGISTERS : UNIT_REGISTERS;
+  localparam int REGISTER_BITS = index_bits(REGISTERS);
+  localparam int INPUTS = IS_PE ? PE_INPUTS : UNIT_INPUTS;
+  localparam int OUTPUTS = IS_PE ? PE_OUTPUTS : UNIT_OUTPUTS;
+  localparam int ROUTED_BITS = index_bits(INPUTS + READ_PORTS);
+
+  // ---- The context word and its fields.
+  logic [CONTEXT_WORD_BITS-1:0] word;
+  logic [6:0] rotating;
+  logic [REGISTERS-1:0] tagged_registers;
+  stream_t stream;
+
+  logic [OPCODE_BITS-1:0] coded_op, op;
+  logic [7:0] source_a, source_b, source_c, init;
+  logic [15:0] gate;
+  logic [IMM_BITS-1:0] imm;
+  logic [8*MAX_OUTPUTS-1:0] link_sources;
+  logic [8*READ_PORTS-1:0] read_numbers;
+  logic [8*WRITE_PORTS-1:0] write_sources, write_numbers;
+
+  cgra_context #(.IS_PE(IS_PE), .HAS_STREAMS(HAS_MEMORY), .REGISTERS(REGISTERS)) contexts (
+      .clk, .load, .line, .opcodes, .position, .command, .run, .commit, .word, .rotating,
+      .tagged_registers, .stream_number(CONTEXT_BITS'(imm)), .stream
+  );
+  cgra_fields #(.IS_PE(IS_PE)) fields (
+      .word, .op(coded_op), .a(source_a), .b(source_b), .c(source_c), .init, .stage(gate), .imm,
+      .out(link_sources), .read(read_numbers), .write(write_sources), .to(write_numbers)
+  );
+
+  assign op = run.running ? coded_op : OP_NOP;
+  assign stage = STAGE_BITS'(gate - 16'd1);
+
+  // ---- Sources: the incoming links, then the read ports.
+  logic [WORD_BITS-1:0] registers[REGISTERS];
+  logic [WORD_BITS-1:0] routed[INPUTS+READ_PORTS];
+  logic [WORD_BITS-1:0] self;
+  logic [6:0] turn;  // the period modulo `rotating`
+
+  logic [8*(READ_PORTS+WRITE_PORTS)-1:0] numbers;
+  logic [REGISTER_BITS-1:0] physical[READ_PORTS+WRITE_PORTS];
+
+  assign numbers = {write_numbers, read_numbers};
+
+  for (genvar i = 0; i < READ_PORTS + WRITE_PORTS; i++) begin : g_port
+    logic [7:0] number, turned;
+    assign number = numbers[8*i+:8];
+    assign turned = number + 8'(turn);
+    assign physical[i] = REGISTER_BITS'(
+        number >= 8'(rotating) ? number : turned >= 8'(rotating) ? turned - 8'(rotating) : turned);
+  end
+  for (genvar i = 0; i < INPUTS; i++) begin : g_input
+    assign routed[i] = links_in[WORD_BITS*i+:WORD_BITS];
+  end
+  for (genvar i = 0; i < READ_PORTS; i++) begin : g_read
+    assign routed[INPUTS+i] = registers[physical[i]];
+  end
+
+  logic [23:0] operand_sources;
+  logic [63:0] operand[3];
+
+  assign operand_sources = {source_c, source_b, source_a};
+
+  for (genvar i = 0; i < 3; i++) begin : g_operand
+    logic [7:0] source;
+    assign source = operand_sources[8*i+:8];
+    assign operand[i] = source == SOURCE_ZERO ? '0
+        : source == SOURCE_ONE ? 64'd1
+        : source == SOURCE_IMMEDIATE ? 64'($signed(imm))
+        : source == SOURCE_SELF ? 64'($signed(self))
+        : 64'($signed(routed[ROUTED_BITS'(source-SOURCE_OPERAND_LINKS)]));
+  end
+
+  // ---- The operation.
+  logic [63:0] a, b, c, computed;
+  logic [8*MAX_LEVELS-1:0] lanes;
+  logic [32*MAX_LEVELS-1:0] counters;
+  logic valid, warm, replaces_a, replaces_b;
+
+  assign lanes = iteration.lanes;
+  assign counters = iteration.counters;
+  assign valid = gate == '0 || stage_valid;
+  assign warm = counters[31];
+  assign replaces_a = init != '0 && init <= 8'(LOOP_LEVELS) && init <= 8'(iteration.first);
+  assign replaces_b = init > 8'(LOOP_LEVELS) && init <= 8'(LOOP_LEVELS) + 8'(iteration.first);
+  assign c = operand[2];
+  assign a = replaces_a ? c : operand[0];
+  assign b = replaces_b ? c : operand[1];
+  assign exits = op == OP_EXIT && valid && !warm && a != '0;
+  assign ends_row = op == OP_END_ROW && valid && !warm && a != '0;
+
+  cgra_alu #(.OPS(OPS)) alu (.op, .a, .b, .c, .result(computed));
+
+  logic [63:0] issued;
+  always_comb begin
+    case (op)
+      OP_COUNTER: issued = 64'($signed(counters[32*imm[1:0]+:32]));
+      OP_FIRST: issued = 64'(iteration.first >= imm[2:0]);
+      OP_LAST: issued = 64'(iteration.last >= imm[2:0]);
+      OP_LIVE: issued = {63'd0, !warm && 8'(imm[6:2]) < lanes[8*imm[1:0]+:8]};
+      default: issued = HAS_MEMORY && MEMORY_OPS[op] ? loaded : computed;
+    endcase
+    if (!valid) issued = '0;
+  end
+
+  // ---- The access: operand a is the guard, then come the index and the value, if it has them.
+  logic [RING_BITS-1:0] delay, now, due;
+
+  assign delay = RING_BITS'(OP_DELAYS[16*op+:16]);
+  assign now = RING_BITS'(run.tick);
+  assign due = now + delay;
+  assign base_number = stream.base;
+  assign pattern = stream.pattern;
+
+  always_comb begin : request
+    logic [63:0] address, last_byte;
+    logic [5*MAX_LEVELS-1:0] stream_lanes;
+    logic acts;
+    {access, address, last_byte, stream_lanes, acts} = '0;
+    if (HAS_MEMORY && MEMORY_OPS[op]) begin
+      stream_lanes = {stream.lane3, stream.lane2, stream.lane1, stream.lane0};
+      acts = valid && a != '0 && (stream.early || !warm) && iteration.first >= stream.first
+          && iteration.last >= stream.last;
+      address = base + {{(64 - STREAM_OFFSET_BITS) {1'(stream.offset >> (STREAM_OFFSET_BITS - 1))}},
+                        stream.offset};
+      if (op != OP_LOAD && op != OP_STORE) address = address + (b << stream.shift);
+      for (int level = 0; level < MAX_LEVELS; level++) begin
+        acts = acts && 8'(stream_lanes[5*level+:5]) < lanes[8*level+:8];
+        if (STREAMS && level < LOOP_LEVELS)
+          address = address + 64'($signed(counters[32*level+:32])) * strides[64*level+:64];
+      end
+      last_byte = 64'(address[31:0]) + (64'd1 << stream.log_size) - 64'd1;
+      acts = acts && address[63:32] == '0;
+      access.to_scratchpad = acts && !DIRECT_OPS[op] && last_byte < 64'(SCRATCHPAD_BYTES);
+      access.to_main = acts && HAS_DIRECT && DIRECT_OPS[op] && address >= MEMORY_START
+          && last_byte < MEMORY_END;
+      access.stores = !RESULT_OPS[op];
+      access.sign_extends = stream.is_signed;
+      access.log_size = stream.log_size;
+      access.due = TICK_BITS'(due);
+      access.address = address[31:0];
+      access.value = op == OP_STORE ? b : c;
+    end
+  end
+
+  // ---- Results on their way, by the tick in which they are due.
+  logic [WORD_BITS-1:0] ring[2**RING_BITS];
+  logic [2**RING_BITS-1:0] arrives, awaited;
+  logic [WORD_BITS-1:0] result;
+  logic loads_directly;
+
+  assign loads_directly = access.to_main && !access.stores;
+  assign late = HAS_DIRECT && (awaited[now] || (loads_directly && delay == '0 && !directs_entered));
+
+  always_comb begin
+    result = arrives[now] ? ring[now] : '0;
+    if (RESULT_OPS[op] && delay == '0) result = loads_directly ? ring[now] : WORD_BITS'(issued);
+  end
+
+  always_ff @(posedge clk) begin
+    if (commit) begin
+      arrives[now] <= 1'b0;
+      if (RESULT_OPS[op] && delay != '0) begin
+        arrives[due] <= 1'b1;
+        if (!loads_directly) ring[due] <= WORD_BITS'(issued);
+      end
+      self <= result;
+      if (run.last_slot) turn <= turn + 7'd1 >= rotating ? '0 : turn + 7'd1;
+    end
+    if (HAS_DIRECT && directs_enter && loads_directly) awaited[due] <= 1'b1;
+    if (HAS_DIRECT && reply_is_ours) begin
+      awaited[RING_BITS'(reply.due)] <= 1'b0;
+      ring[RING_BITS'(reply.due)] <= WORD_BITS'(reply.value);
+    end
+    if (command.start) begin
+      arrives <= '0;
+      awaited <= '0;
+      self <= '0;
+      turn <= '0;
+    end
+  end
+
+  // ---- The switch.
+  logic [8*(WRITE_PORTS+MAX_OUTPUTS)-1:0] switch_sources;
+  logic [WORD_BITS-1:0] switched[WRITE_PORTS+OUTPUTS];
+
+  assign switch_sources = {link_sources, write_sources};
+
+  for (genvar i = 0; i < WRITE_PORTS + OUTPUTS; i++) begin : g_switch
+    logic [7:0] source;
+    assign source = switch_sources[8*i+:8];
+    assign switched[i] = source == SOURCE_IDLE ? '0
+        : source == SOURCE_RESULT ? result : routed[ROUTED_BITS'(source-SOURCE_SWITCH_LINKS)];
+  end
+
+  for (genvar i = 0; i < MAX_OUTPUTS; i++) begin : g_output
+    if (i < OUTPUTS) begin : g_link
+      logic [LINK_LATENCY*WORD_BITS-1:0] words;
+      always_ff @(posedge clk) begin
+        if (commit) words <= (LINK_LATENCY * WORD_BITS)'({words, switched[WRITE_PORTS+i]});
+        if (command.start) words <= '0;
+      end
+      assign links_out[WORD_BITS*i+:WORD_BITS] = words[(LINK_LATENCY-1)*WORD_BITS+:WORD_BITS];
+    end else begin : g_none
+      assign links_out[WORD_BITS*i+:WORD_BITS] = '0;
+    end
+  end
+
+  always_ff @(posedge clk) begin
+    if (commit)
+      for (int i = 0; i < WRITE_PORTS; i++)
+        if (write_sources[8*i+:8] != SOURCE_IDLE)
+          registers[physical[READ_PORTS+i]] <= switched[i];
+    if (command.clear || command.sets_parameter)
+      for (int i = 0; i < REGISTERS; i++)
+        if (command.clear || tagged_registers[i])
+          registers[i] <= command.clear ? '0 : WORD_BITS'(command.value);
+  end
+
+  wire unused = &{links_in, switch_sources, reply, issued, strides};
+endmodule

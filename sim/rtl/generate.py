@@ -1,0 +1,319 @@
+"""The Verilog of a machine: the modules beside this file, and two files written from its tables.
+
+`cgra_machine.svh` holds every size, opcode, field position and link, taken from the tables that the
+encoder uses. `cgra_fields.sv` names the fields of a context word.
+"""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
+from pathlib import Path
+
+from cgra.arch import abi, context, control, encoding
+from cgra.arch.context import WordLayout, bits_for, word_layout
+from cgra.arch.fabric import Fabric, Tile
+from cgra.arch.machine import LINE_BYTES
+from cgra.arch.ops import OP_BY_CODE, OPCODE_BITS, OPS, Op
+from cgra.sim.chip.program import NEED_IDLE_ARRAY, controller_cycles, is_floating
+from cgra.sim.chip.state import direct_queue_depth
+
+TOP = "cgra_chip"
+_HERE = Path(__file__).parent
+_FLOATING_POINT = "cgra_fpu.sv"
+_OPCODES = 1 << OPCODE_BITS
+_NONE = 0xFFFF
+_SOURCES = "ZERO ONE IMMEDIATE SELF OPERAND_LINKS IDLE RESULT SWITCH_LINKS"
+# What a field is called where its own name is a keyword.
+_RENAMED = {"signed": "is_signed"}
+
+
+def _integers(values: Mapping[str, int]) -> list[str]:
+    return [
+        f"localparam logic {name} = 1'b{value:d};"
+        if isinstance(value, bool)
+        else f"localparam int {name} = {value};"
+        for name, value in values.items()
+    ]
+
+
+def _codes(prefix: str, bits: int, codes: Iterable[tuple[str, int]]) -> list[str]:
+    kind = f"localparam logic [{bits - 1}:0]"
+    return [f"{kind} {prefix}_{name.upper()} = {bits}'d{code};" for name, code in codes]
+
+
+def _mask(name: str, bits: int, members: Iterable[int]) -> str:
+    value = sum(1 << member for member in members)
+    return f"localparam logic [{bits - 1}:0] {name} = {bits}'h{value:x};"
+
+
+def _table(name: str, values: Sequence[int], bits: int = 16) -> str:
+    """Entry i is `name[bits * i +: bits]`, so the entries are listed from the last to the first."""
+    base = "d" if bits == 16 else "h"
+    entries = ", ".join(
+        f"{bits}'{base}{value:{'d' if bits == 16 else 'x'}}" for value in values[::-1]
+    )
+    body = textwrap.fill(entries, 100, initial_indent="  ", subsequent_indent="  ")
+    return f"localparam logic [{bits * len(values) - 1}:0] {name} = {{\n{body}\n}};"
+
+
+def _struct(name: str, widths: Mapping[str, int]) -> list[str]:
+    """The first field is in the low bits."""
+    fields = [
+        f"  logic [{bits - 1}:0] {_RENAMED.get(each, each)};" for each, bits in widths.items()
+    ]
+    size = _integers({f"{name.upper()}_BITS": sum(widths.values())})
+    return ["typedef struct packed {", *fields[::-1], f"}} {name}_t;", *size]
+
+
+def _accesses_memory(tile: Tile) -> bool:
+    return any(OPS[name].is_memory for name in tile.ops)
+
+
+def _sizes(fabric: Fabric) -> list[str]:
+    machine, pe = fabric.machine, fabric.machine.pe
+    sizes = {
+        "CLUSTERS": machine.clusters,
+        "TILES": len(fabric.tiles),
+        "PES": len(fabric.pes),
+        "ACCESSES": sum(map(_accesses_memory, fabric.tiles)),
+        "WORD_BITS": pe.word_bits,
+        "PE_REGISTERS": pe.registers,
+        "UNIT_REGISTERS": machine.memory_units.registers,
+        "READ_PORTS": pe.read_ports,
+        "WRITE_PORTS": pe.write_ports,
+        "ROTATING_REGISTERS": pe.rotating_registers,
+        "CONTEXTS": pe.contexts,
+        "STAGES": pe.stages,
+        "IMM_BITS": pe.immediate_bits,
+        "LINK_LATENCY": machine.links.latency,
+        "STREAMS": machine.memory_units.streams,
+        "SCRATCHPAD_BYTES": machine.scratchpad.size,
+        "BANKS": machine.scratchpad.banks,
+        "LINE_BYTES": LINE_BYTES,
+        "MEMORY_PORTS": machine.main_memory.lines_per_cycle,
+        "MEMORY_LATENCY": machine.main_memory.latency,
+        "DIRECT_QUEUE": direct_queue_depth(fabric),
+        "DMA_DIMENSIONS": machine.dma.dimensions,
+        "MULTICAST": machine.dma.multicast,
+        "DMA_QUEUE": machine.dma.queue,
+        "PORT_BYTES": machine.dma.port_bytes,
+        "CONTROLLER_REGISTERS": machine.controller.registers,
+        "INSTRUCTIONS": machine.controller.instructions,
+        "LOOP_LEVELS": machine.controller.loop_levels,
+        "ENTRIES": machine.controller.configurations,
+        "LAUNCH_CYCLES": machine.host.launch_cycles,
+        "BARRIER_CYCLES": machine.host.barrier_cycles,
+    }
+    memory = [("start", abi.MEMORY_START), ("end", abi.MEMORY_END)]
+    return _integers(sizes) + _codes("MEMORY", 64, memory)
+
+
+def _operations(fabric: Fabric) -> list[str]:
+    def divides(op: Op) -> bool:
+        return op.op_class == "divide" and not is_floating(op)
+
+    classes: dict[str, Callable[[Op], object]] = {
+        "RESULT_OPS": lambda op: op.has_result,
+        "INTEGER_OPS": lambda op: op.op_class == "integer" or op.name == "mov",
+        "DIVIDE_OPS": divides,
+        "FLOAT_OPS": is_floating,
+        "SINGLE_OPS": lambda op: re.match(r"f[a-z]*32", op.name),
+        "MEMORY_OPS": lambda op: op.is_memory,
+        "DIRECT_OPS": lambda op: op.op_class == "direct",
+        "CONTROLLER_OPS": lambda op: op.code in cycles,
+    }
+    cycles = controller_cycles(fabric)
+    delays = [fabric.latency[op.name] - 1 for op in OP_BY_CODE]
+    return [
+        *_integers({"OPCODE_BITS": OPCODE_BITS}),
+        *_codes("OP", OPCODE_BITS, ((op.name, op.code) for op in OP_BY_CODE)),
+        *(
+            _mask(name, _OPCODES, (op.code for op in OP_BY_CODE if holds(op)))
+            for name, holds in classes.items()
+        ),
+        _table("OP_DELAYS", delays + [0] * (_OPCODES - len(delays))),
+    ]
+
+
+def _controller(fabric: Fabric) -> list[str]:
+    cycles = controller_cycles(fabric)
+    settings = ("COUNT", "TAIL", "LEAD", "BASE", "STRIDE", "SHAPE")
+    sizes = ("CLUSTER_REGISTER", "FIRST_ARGUMENT_REGISTER", "MAX_LEVELS", "SHAPES")
+    return [
+        *_codes("CONTROL", 8, ((each.name, each.value) for each in control.Control)),
+        _mask("NEED_IDLE_ARRAY", 256, NEED_IDLE_ARRAY),
+        _table("CONTROLLER_HOLDS", [cycles.get(opcode, 1) - 1 for opcode in range(256)]),
+        *_integers({name: getattr(control, name) for name in sizes}),
+        *_integers({f"SETTING_{name}": getattr(control, name) for name in settings}),
+        *_integers({f"SHAPE_{field.name}": field.value for field in control.Shape}),
+        *_integers({"SHAPE_FIELDS": len(control.Shape)}),
+        _table("SHAPE_AT_LAUNCH", control.settings_at_launch()[-len(control.Shape) :]),
+    ]
+
+
+def _layouts(fabric: Fabric) -> dict[str, WordLayout]:
+    return {"PE": word_layout(fabric, True), "UNIT": word_layout(fabric, False)}
+
+
+def _positions(layout: WordLayout) -> dict[str, int]:
+    """Where each field starts in the hardware's word, which keeps each segment in one piece."""
+    order = [name for segment in layout.segments for name in segment]
+    starts = accumulate((layout.widths[name] for name in order), initial=0)
+    return dict(zip(order, starts, strict=False))
+
+
+def _context_words(fabric: Fabric) -> list[str]:
+    layouts = _layouts(fabric)
+    entries = max(len(layout.fields) for layout in layouts.values()) + 1
+    groups = encoding.STREAM_GROUPS
+    sizes = {
+        "CONTEXT_WORD_BITS": max(layout.word_bits for layout in layouts.values()),
+        "MAX_FIELDS": entries,
+        "MAX_INPUTS": _most_links(fabric, "inputs"),
+        "MAX_OUTPUTS": _most_links(fabric, "outputs"),
+        "MAX_LANES": context.MAX_LANES,
+        "STREAM_OFFSET_BITS": context.STREAM_OFFSET_BITS,
+        "STREAM_GROUPS": len(groups),
+    }
+    lines = [
+        *_integers(sizes),
+        *_codes("SOURCE", 8, ((name, getattr(context, name)) for name in _SOURCES.split())),
+        *_struct("header", encoding.HEADER),
+        *_struct("stream", {name: bits for group in groups for name, bits in group.items()}),
+        _table("STREAM_GROUP_AT", list(accumulate((sum(g.values()) for g in groups), initial=0))),
+    ]
+    for kind, layout in layouts.items():
+        at = _positions(layout)
+        sizes = {"INPUTS": layout.inputs, "OUTPUTS": layout.outputs, "FIELDS": len(at)}
+        sizes |= {"SEGMENTS": len(layout.segments)}
+        sizes |= {f"{name.upper()}_AT": at[name] for name in ("op", "stage", "imm")}
+        lines += _integers({f"{kind}_{name}": value for name, value in sizes.items()})
+        tables = {
+            "FIELD_AT": list(at.values()),
+            "SEGMENT_AT": [at[segment[0]] for segment in layout.segments],
+            "SEGMENT_OF": [n for n, segment in enumerate(layout.segments) for _ in segment],
+        }
+        for name, values in tables.items():
+            padding = [layout.word_bits] * (entries - len(values))
+            lines.append(_table(f"{kind}_{name}", values + padding))
+    return lines
+
+
+def _most_links(fabric: Fabric, direction: str) -> int:
+    return max(1, *(len(getattr(tile, direction)) for tile in fabric.tiles))
+
+
+def _tiles(fabric: Fabric) -> list[str]:
+    tiles, inputs = fabric.tiles, _most_links(fabric, "inputs")
+    kinds = list(dict.fromkeys(tile.ops for tile in tiles))
+    longest = [max(fabric.latency[name] for name in ops) for ops in kinds]
+    units = [tile for tile in tiles if _accesses_memory(tile)]
+    unit_numbers = {tile.index: number for number, tile in enumerate(units)}
+    direct = (any(OPS[name].op_class == "direct" for name in tile.ops) for tile in units)
+    sources, outputs = [], []
+    for tile in tiles:
+        links = [fabric.links[index] for index in tile.inputs]
+        missing = [_NONE] * (inputs - len(links))
+        sources += [link.source for link in links] + missing
+        outputs += [tiles[link.source].outputs.index(link.index) for link in links] + missing
+    return [
+        _table("KIND_OPS", [sum(1 << OPS[name].code for name in ops) for ops in kinds], _OPCODES),
+        _table("KIND_RING_BITS", [max(bits_for(latency), 1) for latency in longest]),
+        _table("TILE_KIND", [kinds.index(tile.ops) for tile in tiles]),
+        "// The tiles that access memory are numbered among themselves.",
+        _table("TILE_ACCESS", [unit_numbers.get(tile.index, _NONE) for tile in tiles]),
+        _mask("DIRECT_UNITS", len(units), (n for n, offers in enumerate(direct) if offers)),
+        "// By tile and input: the tile at the link's other end, and which output it is there.",
+        _table("LINK_SOURCE", sources),
+        _table("LINK_OUTPUT", outputs),
+    ]
+
+
+def _machine_header(fabric: Fabric) -> str:
+    sections = {
+        "Sizes": _sizes,
+        "The operation table. Each *_OPS has a bit for each opcode": _operations,
+        "The controller's instructions and settings": _controller,
+        "Configurations and context words": _context_words,
+        "The tiles of a cluster: PEs row by row, then memory units": _tiles,
+    }
+    lines = [
+        "// Written by cgra-rtl. Entry i of a table is TABLE[16 * i +: 16]: the last comes first.",
+        "`ifndef CGRA_MACHINE_SVH",
+        "`define CGRA_MACHINE_SVH",
+        "// The tables are whole, whichever of their entries this machine's modules name.",
+        "/* verilator lint_off UNUSEDPARAM */",
+    ]
+    for title, section in sections.items():
+        lines += ["", f"// ---- {title}.", *section(fabric)]
+    return "\n".join([*lines, "", "/* verilator lint_on UNUSEDPARAM */", "`endif", ""])
+
+
+def _field_assignments(layout: WordLayout, outputs: int) -> list[str]:
+    at = _positions(layout)
+
+    def field(name: str, bits: int) -> str:
+        width = layout.widths.get(name, 0)
+        return f"{bits}'(word[{at[name] + width - 1}:{at[name]}])" if width else "'0"
+
+    single = {"op": OPCODE_BITS, "a": 8, "b": 8, "c": 8, "init": 8, "stage": 16}
+    lines = [f"{name} = {field(name, bits)}" for name, bits in single.items()]
+    lines.append(f"imm = {field('imm', layout.widths['imm'])}")
+    ports = {"out": outputs, "read": layout.read_ports}
+    for name, count in (ports | dict.fromkeys(("write", "to"), layout.write_ports)).items():
+        lines += [f"{name}[{8 * n}+:8] = {field(f'{name}{n}', 8)}" for n in range(count)]
+    return [f"    assign {line};" for line in lines]
+
+
+def _fields_module(fabric: Fabric) -> str:
+    outputs = _most_links(fabric, "outputs")
+    pe, unit = ("\n".join(_field_assignments(each, outputs)) for each in _layouts(fabric).values())
+    return f"""\
+// Written by cgra-rtl. The fields of a context word; those that come in rows get a byte each.
+`include "cgra_types.svh"
+
+module cgra_fields #(
+    parameter logic IS_PE = 1'b1
+) (
+    input logic [CONTEXT_WORD_BITS-1:0] word,
+    output logic [OPCODE_BITS-1:0] op,
+    output logic [7:0] a, b, c, init,
+    output logic [15:0] stage,
+    output logic [IMM_BITS-1:0] imm,
+    output logic [8*MAX_OUTPUTS-1:0] out,
+    output logic [8*READ_PORTS-1:0] read,
+    output logic [8*WRITE_PORTS-1:0] write, to
+);
+  if (IS_PE) begin : g_pe
+{pe}
+  end else begin : g_unit
+{unit}
+  end
+
+  wire unused = &word;
+endmodule
+"""
+
+
+def verilog_files(fabric: Fabric) -> dict[str, str]:
+    """The Verilog by file name. Its floating point is left out unless the machine has some."""
+    paths = sorted(_HERE.glob("cgra_*.sv*"))
+    files = {path.name: path.read_text() for path in paths}
+    if not any(is_floating(OPS[name]) for tile in fabric.tiles for name in tile.ops):
+        del files[_FLOATING_POINT]
+    files["cgra_machine.svh"] = _machine_header(fabric)
+    files["cgra_fields.sv"] = _fields_module(fabric)
+    return files
+
+
+def module_files(files: Iterable[str]) -> list[str]:
+    return sorted(name for name in files if name.endswith(".sv"))
+
+
+def design_files(fabric: Fabric) -> dict[str, str]:
+    """The Verilog, a list of its modules for `verilator -f`, and a script for Yosys."""
+    files = verilog_files(fabric)
+    modules = module_files(files)
+    script = (_HERE / "synthesise.ys").read_text().replace("*.sv", " ".join(modules))
+    return files | {"files.txt": "\n".join([*modules, ""]), "synthesise.ys": script}
