@@ -14,6 +14,7 @@ from cgra.nest.tree import (
     operands,
     rewrite,
     statements,
+    varying,
 )
 from cgra.nest.value import I64, TRUE, Value, const, symbol, walk
 
@@ -37,7 +38,8 @@ def inner_roots(loop: Loop) -> list[Value]:
 
 def size(loop: Loop) -> int:
     """Roughly the operations in one iteration, with inner loops counted once."""
-    values = walk(roots([loop]))
+    changing = varying(loop)
+    values = walk(roots([loop]), lambda value: changing.isdisjoint(value.symbols))
     is_cast = ("sext", "zext", "trunc")
     work = sum(bool(x.args) and x.op not in is_cast and x.type != I64 for x in values)
     return work + len(list(statements(loop.body)))

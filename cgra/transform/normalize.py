@@ -6,6 +6,7 @@ from functools import partial
 from cgra.nest.tree import Nest
 from cgra.transform.edit import renumber
 from cgra.transform.evolve import evolve
+from cgra.transform.factor import factor
 from cgra.transform.forward import forward
 from cgra.transform.fuse import fuse
 from cgra.transform.pointers import settle_pointers
@@ -31,6 +32,8 @@ def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset
         fusion = partial(fuse, optimistic=optimistic)
         nest = _repeat(nest, [assume_no_overflow, *memory, fusion, promotion])
     nest = _repeat(nest, [assume_work, *memory, unroll, promotion])
+    if "factor" not in disabled:
+        nest = _apply(nest, partial(factor, optimistic=optimistic))
     return evolve(renumber(_apply(nest, sink_flags)))
 
 
