@@ -40,6 +40,9 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--baseline", action="store_true", help="read the baseline build in place of the host's"
     )
+    parser.add_argument(
+        "--filling", action="store_true", help="also the context fields that have no effect"
+    )
     options = parser.parse_args(arguments)
     options.parts = (options.parts or []) + ["host"] * bool(options.disassemble)
     if not options.parts and not options.plot:
@@ -94,7 +97,8 @@ def _sections(package: Package, options: argparse.Namespace) -> Iterator[Iterabl
         if image.kind == "program" and "programs" in parts:
             yield [heading, *list_program(image.bits)]
         if image.kind == "configuration" and "contexts" in parts:
-            yield [heading, *list_configuration(configuration_of(image, fabric), fabric)]
+            configuration = configuration_of(image, fabric)
+            yield [heading, *list_configuration(configuration, fabric, options.filling)]
 
 
 def _image_line(image: Image) -> str:

@@ -19,6 +19,7 @@ from cgra.arch.context import (
 )
 from cgra.arch.encoding import storage
 from cgra.arch.fabric import Fabric, Tile
+from cgra.arch.liveness import without_filling
 from cgra.arch.ops import OP_BY_CODE
 from cgra.reports.contents import layouts_by_kind, named_words
 
@@ -27,7 +28,10 @@ Word = dict[str, int]
 _OPERATION_COLUMNS = 44
 
 
-def list_configuration(configuration: Configuration, fabric: Fabric) -> Iterator[str]:
+def list_configuration(
+    configuration: Configuration, fabric: Fabric, filling: bool = False
+) -> Iterator[str]:
+    """With `filling`, also the fields that have no effect and only make words store smaller."""
     pes = sum(fabric.tiles[config.tile].is_pe for config in configuration.tiles)
     bits = storage(configuration, fabric)
     yield (
@@ -37,7 +41,8 @@ def list_configuration(configuration: Configuration, fabric: Fabric) -> Iterator
     similarity = f", similarity {bits.similarity:.1%}" if configuration.ii > 1 else ""
     yield f"  PE contexts: {bits.plain_bits} bits plain, {bits.stored_bits} stored{similarity}"
     layouts = layouts_by_kind(fabric)
-    for config in configuration.tiles:
+    shown = configuration if filling else without_filling(configuration, fabric)
+    for config in shown.tiles:
         tile = fabric.tiles[config.tile]
         yield from _list_tile(config, tile, fabric, layouts[tile.is_pe])
 

@@ -24,6 +24,7 @@ from cgra.arch.context import Configuration
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric, Tile, build_fabric
 from cgra.arch.files import write_file
+from cgra.arch.liveness import without_filling
 from cgra.arch.machine import Machine
 from cgra.arch.package import Image, Package
 from cgra.reports.contents import Use, configuration_of, nest_entry, nest_title
@@ -65,7 +66,7 @@ def package_panels(package: Package) -> list[Panel]:
     return [
         Panel(
             nest_title(package, nest),
-            configuration_of(image, fabric),
+            without_filling(configuration_of(image, fabric), fabric),
             nest_entry(package, nest).get("clusters") or 1,
         )
         for nest, image in sorted(main.items())

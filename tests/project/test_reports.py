@@ -23,6 +23,7 @@ from cgra.arch.package import Image, Package, write_package
 from cgra.commands.objdump import main as objdump
 from cgra.frontend.toolchain import run_clang, run_zig
 from cgra.reports.cluster_listing import list_program
+from cgra.reports.contents import Use
 from cgra.reports.heatmap import Panel, package_panels, placement_figure, plot_placement
 
 HOST = f"""
@@ -134,7 +135,7 @@ def test_the_host_listing_finds_marks_launches_and_targets(dump):
 
 
 def test_contexts_read_as_operations_and_moves(dump):
-    assert dump("--contexts").splitlines()[3:] == [
+    assert dump("--contexts", "--filling").splitlines()[3:] == [
         " PE(0,0) r15 = p7",
         " 1 add W, (first2 ? r15 : self) @1 E <- result",
         " PE(0,1) r0-r3 rotate",
@@ -144,6 +145,14 @@ def test_contexts_read_as_operations_and_moves(dump):
         " 0 load s0 @0 E <- result",
         " 1 load s0 @0 E <- result",
     ]
+
+
+def test_what_has_no_effect_is_left_out(dump, package):
+    assert " load s0 " in dump("--contexts")
+    assert " add " not in dump("--contexts")
+    [panel] = package_panels(package)
+    assert (panel.title, panel.clusters) == ("nest 1 in kernel at a.c:9", 3)
+    assert Use(panel.configuration, build_fabric(package.machine)).ops[0] == []
 
 
 def test_a_cluster_program_reads_as_assembly():
@@ -186,7 +195,9 @@ def test_bad_requests_and_bad_contents_are_named(dump, package):
 
 
 def test_the_heatmap_shades_the_clusters_in_use(package):
-    figure = placement_figure(package.machine, package_panels(package))
+    figure = placement_figure(
+        package.machine, [Panel("sum", two_slots(build_fabric(package.machine)), 3)]
+    )
     idle, busy, *_ = figure.axes[0].collections
     assert len(idle.get_paths()) == 13 * 80
     assert len(busy.get_paths()) == 3 * (80 + 2)  # the tiles, and two links
