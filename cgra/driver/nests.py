@@ -116,7 +116,7 @@ class NestCompiler:
     def _finished(self, kernel: MappedKernel) -> MappedKernel:
         return replace(kernel, mapping=self.final.finish(kernel.lowered.graph, kernel.mapping))
 
-    def _map(self, graph: Graph, max_ii: int | None) -> Mapping:
+    def _map(self, graph: Graph, max_ii: int | None, attempt: int) -> Mapping:
         from cgra.mapper.search import load_kernels, map_graph
 
         with stage("loading the mapper, which is compiled on first use"):
@@ -126,7 +126,7 @@ class NestCompiler:
             return map_graph(
                 graph,
                 self.fabric,
-                options.seed,
+                options.seed + attempt,
                 options.ii,
                 None if options.ii else max_ii,
                 options.effort,

@@ -36,6 +36,7 @@ class Recipe:
     places: Mapping[Access, Place]
     unroll: tuple[int, ...]
     windows: bool = False
+    holds: bool = False  # what an inner loop does not change is loaded once, and kept in a PE
     spill: Spill | None = None
     most_preloads: int = 0
     tables: Tables | None = None
@@ -73,6 +74,7 @@ class _Jam:
         self.states: dict[LoopState, Value] = {}
         self.loads: dict[tuple[object, ...], MemoryOp] = {}
         self.stored: list[MemoryOp] = []  # in the innermost loop, and not overwritten since
+        self.held: dict[Value, Value] = {}
         self.preloads: dict[tuple[object, ...], Value] = {}
         # Loads before an inner loop, as they are in that loop's first iteration.
         self.at_first = {depth: Substitution() for depth in range(1, self.depth + 1)}
@@ -306,7 +308,11 @@ class _Jam:
         zeros = {}
         for each in term.symbols:
             load = self.kernel.symbols.get(each)
-            if isinstance(load, MemoryOp) and load.lanes[index : index + 1] >= (lane,):
+            if (
+                isinstance(load, MemoryOp)
+                and not load.first
+                and load.lanes[index : index + 1] >= (lane,)
+            ):
                 zeros[each] = const(each.type, 0)
         return Substitution(zeros)(term) is reduction.neutral
 
@@ -369,16 +375,25 @@ class _Jam:
             return preloaded
         # Reading ahead is harmless, and a guard would have to be routed to the unit.
         load = replace(load, guard=load.guard if far else TRUE)
+        if self.recipe.holds and not (in_order or far or load.last):
+            load = replace(load, first=max(load.first, self._steady_depth(load)))
         now = self._shared(load, in_order)
         if not load.first:
             return now
-        if in_order or far:
-            held = symbol(now.type, now.name)
+        if in_order or far or self.recipe.holds:
+            held = self.held.setdefault(now, symbol(now.type, now.name))
             self.kernel.symbols[held] = Phi(load.first, now, held)
         else:
             held = self._shared(replace(load, first=0), False)
         self.at_first[load.first][held] = now
         return held
+
+    def _steady_depth(self, load: MemoryOp) -> int:
+        """How many of the innermost loops leave its address alone."""
+        counters, symbols = self.kernel.counters, load.place.address.symbols
+        if any(each.key > counters[-1].key for each in symbols):
+            return 0
+        return next((n for n, counter in enumerate(counters) if counter in symbols), self.depth)
 
     def _shared(self, load: MemoryOp, in_order: bool) -> Value:
         key = load.place, load.value.type, load.guard, load.first, load.last, len(load.lanes)

@@ -60,7 +60,8 @@ def bank_uses(
         strides = [
             s if n > 1 else Poly() for s, n in zip(_strides(kernel, address), counts, strict=True)
         ]
-        unknown = address.split(frozenset(kernel.counters))[1]
+        fixed = address.split(frozenset(kernel.counters))[1]
+        unknown = Poly((monomial, factor % turn) for monomial, factor in fixed.terms.items())
         motion = (each if each.degree else each.offset % turn for each in strides)
         group = groups.setdefault((unknown - unknown.offset, *motion), len(groups))
         factors = [f for each in (*strides, unknown - unknown.offset) for f in each.terms.values()]

@@ -13,12 +13,13 @@ import networkx as nx
 
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPS
-from cgra.kernel.body import Kernel
+from cgra.kernel.body import Kernel, MemoryOp
 from cgra.kernel.jam import Recipe, jam
 from cgra.kernel.lower import Lowered, lower
 from cgra.mapper.bounds import bounds
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph, Use
+from cgra.nest.poly import Poly
 from cgra.nest.tree import Unsupported
 
 # The share of slots that the mapper fills: of all PEs, and of a scarcer kind of tile.
@@ -28,7 +29,22 @@ _FILL_AT_II_1 = 0.6
 # Routing stretches the critical path.
 _PATH_STRETCH, _PATH_EXTRA = 1.5, 4
 
-Tiles = frozenset[int]
+# Of the banks, how many the accesses of one cycle can be steered into.
+_FILL_OF_BANKS = 0.8
+
+
+@dataclass(frozen=True)
+class _Inflow:
+    """Counts the words that enter some memory units, each over one link."""
+
+    tiles: frozenset[int]
+
+
+@dataclass(frozen=True)
+class _Motion:
+    """Counts the accesses that move through the banks together."""
+
+    strides: tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,10 @@ class Forecast:
     other_stall: float  # the part of it that no layout avoids
     depth: int  # cycles from the first operation of an iteration to its last
     lead: int
+
+    @property
+    def conflict_share(self) -> float:
+        return (self.stall - self.other_stall) / self.ii
 
 
 def lowered_kernel(recipe: Recipe, fabric: Fabric) -> tuple[Kernel, Lowered]:
@@ -58,7 +78,7 @@ class Profile:
     """`levels` are those that may be unrolled."""
 
     def __init__(self, recipe: Recipe, levels: list[int], fabric: Fabric) -> None:
-        self.fabric, self.levels, self.tables = fabric, levels, recipe.tables
+        self.fabric, self.levels, self.recipe = fabric, levels, recipe
         self.offers = {name: frozenset(t.index for t in fabric.offering(name)) for name in OPS}
         self.corners: dict[tuple[int, ...], Counter[object]] = {}
         self.lead = 0
@@ -72,7 +92,6 @@ class Profile:
             if not any(corner):
                 self.nodes = len(lowered.graph.nodes)
                 self.depth = _critical_path(lowered.graph, fabric)
-                self.groups = _bank_groups(kernel, lowered)
         self.is_direct = any(place.memory == "main" for place in recipe.places.values())
         self.keys = list(dict.fromkeys(key for corner in self.corners.values() for key in corner))
 
@@ -83,16 +102,23 @@ class Profile:
         counts["recurrence"] = bounds(graph, self.fabric).rec_mii
         for access, number in lowered.nodes.items():
             node = graph.nodes[number]
-            counts[("words", self.offers[node.op])] += sum(
-                isinstance(x, Use) for x in node.operands
-            )
-            if not (access.first or access.last):
-                affine = not kernel.stream_part(access, streams=True)[1]
-                counts[
-                    "far" if access.place.memory == "main" else "near" if affine else "random"
-                ] += 1
-                counts["late"] += node.op == "gather_main_now"
+            counts[_Inflow(self.offers[node.op])] += sum(isinstance(x, Use) for x in node.operands)
+            if access.first or access.last:
+                continue
+            counts["late"] += node.op == "gather_main_now"
+            if access.place.memory == "main":
+                counts["far"] += 1
+            elif kernel.stream_part(access, streams=True)[1]:
+                counts["random"] += 1
+            else:
+                counts[self._motion(access)] += 1
         return counts
+
+    def _motion(self, access: MemoryOp) -> _Motion:
+        address = self.recipe.places[access.source].address if access.source else Poly()
+        strides = (address.coefficient(level.loop.counter) for level in self.recipe.band.levels)
+        # Padding can make any two pitches alike.
+        return _Motion(tuple(stride.constant for stride in strides))
 
     def _at(self, unroll: tuple[int, ...]) -> dict[object, float]:
         totals = dict.fromkeys(self.keys, 0.0)
@@ -111,17 +137,22 @@ class Profile:
                 inside = sum(n for k, n in totals.items() if isinstance(k, frozenset) and k <= key)
                 fill = _FILL_OF_ALL if len(key) == len(self.fabric.pes) else _FILL_OF_SOME
                 pressure = max(pressure, inside / len(key) / (fill if len(key) > 4 else 1))
-            elif isinstance(key, tuple) and machine.memory_units.count:
-                pressure = max(pressure, count / len(key[1]) / machine.links.tracks)
+            elif isinstance(key, _Inflow) and machine.memory_units.count:
+                pressure = max(pressure, count / len(key.tiles) / machine.links.tracks)
         # Copies of the body that share a private table take turns at it.
-        turns = math.ceil(math.prod(unroll) / self.tables.copies) if self.tables else 1
+        tables = self.recipe.tables
+        turns = math.ceil(math.prod(unroll) / tables.copies) if tables else 1
         ii = max(math.ceil(pressure - 1e-9), round(totals["recurrence"]) * turns, 1)
         if ii == 1 and pressure > _FILL_AT_II_1 / _FILL_OF_ALL and totals["nodes"] > 24:
             ii = 2
-        near, random = totals.get("near", 0) / ii, totals.get("random", 0) / ii
+        groups = sorted(count for key, count in totals.items() if isinstance(key, _Motion))
+        near, random = sum(groups) / ii, totals.get("random", 0) / ii
         banks = machine.scratchpad.banks
-        drifting = min(near, banks / 2) ** 2 / 4 * max(1 - ii / max(self.groups, 1), 0)
-        conflicts = ii * (drifting / banks + 0.1 * max(near / banks - 0.6, 0))
+        # Groups that drift against each other meet unless each has slots of its own.
+        a_slot = min(max(len(self.offers["load"]), 1), banks * _FILL_OF_BANKS)
+        homeless = sum(math.ceil(count / a_slot) for count in groups) - ii
+        drifting = sum(groups[: min(max(homeless, 0), len(groups) - 1)]) * near / 2
+        conflicts = min(drifting / banks, ii) + ii * max(near / banks - _FILL_OF_BANKS, 0)
         other = ii * random * (max(random - 1, 0) / 2 + near) / banks
         other += totals.get("late", 0) * machine.main_memory.latency
         far = totals.get("far", 0) * clusters / machine.main_memory.lines_per_cycle
@@ -140,14 +171,3 @@ def _critical_path(graph: Graph, fabric: Fabric) -> int:
             if isinstance(use, Use) and not use.distance:
                 dag.add_edge(use.node, number, weight=fabric.latency[graph.nodes[use.node].op])
     return int(nx.dag_longest_path_length(dag))
-
-
-def _bank_groups(kernel: Kernel, lowered: Lowered) -> int:
-    """How many sets of busy accesses drift through the banks against each other."""
-    motions = set()
-    for access in lowered.nodes:
-        if access.place.memory == "scratchpad" and not (access.first or access.last):
-            strides = [access.place.address.coefficient(each) for each in kernel.counters]
-            # Padding can make any two pitches alike.
-            motions.add(tuple("row" if each.degree else each.offset for each in strides))
-    return len(motions)

@@ -1,7 +1,7 @@
 """Mapping a plan's kernels, and fixing its layouts."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from cgra.kernel.body import Kernel, MemoryOp
@@ -14,20 +14,26 @@ from cgra.nest.value import Value
 from cgra.plan.banking import Replay, bank_uses, guessed_times, layout_numbers, tune
 from cgra.plan.layout import Layout, Padding, lay_out, no_padding
 from cgra.plan.profile import lowered_kernel
-from cgra.plan.split import kernel_cycles, score
+from cgra.plan.split import FEW_CONFLICTS, kernel_cycles, score
 from cgra.plan.steps import Candidate, Context, MappedKernel, Phase, Repeat, Sequence, Step
 from cgra.plan.tiling import Tiling, ceil_div
 
 # Another candidate is mapped only if it promises to be this much better than what there is.
-_WORTH_A_TRY = 0.9
-_MOST_TRIES = 3
+_WORTH_A_TRY = 0.97
+_MOST_TRIES = 5
+# Mappings of one candidate, while its share of conflicts is small enough to be bad luck.
+_MOST_FITTINGS, _HOPELESS_CONFLICTS = 2, 0.15
 
-Mapper = Callable[[Graph, int | None], GraphMapping]
+Mapper = Callable[[Graph, int | None, int], GraphMapping]
+
+
+class DoesNotMap(Unsupported):
+    """The mapper gave up on a kernel, even with one copy of its body."""
 
 
 @dataclass(frozen=True)
 class Realiser:
-    """`mapper` takes a graph and the highest II that is of any use."""
+    """`mapper` takes a graph, the highest II that is of any use, and the attempt's number."""
 
     context: Context
     mapper: Mapper
@@ -65,69 +71,67 @@ class Realiser:
     def _best(
         self, phase: Phase, candidates: tuple[Candidate, ...], numbers: Mapping[Value, int]
     ) -> Phase:
-        best: Phase | None = None
-        best_score, failure = math.inf, ""
+        best: tuple[float, Phase] | None = None
+        failure = Unsupported()
         pending, tries = list(candidates), 0
         while pending and (tries < _MOST_TRIES or not best):
             candidate = pending.pop(0)
-            promise = score(candidate.tiling.cycles, candidate.forecast.nodes)
-            if promise > _WORTH_A_TRY * best_score:
+            promise = score(candidate.tiling.cycles, candidate.forecast)
+            if best and promise > _WORTH_A_TRY * best[0]:
                 break
             tries += 1
             try:
-                mapped = self._map(phase, candidate, numbers, last=not (pending or best))
+                for mapped in self._mappings(phase, candidate, numbers, not (pending or best)):
+                    best = mapped if not best or mapped[0] < best[0] else best
             except (MappingError, Unsupported) as error:
-                failure = str(error)
+                failure = error if isinstance(error, Unsupported) else DoesNotMap(str(error))
                 smaller = [c for c in pending if c.forecast.nodes < 0.8 * candidate.forecast.nodes]
                 pending = smaller or pending[-1:]
-                continue
-            if score(mapped.cycles, candidate.forecast.nodes) < best_score:
-                best, best_score = mapped, score(mapped.cycles, candidate.forecast.nodes)
         if best is None:
-            raise Unsupported(failure)
-        return replace(best, cycles=best.cycles + phase.cycles - candidates[0].tiling.cycles)
+            raise failure
+        return replace(best[1], cycles=best[1].cycles + phase.cycles - candidates[0].tiling.cycles)
 
-    def _map(
+    def _mappings(
         self, phase: Phase, candidate: Candidate, numbers: Mapping[Value, int], last: bool
-    ) -> Phase:
+    ) -> Iterator[tuple[float, Phase]]:
+        """Scored. While banks conflict, the layout and the mapping are fitted to each other."""
         context, recipe, tiler = self.context, candidate.recipe, candidate.tiler
         finished = tiler.finish(candidate.tiling)
         if not finished:
             raise Unsupported("the host cannot check that its data fits the scratchpad")
         tiling, checks = finished
+        phase = replace(phase, buffers=tiler.buffers, size_checks=tuple(checks))
         kernel, lowered = lowered_kernel(recipe, context.fabric)
-        sizes = [
-            min(cap or n, n) for cap, n in zip(candidate.tiling.caps, tiler.counts, strict=True)
-        ]
-        counts = [min(n, 4096) for n in map(ceil_div, sizes, recipe.unroll)][::-1]
+        planned = zip(candidate.tiling.caps, tiler.counts, recipe.unroll, strict=True)
+        counts = [min(ceil_div(min(cap or n, n), lanes), 4096) for cap, n, lanes in planned][::-1]
         banker = _Banker(kernel, counts, tiling, phase, numbers, context)
 
-        padding = no_padding(tiler.buffers)
-        if "banking" not in context.disabled:
-            guess = guessed_times(list(lowered.nodes), counts, candidate.forecast.ii)
-            padding = banker.tune(guess, candidate.forecast.ii, padding)[0]
-            lowered = banker.annotate(lowered, padding)
-        mapping = self.mapper(lowered.graph, None if last else candidate.forecast.ii * 3 // 2 + 2)
-        stall = candidate.forecast.stall
-        if "banking" not in context.disabled:
-            times = {access: mapping.times[node] for access, node in lowered.nodes.items()}
-            padding, conflicts = banker.tune(times, mapping.ii, padding)
-            stall = candidate.forecast.other_stall + conflicts
-
-        depth = (mapping.stages - 1) * mapping.ii + 2
-        forecast = replace(candidate.forecast, ii=mapping.ii, stall=stall, depth=depth)
-        work = kernel_cycles(phase.band, recipe.unroll, forecast, context)
-        timed = tiler.retimed(candidate.tiling, work)
-        mapped = MappedKernel(kernel, lowered, mapping, math.prod(recipe.unroll))
-        return replace(
-            phase,
-            buffers=tiler.buffers,
-            tiling=replace(tiling, memory_bound=timed.memory_bound),
-            size_checks=tuple(checks),
-            work=mapped,
-            cycles=timed.cycles,
-            layout=banker.layout(padding),
-        )
+        forecast, padding = candidate.forecast, no_padding(tiler.buffers)
+        banking = "banking" not in context.disabled
+        if banking:
+            guess = guessed_times(list(lowered.nodes), counts, forecast.ii)
+            padding = banker.tune(guess, forecast.ii, padding)[0]
+        for attempt in range(_MOST_FITTINGS):
+            lowered = banker.annotate(lowered, padding) if banking else lowered
+            highest = None if last else forecast.ii * 3 // 2 + 2
+            mapping = self.mapper(lowered.graph, highest, attempt)
+            if banking:
+                times = {access: mapping.times[node] for access, node in lowered.nodes.items()}
+                padding, conflicts = banker.tune(times, mapping.ii, padding)
+                forecast = replace(forecast, stall=forecast.other_stall + conflicts)
+            forecast = replace(forecast, ii=mapping.ii, depth=(mapping.stages - 1) * mapping.ii + 2)
+            work = kernel_cycles(phase.band, recipe.unroll, forecast, context)
+            timed = tiler.retimed(candidate.tiling, work)
+            mapped = replace(
+                phase,
+                tiling=replace(tiling, memory_bound=timed.memory_bound),
+                work=MappedKernel(kernel, lowered, mapping, math.prod(recipe.unroll)),
+                cycles=timed.cycles,
+                layout=banker.layout(padding),
+            )
+            yield score(timed.cycles, forecast), mapped
+            if not banking or not FEW_CONFLICTS < forecast.conflict_share < _HOPELESS_CONFLICTS:
+                return
 
 
 def _rescaled(cycles: float, before: tuple[Step, ...], after: tuple[Step, ...]) -> float:

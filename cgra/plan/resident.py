@@ -40,15 +40,16 @@ class _Block:
     homes: dict[Value, int]  # of the first halo row, by member
     likely_row_bytes: int
 
-    def home(self, root: Value | None) -> Value:
+    def home(self, root: Value | None, turn: int) -> Poly:
+        """Members start in the same bank, and the form of the result says so."""
         assert root
         if root in self.homes:
-            return word(self.homes[root])
+            return Poly.of(self.homes[root])
         *others, last = self.homes
-        home = word(self.homes[last])
+        turns = word(self.homes[last] // turn)
         for member in others:
-            home = select(op("eq", root, member), word(self.homes[member]), home)
-        return home
+            turns = select(op("eq", root, member), word(self.homes[member] // turn), turns)
+        return Poly.of(turns) * turn + self.homes[last] % turn
 
 
 def plan_resident(loop: Loop, scope: Scope, cluster: Value, planner: Planner) -> Step | None:
@@ -84,6 +85,7 @@ class _Residence:
         self.facts, self.machine = planner.facts, planner.machine
         self.team = 1 if "spread" in planner.context.disabled else scope.team
         self.ranges, self.free = Ranges(self.facts), scope.start
+        self.turn = self.machine.scratchpad.banks * BANK_WORD_BYTES
         self.resident: dict[Access, Poly] = {}
         self.opening: list[Step] = []
 
@@ -184,7 +186,7 @@ class _Residence:
 
     def _blocks(self, halos: dict[RowArray, int]) -> list[_Block]:
         """Limits on sizes that are not known grow, in both directions, into the room there is."""
-        estimates, turn = self.facts.estimates, self.machine.scratchpad.banks * BANK_WORD_BYTES
+        estimates, turn = self.facts.estimates, self.turn
         needed = sum(
             (len(a.members) * (self.likely_rows + 2 * halo) + 2) * (self._likely(a.pitch) + turn)
             if self._likely(a.pitch) > _SHORTEST_PADDED_ROW
@@ -203,7 +205,8 @@ class _Residence:
                 if "banking" not in self.planner.context.disabled:
                     pitch += (_BANKS_A_ROW * BANK_WORD_BYTES - pitch) % turn
             self._require(Poly.of(pitch) - array.pitch)
-            homes = {each: self._allocate(pitch * (most_rows + 2 * halo)) for each in array.members}
+            size = round_up(pitch * (most_rows + 2 * halo), turn)
+            homes = {each: self._allocate(size) for each in array.members}
             blocks.append(_Block(array, halo, pitch, homes, likely))
         return blocks
 
@@ -227,7 +230,7 @@ class _Residence:
         return Meet(latency + 3 + self.machine.host.barrier_cycles * (self.team > 1))
 
     def _row_address(self, block: _Block, root: Value | None, row: Poly) -> Poly:
-        return (row - self.first + block.halo) * block.pitch + block.home(root)
+        return (row - self.first + block.halo) * block.pitch + block.home(root, self.turn)
 
     def _owns(self, row: Poly) -> Value:
         return op("ult", (row - self.first).value(), self.rows)

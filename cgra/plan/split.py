@@ -9,7 +9,7 @@ from cgra.analysis.band import ENDLESS, Band
 from cgra.analysis.dependence import Dependences
 from cgra.arch.context import MAX_LANES, PARAMETERS
 from cgra.kernel.body import RESULT_BYTES, Place
-from cgra.kernel.jam import Recipe, Spill
+from cgra.kernel.jam import Recipe, Spill, jam
 from cgra.nest.tree import Unsupported
 from cgra.nest.value import FALSE
 from cgra.plan.buffers import Buffer, find_buffers, spill_buffer
@@ -22,6 +22,9 @@ _FACTORS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, MAX_LANES)
 _SHORTLIST = 14
 # A node costs a little configuration time, and a larger graph is less sure to map as foreseen.
 _CYCLES_A_NODE, _RISK_A_NODE = 0.15, 2e-4
+# Conflicts beyond this share of a kernel's cycles also count against it when transfers hide them:
+# they change with the sizes, and burn energy.
+FEW_CONFLICTS, _RISK_OF_CONFLICTS = 0.025, 2.0
 
 
 def plan_kernel(band: Band, dependences: Dependences, scope: Scope, context: Context) -> Phase:
@@ -30,7 +33,7 @@ def plan_kernel(band: Band, dependences: Dependences, scope: Scope, context: Con
     options = []
     for tiler, spill in _arrangements(band, everything, scope, context):
         options += _candidates(band, dependences, tiler, spill, scope, context)
-    options.sort(key=lambda option: score(option.tiling.cycles, option.forecast.nodes))
+    options.sort(key=lambda option: score(option.tiling.cycles, option.forecast))
     for number, best in enumerate(options):
         if finished := best.tiler.finish(best.tiling):
             tiling, work = finished[0], tuple(options[number:])
@@ -39,8 +42,10 @@ def plan_kernel(band: Band, dependences: Dependences, scope: Scope, context: Con
     raise Unsupported("its data does not fit the scratchpad; scratchpad.size would change that")
 
 
-def score(cycles: float, nodes: int) -> float:
-    return (cycles + _CYCLES_A_NODE * nodes) * (1 + _RISK_A_NODE * nodes)
+def score(cycles: float, forecast: Forecast) -> float:
+    risk = _RISK_A_NODE * forecast.nodes
+    risk += _RISK_OF_CONFLICTS * min(max(forecast.conflict_share - FEW_CONFLICTS, 0), 0.1)
+    return (cycles + _CYCLES_A_NODE * forecast.nodes) * (1 + risk)
 
 
 def grids(band: Band, counts: Sequence[int], team: int) -> list[tuple[int, ...]]:
@@ -103,7 +108,7 @@ def _arrangements(
     cuttable = [level.tileable and n != costly for n, level in enumerate(band.levels)]
     whole = fitting(band, buffers, cuttable, room, scope, context)
     yield whole, None
-    roomy = whole.fits([8 if each else 1 for each in cuttable])
+    roomy = whole.fits([MAX_LANES if each else 1 for each in cuttable])
     if costly is not None and not (roomy and len(whole.buffers) == len(buffers)):
         spare, addresses = spill_buffer(band, costly, RESULT_BYTES)
         cuttable = [level.tileable for level in band.levels]
@@ -136,9 +141,10 @@ def _candidates(
     ]
     team = 1 if "spread" in context.disabled else scope.team
     recipes = [plain]
-    if splitting and band.root.exit is FALSE:
-        sliding = replace(plain, windows=True)
-        recipes += [sliding] if lowered_kernel(sliding, context.fabric)[0].lead else []
+    if splitting and _busy_loads(replace(plain, holds=True)) < _busy_loads(plain):
+        recipes.append(replace(plain, holds=True))
+    if splitting and band.root.exit is FALSE and jam(replace(plain, windows=True)).lead:
+        recipes.append(replace(recipes[-1], windows=True))
 
     ranked = []
     for recipe in recipes:
@@ -148,18 +154,22 @@ def _candidates(
             for grid in grids(band, tiler.counts, team):
                 forecast = profile.forecast(unroll, math.prod(grid)) if profile.is_direct else alone
                 work = kernel_cycles(band, unroll, forecast, context)
-                rank = score(tiler.bound(unroll, grid, work) + 200, forecast.nodes)
+                rank = score(tiler.bound(unroll, grid, work) + 200, forecast)
                 ranked.append((rank, replace(recipe, unroll=unroll), grid, forecast, work))
     ranked.sort(key=lambda entry: entry[0])
 
     found: dict[tuple[object, ...], Candidate] = {}
     smallest = [entry for entry in ranked if entry[1].unroll == ones][:2]
     for _, recipe, grid, forecast, work in _varied(ranked) + smallest:
-        key = recipe.unroll, recipe.windows
+        key = recipe.unroll, recipe.windows, recipe.holds
         tiling = tiler.search(recipe.unroll, grid, work)
         if tiling and (key not in found or tiling.cycles < found[key].tiling.cycles):
             found[key] = Candidate(recipe, tiler, tiling, forecast)
     return list(found.values())
+
+
+def _busy_loads(recipe: Recipe) -> int:
+    return sum(not (each.is_store or each.first or each.last) for each in jam(recipe).memory)
 
 
 _Ranked = tuple[float, Recipe, tuple[int, ...], Forecast, TileCycles]
@@ -170,7 +180,7 @@ def _varied(ranked: list[_Ranked]) -> list[_Ranked]:
     seen: dict[tuple[object, ...], int] = {}
     chosen = []
     for entry in ranked:
-        key = entry[1].unroll, entry[1].windows
+        key = entry[1].unroll, entry[1].windows, entry[1].holds
         seen[key] = seen.get(key, 0) + 1
         chosen += [entry] if seen[key] <= 2 else []
     return chosen[:_SHORTLIST]

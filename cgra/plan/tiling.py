@@ -98,6 +98,7 @@ class Tiler:
         self.samples = self._sample_counts()
         self.counts = tuple(map(max, zip(*self.samples, strict=True)))
         self.widths = {axis: self._likely_width(b, axis) for b in buffers for axis in b.axes}
+        self.aligned = {buffer for buffer in buffers if self._is_aligned(buffer)}
         self.serial = {
             buffer
             for buffer in buffers
@@ -129,6 +130,14 @@ class Tiler:
             return max(likely, 1)
         unknown = sum(any(each.width.degree for each in buffer.axes) for buffer in self.buffers)
         return max(min(likely or self.room, self.room // (4 * unknown)), 1)
+
+    def _is_aligned(self, buffer: Buffer) -> bool:
+        """Whether its rows are likely to start on lines, as large heap blocks do."""
+        estimates, pitches = self.facts.estimates, [a.far_pitch.value() for a in buffer.axes[1:]]
+        start = buffer.base + buffer.axes[0].low
+        known = all(map(estimates.is_exact, pitches)) and len((start - start.offset).terms) == 1
+        amounts = [start.offset, *(estimates.number(each) or 0 for each in pitches)]
+        return known and not any(amount % LINE_BYTES for amount in amounts)
 
     def _walked(self, table: Buffer) -> int:
         """If inner loops read runs of it, as of a sparse matrix: their bytes, were all distinct."""
@@ -227,7 +236,10 @@ class Tiler:
             for n in range(len(grid))
             if buffer.moves_with(n) or not shared
         )
-        lines = math.prod(others) * (row + LINE_BYTES - min(row, 8)) / LINE_BYTES
+        straddled = (
+            0 if row % LINE_BYTES == 0 and buffer in self.aligned else LINE_BYTES - min(row, 8)
+        )
+        lines = math.prod(others) * (row + straddled) / LINE_BYTES
         clusters *= self.crowd
         # A cluster's own port may be the limit.
         port = LINE_BYTES / self.machine.dma.port_bytes
@@ -320,7 +332,8 @@ class Tiler:
         tables = [axis for buffer in self.buffers if buffer.is_table for axis in buffer.axes]
 
         def fits() -> bool:
-            return self._bytes(caps, widths, tiling.doubled) <= self.room
+            # The rest is for padding.
+            return self._bytes(caps, widths, tiling.doubled) <= self.room * 5 // 8
 
         for _ in range(2 * _MOST_STRETCH.bit_length()):
             for axis in open_axes:
