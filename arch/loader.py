@@ -24,15 +24,19 @@ _BYTES = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,20})?)\s*(?:([kmg])i?)?(?:b|bytes
 _UNITS = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 
 
+class ImpossibleMachine(InputError):
+    """Every field has a value that it can take, but the values do not make a machine."""
+
+
 def shipped_machines() -> dict[str, Path]:
     paths = sorted(Path(__file__).parent.glob("*.yaml"), key=lambda path: path.stem)
     return {path.stem: path for path in paths}
 
 
-def load_machine(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Machine:
-    """The machine at a path or with a shipped name, after `key=value` overrides."""
-    layers = _files(_find(str(name_or_path), Path()), ())
-    layers += [_override(text) for text in overrides]
+def load_machine(name_or_path: str | Path, overrides: Sequence[str | Node] = ()) -> Machine:
+    """The machine at a path or with a shipped name, after `key=value` overrides or parsed ones."""
+    layers = _files(find_machine(str(name_or_path), Path()), ())
+    layers += [_override(each) if isinstance(each, str) else each for each in overrides]
     root = replace(layers[0], value={})
     for layer in layers:
         root = _merge(root, layer, ())
@@ -40,13 +44,13 @@ def load_machine(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Mac
     try:
         machine = Machine.model_validate(fields)
     except ValidationError as error:
-        raise _located(explain(error, fields), root, layers) from None
+        raise InputError(_located(explain(error, fields), root, layers)) from None
     if problem := first_problem(machine):
-        raise _located(problem, root, layers)
+        raise ImpossibleMachine(_located(problem, root, layers))
     return machine
 
 
-def _find(name: str, folder: Path, asked_at: str = "") -> Path:
+def find_machine(name: str, folder: Path, asked_at: str = "") -> Path:
     def is_file(path: Path) -> bool:
         # Unlike Path.is_file, this takes a pipe, and raises for no name.
         return os.path.exists(path) and not os.path.isdir(path)
@@ -76,7 +80,7 @@ def _files(path: Path, extenders: tuple[Path, ...]) -> list[Node]:
     asked_at = f"{base.place}: extends: "
     if not isinstance(base.value, str) or not base.value:
         raise InputError(f"{asked_at}expected a shipped machine's name or a path")
-    base_path, chain = _find(base.value, path.parent, asked_at), (*extenders, path)
+    base_path, chain = find_machine(base.value, path.parent, asked_at), (*extenders, path)
     if any(base_path.samefile(earlier) for earlier in chain):
         cycle = " -> ".join(str(step) for step in (*chain, base_path))
         raise InputError(f"{asked_at}the files form a cycle: {cycle}")
@@ -149,7 +153,7 @@ def _nearest(root: Node, key: Key) -> Node:
     return node
 
 
-def _located(problem: Problem, root: Node, layers: list[Node]) -> InputError:
+def _located(problem: Problem, root: Node, layers: list[Node]) -> str:
     """Of the parties to a conflict, blame the one set last: the base was sound without it."""
     order = {layer.source: number for number, layer in enumerate(layers)}
     parties = {key: _nearest(root, key) for key in (problem.key, *problem.against)}
@@ -157,4 +161,4 @@ def _located(problem: Problem, root: Node, layers: list[Node]) -> InputError:
     message = f"{parties[blamed].place}: {key_text(blamed)}: "
     if blamed != problem.key:
         message += f"conflicts with {key_text(problem.key)} ({parties[problem.key].place}): "
-    return InputError(message + problem.message)
+    return message + problem.message

@@ -14,7 +14,7 @@ from cgra.driver.mappings import FinalMappings
 from cgra.driver.nests import NestCompiler, Outcome
 from cgra.driver.options import Options
 from cgra.driver.report import REORDERING_TOLERANCE, compile_report, reorders_floats
-from cgra.frontend.read import read_program
+from cgra.frontend.read import Source, read_program
 from cgra.host.build import build_baseline, build_host
 from cgra.ir.reader import read_module
 from cgra.ir.sites import find_sites
@@ -33,8 +33,15 @@ class Compilation:
 def compile_program(inputs: Sequence[Path], machine: Machine, options: Options) -> Compilation:
     started = time.perf_counter()
     source = read_program(inputs, options.includes, options.defines, options.function)
-    module = read_module(source.clean)
+    compilation = compile_source(source, machine, options)
+    compilation.report["seconds"]["total"] = time.perf_counter() - started
+    return compilation
 
+
+def compile_source(source: Source, machine: Machine, options: Options) -> Compilation:
+    """The stages that depend on the machine, and need none of the program's files."""
+    started = time.perf_counter()
+    module = read_module(source.clean)
     fabric = build_fabric(machine)
     imported = Path(options.import_mapping) if options.import_mapping else None
     nests = NestCompiler(fabric, options, FinalMappings(fabric, options, imported))

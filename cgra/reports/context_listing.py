@@ -44,10 +44,10 @@ def list_configuration(
     shown = configuration if filling else without_filling(configuration, fabric)
     for config in shown.tiles:
         tile = fabric.tiles[config.tile]
-        yield from _list_tile(config, tile, fabric, layouts[tile.is_pe])
+        yield from list_tile(config, tile, fabric, layouts[tile.is_pe])
 
 
-def _list_tile(config: TileConfig, tile: Tile, fabric: Fabric, layout: WordLayout) -> Iterator[str]:
+def list_tile(config: TileConfig, tile: Tile, fabric: Fabric, layout: WordLayout) -> Iterator[str]:
     registers = [f"r0-r{config.rotating - 1} rotate"] if config.rotating else []
     for number, tag in enumerate(config.parameters):
         registers.append(f"r{tile.registers - 1 - number} = p{tag}")

@@ -4,7 +4,7 @@ import io
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import Colormap, LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
-from numpy.typing import NDArray
 
 from cgra.arch.context import Configuration
 from cgra.arch.errors import InputError
@@ -28,8 +26,22 @@ from cgra.arch.liveness import without_filling
 from cgra.arch.machine import Machine
 from cgra.arch.package import Image, Package
 from cgra.reports.contents import Use, configuration_of, nest_entry, nest_title
-
-Points = NDArray[np.float64]  # x, y pairs; a PE and its links take one unit each way
+from cgra.reports.geometry import (
+    BORDER_COLOUR,
+    IDLE_COLOUR,
+    LINK_COLOURS,
+    PE_COLOURS,
+    ROUTING_COLOUR,
+    SQUARE,
+    UNIT_COLOURS,
+    Points,
+    centre_of,
+    cluster_size,
+    link_shape,
+    margin_of,
+    outline_of,
+    shade,
+)
 
 # By format, the metadata that would make two plots of one mapping differ.
 _FORMATS: dict[str, dict[str, None]] = {
@@ -37,16 +49,9 @@ _FORMATS: dict[str, dict[str, None]] = {
     "svg": {"Date": None},
     "pdf": {"CreationDate": None},
 }
-_PE_COLOURS = LinearSegmentedColormap.from_list("PE", ["#b3d4ee", "#4292c6", "#0b4a8f"])
-_UNIT_COLOURS = LinearSegmentedColormap.from_list("unit", ["#b8e3b2", "#41ab5d", "#0a6130"])
-_LINK_COLOURS = LinearSegmentedColormap.from_list("link", ["#fdc98a", "#f57c20", "#c2270f"])
-_IDLE, _ROUTING, _BORDER = "#ececec", "#b9b9b9", "#555555"
-
-_HALF_TILE = 0.34
 _VIEW_INCHES = 6.5
 _MAX_LABELLED_SIDE = 12
 _MAX_PIXELS = 6000
-_SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]], dtype=np.float64)
 
 
 @dataclass(frozen=True)
@@ -82,14 +87,22 @@ def plot_format(path: str | Path) -> str:
 
 
 def plot_placement(machine: Machine, panels: Sequence[Panel], path: str | Path) -> None:
-    kind, picture = plot_format(path), io.BytesIO()
+    save_figure(lambda: placement_figure(machine, panels), path)
+
+
+def save_figure(draw: Callable[[], Figure], path: str | Path) -> None:
+    write_file(path, render_figure(draw, plot_format(path)))
+
+
+def render_figure(draw: Callable[[], Figure], kind: str) -> bytes:
+    picture = io.BytesIO()
     # Titles hold the user's names, which are not formulas and may lie outside the font.
     with rc_context({"text.parse_math": False, "svg.hashsalt": "cgra"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = placement_figure(machine, panels)
+        figure = draw()
         dpi = min(130, _MAX_PIXELS / max(figure.get_size_inches()))
         figure.savefig(picture, format=kind, dpi=dpi, metadata=_FORMATS[kind])
-    write_file(path, picture.getvalue())
+    return picture.getvalue()
 
 
 def placement_figure(machine: Machine, panels: Sequence[Panel]) -> Figure:
@@ -99,7 +112,7 @@ def placement_figure(machine: Machine, panels: Sequence[Panel]) -> Figure:
     across = math.ceil(math.sqrt(len(panels) / views) - 0.25)
     down = math.ceil(len(panels) / across)
     view_inches = _VIEW_INCHES * (1.5 if len(fabric.pes) > 256 else 1)
-    width, height = _cluster_size(fabric) * machine.cluster_grid[::-1]
+    width, height = cluster_size(fabric) * machine.cluster_grid[::-1]
     panel_inches = view_inches * min(max(height / width, 0.5), 1.25) * 0.9 + 1.1
     key_inches = 0.8
     figure = Figure((across * views * view_inches, down * panel_inches + key_inches))
@@ -109,18 +122,6 @@ def placement_figure(machine: Machine, panels: Sequence[Panel]) -> Figure:
         _draw_panel(cell, fabric, panel, views, 0.85 / panel_inches)
     _draw_key(key)
     return figure
-
-
-def _margin(fabric: Fabric) -> Points:
-    """From a cluster's border to the centre of its first PE, with room for any memory units."""
-    beside = any(tile.column < 0 for tile in fabric.tiles)
-    above = any(tile.row < 0 for tile in fabric.tiles)
-    return np.array([0.75 + beside, 0.75 + above])
-
-
-def _cluster_size(fabric: Fabric) -> Points:
-    cluster = fabric.machine.cluster
-    return np.add([cluster.columns - 1, cluster.rows - 1], 2 * _margin(fabric))
 
 
 def _draw_panel(cell: SubFigure, fabric: Fabric, panel: Panel, views: int, heading: float) -> None:
@@ -135,40 +136,25 @@ def _draw_panel(cell: SubFigure, fabric: Fabric, panel: Panel, views: int, headi
             f"{np.count_nonzero(issued) * panel.clusters} of {pes} PEs computing, "
             f"{sum(issued) * panel.clusters / (pes * ii):.0%} of issue slots"
         )
-        cell.text(0.5, 1 - 0.6 * heading, summary, ha="center", size=10, color=_BORDER)
+        cell.text(0.5, 1 - 0.6 * heading, summary, ha="center", size=10, color=BORDER_COLOUR)
     edge = 0.06 / views
     frame = {"left": edge, "right": 1 - edge, "bottom": 0.05, "top": 1 - heading, "wspace": 0.1}
     chip, *detail = cell.subplots(1, views, squeeze=False, gridspec_kw=frame).flat
     _draw_clusters(chip, fabric, use, ii, machine.cluster_grid, panel.clusters)
     for axes in detail:
         _draw_clusters(axes, fabric, use, ii, (1, 1), panel.clusters)
-        axes.set_title("cluster 0", size=9, color=_BORDER, pad=2)
+        axes.set_title("cluster 0", size=9, color=BORDER_COLOUR, pad=2)
     if panel.clusters and max(machine.cluster.rows, machine.cluster.columns) <= _MAX_LABELLED_SIDE:
         _label_tiles(detail[0] if detail else chip, fabric, use, ii)
 
 
-def _centre(tile: Tile) -> Points:
-    return np.array([tile.column, tile.row], dtype=np.float64)
-
-
-def _shade(colours: Colormap, share: float) -> str:
-    return to_hex(colours(float(share)))
-
-
 def _tile_colour(tile: Tile, use: Use, ii: int) -> str:
     if tile.index not in use.ops:
-        return _IDLE
+        return IDLE_COLOUR
     issued = len(use.ops[tile.index])
-    return _shade(_PE_COLOURS if tile.is_pe else _UNIT_COLOURS, issued / ii) if issued else _ROUTING
-
-
-def _outline(tile: Tile) -> Points:
-    """A square for a PE and an octagon for a memory unit, so that idle ones differ too."""
-    if tile.is_pe:
-        return _centre(tile) + _HALF_TILE * _SQUARE
-    angles = (np.arange(8) + 0.5) * np.pi / 4
-    corners: Points = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    return _centre(tile) + 1.08 * _HALF_TILE * corners
+    return (
+        shade(PE_COLOURS if tile.is_pe else UNIT_COLOURS, issued / ii) if issued else ROUTING_COLOUR
+    )
 
 
 def _link_marks(
@@ -182,33 +168,23 @@ def _link_marks(
     for (source, target), words in tracks.items():
         if not any(words):
             continue
-        colour = _shade(_LINK_COLOURS, sum(words) / (len(words) * ii))
-        start, end = _centre(fabric.tiles[source]), _centre(fabric.tiles[target])
-        steps = np.abs(end - start).max()
-        ahead = (end - start) / np.linalg.norm(end - start)
-        right = np.array([-ahead[1], ahead[0]])
-        # Each direction keeps to its right, so that the two of a pair do not overlap.
-        if steps == 1:
-            middle, size = (start + end) / 2 + 0.16 * right, 0.14
-        else:
-            start, end = start + 0.3 * (ahead + right), end + 0.3 * (right - ahead)
-            along = np.linspace(0, 1, 17)[:, None]
-            bow = 0.2 * np.minimum(1, 6 * np.minimum(along, 1 - along))
-            curves.append((start + along * (end - start) + bow * right, colour))
-            middle, size = end, 0.08
-        heads.append((middle + size * np.array([ahead, right - ahead, -right - ahead]), colour))
+        colour = shade(LINK_COLOURS, sum(words) / (len(words) * ii))
+        head, curve = link_shape(fabric.tiles[source], fabric.tiles[target])
+        heads.append((head, colour))
+        if curve is not None:
+            curves.append((curve, colour))
     return heads, curves
 
 
 def _draw_clusters(
     axes: Axes, fabric: Fabric, use: Use, ii: int, grid: tuple[int, int], active: int
 ) -> None:
-    machine, size = fabric.machine, _cluster_size(fabric)
-    margin = _margin(fabric)
+    machine, size = fabric.machine, cluster_size(fabric)
+    margin = margin_of(fabric)
     origins = [size * (column, row) for row in range(grid[0]) for column in range(grid[1])]
     heads, curves = _link_marks(fabric, use, ii)
-    busy = [(_outline(tile), _tile_colour(tile, use, ii)) for tile in fabric.tiles]
-    idle = [(outline, _IDLE) for outline, _ in busy]
+    busy = [(outline_of(tile), _tile_colour(tile, use, ii)) for tile in fabric.tiles]
+    idle = [(outline, IDLE_COLOUR) for outline, _ in busy]
 
     def repeated(
         marks: list[tuple[Points, str]], where: list[Points]
@@ -221,14 +197,16 @@ def _draw_clusters(
         axes.add_collection(PolyCollection(shapes, facecolors=colours, linewidths=0))
     shapes, colours = repeated(curves, origins[:active])
     axes.add_collection(LineCollection(shapes, colors=colours, linewidths=1.2 / max(grid)))
-    borders = [origin - margin + size / 2 + (size / 2 - 0.12) * _SQUARE for origin in origins]
-    axes.add_collection(PolyCollection(borders, facecolors="none", edgecolors=_BORDER, lw=0.7))
+    borders = [origin - margin + size / 2 + (size / 2 - 0.12) * SQUARE for origin in origins]
+    axes.add_collection(
+        PolyCollection(borders, facecolors="none", edgecolors=BORDER_COLOUR, lw=0.7)
+    )
 
     right, bottom = size * grid[::-1] - margin
     axes.set(xlim=(-margin[0], right), ylim=(bottom, -margin[1]), aspect="equal")
     _number_pes(axes.xaxis, machine.cluster.columns, grid[1], size[0])
     _number_pes(axes.yaxis, machine.cluster.rows, grid[0], size[1])
-    axes.tick_params(length=0, labelsize=8, labelcolor=_BORDER)
+    axes.tick_params(length=0, labelsize=8, labelcolor=BORDER_COLOUR)
     axes.set_frame_on(False)
 
 
@@ -240,22 +218,22 @@ def _number_pes(axis: Axis, side: int, clusters: int, pitch: float) -> None:
 
 def _label_tiles(axes: Axes, fabric: Fabric, use: Use, ii: int) -> None:
     """A tile's operations where they fit, or else how many it issues."""
-    pitch_points = 72 * _VIEW_INCHES * 0.85 / _cluster_size(fabric).max()
+    pitch_points = 72 * _VIEW_INCHES * 0.85 / cluster_size(fabric).max()
     size = min(pitch_points / 6.5, 9)
     for index, ops in use.ops.items():
         names = "\n".join(ops).replace("_to_", "→\n").replace("_", "_\n")
         fits = names.count("\n") < 0.55 * pitch_points // size
         text = names if fits else f"{len(ops)}/{ii}"
         colour = "white" if len(ops) / ii > 0.45 else "black"
-        x, y = _centre(fabric.tiles[index])
+        x, y = centre_of(fabric.tiles[index])
         axes.text(x, y, text, ha="center", va="center", size=size, color=colour, linespacing=1)
 
 
 def _draw_key(key: SubFigure) -> None:
     scales = {
-        "PE: slots that issue": _PE_COLOURS,
-        "memory unit: slots that access": _UNIT_COLOURS,
-        "link: slots that carry": _LINK_COLOURS,
+        "PE: slots that issue": PE_COLOURS,
+        "memory unit: slots that access": UNIT_COLOURS,
+        "link: slots that carry": LINK_COLOURS,
     }
     for number, (label, colours) in enumerate(scales.items()):
         axes = key.add_axes((0.05 + 0.26 * number, 0.42, 0.19, 0.16))
@@ -265,5 +243,8 @@ def _draw_key(key: SubFigure) -> None:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.tick_params(labelsize=8, length=2)
         axes.set_title(label, size=8, pad=3)
-    patches = [Patch(color=_ROUTING, label="only routes"), Patch(color=_IDLE, label="idle")]
+    patches = [
+        Patch(color=ROUTING_COLOUR, label="only routes"),
+        Patch(color=IDLE_COLOUR, label="idle"),
+    ]
     key.legend(handles=patches, loc="center", bbox_to_anchor=(0.89, 0.5), frameon=False, fontsize=8)
