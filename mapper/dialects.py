@@ -19,10 +19,10 @@ from cgra.arch.ops import OPS
 from cgra.arch.rules import likely_fix
 from cgra.mapper.dot_syntax import Drawing, Edge, Vertex, parse_dot
 from cgra.mapper.graph import BankUse, Constant, Graph, Init, Node, Operand, Order, Parameter, Use
+from cgra.mapper.helpers import MAX_DISTANCE
 
 MAX_FILE_BYTES = 16 << 20
 MAX_NODES = 20_000
-MAX_DISTANCE = 1024
 
 _SPELLINGS = {
     "mov": "imp exp output phi bitcast trunc ret",
@@ -99,21 +99,21 @@ class _Reader:
     def own(self, name: str) -> Graph:
         numbers = {vertex: number for number, vertex in enumerate(self.drawing.vertices)}
         graph = Graph(name)
+        uses: dict[str, dict[int, Use]] = {vertex: {} for vertex in numbers}
+        for edge in self.drawing.edges:
+            source = numbers[edge.source]
+            distance = self.number(edge, "distance", 0, 0, MAX_DISTANCE)
+            if "order" in edge.attributes:
+                latency = self.number(edge, "order", 1, -MAX_DISTANCE, MAX_DISTANCE)
+                graph.orders.append(Order(source, numbers[edge.target], distance, latency))
+                continue
+            position = self.number(edge, "operand", len(uses[edge.target]), 0, 2)
+            if position in uses[edge.target]:
+                self.fail(edge, f"another edge feeds operand {position} too")
+            uses[edge.target][position] = Use(source, distance)
         for vertex in self.drawing.vertices.values():
-            uses: dict[int, Use] = {}
-            for edge in self.entering[vertex.name]:
-                source = numbers[edge.source]
-                distance = self.number(edge, "distance", 0, 0, MAX_DISTANCE)
-                if "order" in edge.attributes:
-                    latency = self.number(edge, "order", 1, -4096, 4096)
-                    graph.orders.append(Order(source, numbers[edge.target], distance, latency))
-                    continue
-                position = self.number(edge, "operand", len(uses), 0, 2)
-                if position in uses:
-                    self.fail(edge, f"another edge feeds operand {position} too")
-                uses[position] = Use(source, distance)
             try:
-                graph.nodes.append(self.own_node(vertex, uses))
+                graph.nodes.append(self.own_node(vertex, uses[vertex.name]))
             except (ValueError, TypeError, KeyError):
                 self.fail(vertex, "its inputs, init, stream or bank is not in the documented form")
         return graph

@@ -51,10 +51,11 @@ class Router:
         knobs["start"], knobs["finish"] = start - min(room // 2, 3), finish + min(room // 2, 3)
         router["pressure"] = 0.5
         work_limit = effort**0.5 * 6000 * (len(s.arcs) + 50)
+        fresh = not router["step_count"]
         best, stale, mapping = 1 << 30, 0, None
         for turn in range(int(1000 * effort) + 30):
             moves = 2 if may_move and turn >= 5 else 0
-            self.overuse = negotiate(s, self.routes, turn < 3, moves, 0.3)
+            self.overuse = negotiate(s, self.routes, fresh and turn < 3, moves, 0.3)
             if not self.overuse and (mapping := self.read_out()):
                 break
             router["pressure"] = min(router["pressure"] * 1.3, 4)
@@ -125,20 +126,23 @@ class Router:
                 feed = mapping.feeds[arc.target][inputs.index(Use(arc.source, arc.distance))]
                 s.arcs["feed"][index] = ends[arc.source][feed]
         claim_all(s, self.routes)
+        # Stays seldom pack without a register to spare.
+        registers = self.plane(state.REGISTERS)
+        registers["capacity"] = np.maximum(registers["capacity"] - 1, registers["used"])
 
-    def _plane(self, plane: int) -> state.Records:
+    def plane(self, plane: int) -> state.Records:
         size = len(self.s.tiles) * self.ii
         end = None if plane == state.LINKS else (plane + 1) * size
         return self.routes.resources[plane * size : end].reshape(-1, self.ii)
 
     def scarcest(self) -> str:
         """The kind of resource that was fought over most."""
-        fights = [self._plane(plane)["history"].sum() for plane in range(len(RESOURCE_NAMES))]
+        fights = [self.plane(plane)["history"].sum() for plane in range(len(RESOURCE_NAMES))]
         return RESOURCE_NAMES[int(np.argmax(fights))]
 
     def link_history(self) -> state.Records:
         """By channel."""
-        return self._plane(state.LINKS)["history"].mean(axis=1)
+        return self.plane(state.LINKS)["history"].mean(axis=1)
 
     def read_out(self) -> Mapping | None:
         """None if some tile's words do not pack into its registers; it then offers one fewer."""
@@ -232,7 +236,7 @@ class Router:
             available = fabric.tiles[tile].registers - len(parameters.get(tile, ()))
             allocation = allocate(stays, self.ii, available, fabric.machine.pe.rotating_registers)
             if allocation is None:
-                registers = self._plane(state.REGISTERS)[tile]
+                registers = self.plane(state.REGISTERS)[tile]
                 registers["capacity"][np.argmax(registers["used"])] -= 1
                 fits = False
                 continue

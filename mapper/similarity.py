@@ -13,7 +13,7 @@ from simanneal import Annealer
 
 from cgra.arch import context
 from cgra.arch.context import bits_for
-from cgra.arch.encoding import storage
+from cgra.arch.encoding import encode_configuration
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPS
 from cgra.mapper.check import check
@@ -41,14 +41,14 @@ def anneal(
         return mapping
     # Few contexts have little to gain.
     effort *= min(mapping.ii / FULL_EFFORT_II, 1) ** 2
-    moved = _rearrange(graph, mapping, fabric, abs(seed), effort) or mapping
-    renamed = _rename(graph, replace(moved, filled=True), fabric, abs(seed), effort)
-    check(graph, renamed, fabric)
 
     def stored_bits(candidate: Mapping) -> int:
-        stored = storage(configure(graph, candidate, fabric), fabric)
-        return stored.stored_bits + stored.unit_stored_bits
+        return len(encode_configuration(configure(graph, candidate, fabric), fabric))
 
+    filled = replace(mapping, filled=True)
+    moved = _rearrange(graph, filled, fabric, abs(seed), effort) or filled
+    renamed = _rename(graph, min(moved, filled, key=stored_bits), fabric, abs(seed), effort)
+    check(graph, renamed, fabric)
     return min(renamed, mapping, key=stored_bits)
 
 
@@ -73,8 +73,9 @@ def _rearrange(
     routes, knobs = router.routes, s.knobs
     knobs["clash_price"] = routes.router["pressure"] = FORBIDDEN
     knobs["start"], knobs["finish"] = 0, mapping.stages * mapping.ii - 1
-    knobs["bank_price"], knobs["reach"] = 1.0, 8
-    routes.router["noise"] = 0.3
+    knobs["bank_price"], knobs["reach"] = 1.0, 16
+    routes.router["noise"] = 0.7
+    router.plane(state.WRITE_PORTS)["base"] = 1.2
     drafts = draft_words(graph, mapping, fabric)
     likeness = _likeness(problem, mapping, _stored_widths(drafts, min(drafts)))
     b = resemble.want_all(s, routes, likeness)
@@ -82,10 +83,10 @@ def _rearrange(
     for temperature in np.geomspace(9, 1, TEMPERATURES):
         knobs["temperature"] = temperature
         b += resemble.resemble(s, routes, likeness, moves)
-    result = router.read_out()
+    result = router.read_out() or router.run(effort, may_move=False)
     commuted = tuple(np.flatnonzero(likeness.looks["commuted"]).tolist())
     return result and replace(
-        result, optimal=mapping.optimal, helpers=mapping.helpers, commuted=commuted
+        result, optimal=mapping.optimal, helpers=mapping.helpers, commuted=commuted, filled=True
     )
 
 
@@ -120,7 +121,12 @@ def _likeness(problem: Problem, mapping: Mapping, widths: dict[str, int]) -> res
         widths["imm"],
     )
     flat = np.zeros(5)
-    flat[[state.LINK, state.READ, state.WRITE, state.HOLD]] = 0.5, 3, 8, 0.4
+    flat[[state.LINK, state.READ, state.WRITE, state.HOLD]] = (
+        0.5 + widths["a"] * (problem.fabric.machine.links.tracks > 1),
+        4,
+        11,
+        0.4,
+    )
     wanted = np.full((len(tiles), count, mapping.ii), FREE, np.int32)
     return resemble.Likeness(looks, operands, wanted, columns, flat)
 
@@ -168,7 +174,7 @@ def _rename(graph: Graph, mapping: Mapping, fabric: Fabric, seed: int, effort: f
         fields = len(draft.layout.fields)
         names = np.array([*range(fields)] * ii + homes + [0], np.int32)
         choices = len(slots) + sum(len(wait.steps) for wait in own_waits)
-        names = _run(_Renamer(words, naming, names, int(effort * 100 * choices) + 1), seed + tile)
+        names = _run(_Renamer(words, naming, names, int(effort * 40 * choices) + 1), seed + tile)
 
         moved = names[: ii * fields].reshape(ii, fields).tolist()
         for wait, home in zip(own_waits, names[ii * fields : -1].tolist(), strict=True):

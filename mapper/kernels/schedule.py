@@ -1,4 +1,4 @@
-"""Modulo list scheduling of placed nodes. Recurrences keep their slots and move by whole stages."""
+"""Modulo list scheduling of placed nodes. A recurrence moves as one rigid piece."""
 
 from cgra.mapper.kernels.jit import entry, inner
 from cgra.mapper.kernels.moves import FOREVER, occupy, spare_cycles
@@ -21,23 +21,47 @@ def _room(s: State, number: int, direction: int) -> int:
             room = min(room, spare_cycles(s, arc) - min(arc.slack, 2 * hops))
     if direction > 0:
         return int(min(room, node.time))
-    return 0 if room == FOREVER and node.recurrence == NONE else room
+    return room
 
 
 @inner
-def _take_slot(s: State, number: int, direction: int) -> None:
-    node, ii = s.nodes[number], s.knobs.ii
-    ideal = node.time - direction * _room(s, number, direction)
+def _occupy_group(s: State, group: Records, shift: int, change: int) -> float:
+    cost = 0.0
+    for position in range(len(group)):
+        s.nodes[group[position]].time += shift
+        cost += occupy(s, group[position], change)
+    return cost
+
+
+@inner
+def _is_free(s: State, group: Records, shift: int) -> bool:
+    for position in range(len(group)):
+        node = s.nodes[group[position]]
+        if s.issuing[node.tile, (node.time + shift) % s.knobs.ii] != NONE:
+            return False
+    return True
+
+
+@inner
+def _take_slots(s: State, group: Records, direction: int) -> None:
+    """For one node or one recurrence, which has given up its slots."""
+    room, stages = FOREVER, 1
+    for position in range(len(group)):
+        room = min(room, _room(s, group[position], direction))
+        if s.nodes[group[position]].access != NONE:
+            stages = BANK_STAGES
+    ideal = 0 if room == FOREVER else -direction * room
     best, least = ideal, float(FOREVER)
-    for delay in range(ii if node.access == NONE else ii * BANK_STAGES):
-        node.time = ideal + direction * delay
-        if DELAY_PRICE * delay < least and s.issuing[node.tile, node.time % ii] == NONE:
-            cost = occupy(s, number, 1) + DELAY_PRICE * delay
-            occupy(s, number, -1)
+    for delay in range(stages * s.knobs.ii):
+        shift = ideal + direction * delay
+        if DELAY_PRICE * delay < least and _is_free(s, group, shift):
+            cost = _occupy_group(s, group, shift, 1) + DELAY_PRICE * delay
+            _occupy_group(s, group, 0, -1)
+            for position in range(len(group)):
+                s.nodes[group[position]].time -= shift
             if cost < least:
-                best, least = node.time, cost
-    node.time = best
-    occupy(s, number, 1)
+                best, least = shift, cost
+    _occupy_group(s, group, best, 1)
 
 
 @entry
@@ -45,6 +69,7 @@ def sweep(s: State, order: Records, direction: int) -> None:
     """Schedule as early (+1) or as late (-1) as the slots and each arc's slack allow.
 
     `order` has each node after those it must follow in that direction, and recurrences together.
+    A recurrence holds its slots until its turn, so that it is sure to fit somewhere.
     """
     for position in range(len(order)):
         if s.nodes[order[position]].recurrence == NONE:
@@ -53,17 +78,11 @@ def sweep(s: State, order: Records, direction: int) -> None:
     while start < len(order):
         recurrence = s.nodes[order[start]].recurrence
         end = start + 1
-        if recurrence == NONE:
-            _take_slot(s, order[start], direction)
-        else:
+        if recurrence != NONE:
             while end < len(order) and s.nodes[order[end]].recurrence == recurrence:
                 end += 1
-            room = FOREVER
-            for position in range(start, end):
-                room = min(room, _room(s, order[position], direction))
-            if room != FOREVER:
-                for position in range(start, end):
-                    s.nodes[order[position]].time -= direction * (room - room % s.knobs.ii)
+            _occupy_group(s, order[start:end], 0, -1)
+        _take_slots(s, order[start:end], direction)
         start = end
 
 

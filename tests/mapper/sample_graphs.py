@@ -1,8 +1,11 @@
 """Graphs of the kinds that the compiler makes."""
 
 import random
+from functools import cache
 
 from cgra.arch.context import Stream
+from cgra.arch.fabric import build_fabric
+from cgra.arch.loader import load_machine
 from cgra.mapper.graph import BankUse, Constant, Graph, Init, Node, Order, Parameter, Use
 
 ALWAYS = Constant(1)
@@ -179,3 +182,10 @@ def tangle(seed, size=24):
     first, second = b.store(values[-1], 1, 0), b.store(values[-2], 1, 4)
     b.graph.orders += [Order(first.node, second.node), Order(second.node, 0, 6)]
     return b.graph
+
+
+@cache
+def fabric_of(description):
+    """A shipped machine's name, then its overrides."""
+    name, *overrides = description.split()
+    return build_fabric(load_machine(name, overrides))

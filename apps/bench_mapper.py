@@ -1,0 +1,235 @@
+"""The mapper alone: II and time on public graphs, large graphs, and context storage.
+
+Run `python -m apps.bench_mapper GRAPHS`, where GRAPHS holds `peer.tsv` and the folders `express`,
+`cgra-me` and `cgra-mapper`. Without GRAPHS, only the parts that need no outside data run.
+"""
+
+import argparse
+import csv
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from cgra.arch.encoding import Storage, storage
+from cgra.arch.fabric import Fabric, build_fabric
+from cgra.arch.loader import load_machine
+from cgra.mapper.bounds import homes_of
+from cgra.mapper.configure import configure
+from cgra.mapper.dialects import read_dot
+from cgra.mapper.exchange import read_mappings
+from cgra.mapper.graph import Graph
+from cgra.mapper.search import load_kernels, map_graph
+from cgra.reports.table import table
+
+APPS = Path(__file__).parent
+LARGE_PROGRAMS = (APPS / "workloads" / "chacha.c", *sorted((APPS / "large").glob("*.c")))
+PARTS = ("peer", "suites", "scale", "storage")
+
+
+@cache
+def _fabric(name: str) -> Fabric:
+    return build_fabric(load_machine(name))
+
+
+@dataclass(frozen=True)
+class Result:
+    nodes: int
+    ii: int
+    bound: int  # by operations and recurrences alone, as other mappers count it
+    optimal: bool
+    seconds: float
+
+
+def _map(path: Path, machine: str) -> Result:
+    fabric = _fabric(machine)
+    (graph,) = read_dot(path, fabric)
+    started = time.process_time()
+    mapping = map_graph(graph, fabric)
+    seconds = time.process_time() - started
+    bound = max(_slot_bound(graph, fabric), mapping.bounds.rec_mii)
+    return Result(len(graph.nodes), mapping.ii, bound, mapping.optimal, seconds)
+
+
+def _slot_bound(graph: Graph, fabric: Fabric) -> int:
+    counts = Counter(homes_of(graph, fabric))
+    confined = {tiles: sum(n for kind, n in counts.items() if kind <= tiles) for tiles in counts}
+    return max(-(-count // len(tiles)) for tiles, count in confined.items())
+
+
+def _compile(*arguments: object) -> tuple[dict[str, Any], float, int]:
+    """A whole `cgra-compile` process: its report, CPU seconds and peak MiB."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [Path(sys.executable).with_name("cgra-compile"), *arguments, "--report", "r.json"]
+        quiet = subprocess.DEVNULL
+        with open(Path(folder, "log"), "w+") as log:
+            child = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=quiet, stderr=log)
+            _, status, usage = os.wait4(child.pid, 0)
+            child.returncode = os.waitstatus_to_exitcode(status)
+            if child.returncode:
+                log.seek(0)
+                sys.exit(log.read())
+        report = json.loads(Path(folder, "r.json").read_text())
+    return report, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10
+
+
+def _show(headings: Sequence[str], rows: Iterable[Sequence[object]], *remarks: str) -> None:
+    lines = table(headings, [list(map(str, row)) for row in rows], left=1)
+    print("\n".join([*lines, *remarks, ""]), flush=True)
+
+
+def _share(flags: Sequence[bool]) -> str:
+    return f"{sum(flags)} of {len(flags)}"
+
+
+def peer(graphs: Path) -> None:
+    with open(graphs / "peer.tsv", newline="") as file:
+        runs = list(csv.DictReader(file, delimiter="\t"))
+    results = [_map(graphs / run["graph"], run["machine"]) for run in runs]
+    pairs = list(zip(runs, results, strict=True))
+    at_bound = [result.ii == int(run["lower_bound"]) for run, result in pairs]
+    rivals = [(int(run["peer_ii"]), our.ii) for run, our in pairs if run["peer_result"] == "ok"]
+    _show(
+        ("graph", "machine", "nodes", "bound", "II", "seconds", "peer II", "peer seconds", "peer"),
+        (
+            (run["graph"], run["machine"], our.nodes, run["lower_bound"], our.ii,
+             f"{our.seconds:.3f}", run["peer_ii"], run["peer_cpu_seconds"], run["peer_result"])
+            for run, our in pairs
+        ),
+        f"at the lower bound: {_share(at_bound)}",
+        f"no higher than the peer: {_share([ours <= theirs for theirs, ours in rivals])}",
+        f"lower than the peer: {_share([ours < theirs for theirs, ours in rivals])}",
+    )  # fmt: skip
+
+    rows = []
+    for run in (run for run in runs if run["machine"] == "mesh16"):
+        report, process, _ = _compile(graphs / run["graph"], "--arch", "mesh16")
+        mapping, theirs = report["seconds"]["mapping"], float(run["peer_cpu_seconds"])
+        figures = f"{mapping:.3f}", f"{process:.2f}", theirs, f"{theirs / mapping:.0f}x"
+        rows.append((run["graph"], *figures))
+    paths = sorted({run["graph"] for run in runs})
+    slowest = max(_map(graphs / path, "mesh32").seconds for path in paths)
+    _show(
+        ("on mesh16", "seconds.mapping", "whole process", "peer's process", "peer / mapping"),
+        rows,
+        "the peer's times are those of its table, measured on another computer",
+        f"the slowest of its {len(paths)} graphs on mesh32: {slowest:.2f} s",
+    )
+
+
+def suites(graphs: Path) -> None:
+    paths = [p for suite in ("express", "cgra-me") for p in sorted((graphs / suite).glob("*.dot"))]
+    results = {(path, mesh): _map(path, mesh) for path in paths for mesh in ("mesh8", "mesh32")}
+    found = list(results.values())
+    _show(
+        ("graph", "machine", "nodes", "bound", "II", "optimal", "seconds"),
+        (
+            (path.stem, mesh, r.nodes, r.bound, r.ii, "yes" * r.optimal, f"{r.seconds:.2f}")
+            for (path, mesh), r in results.items()
+        ),
+        f"at the bound: {_share([r.ii == r.bound for r in found])}",
+        f"within 1 of it: {_share([r.ii <= r.bound + 1 for r in found])}",
+        f"proved optimal: {_share([r.optimal for r in found])}",
+        f"slowest: {max(r.seconds for r in found):.1f} s",
+    )
+
+
+def scale() -> None:
+    source, rows = LARGE_PROGRAMS[0].read_text(), []
+    with tempfile.TemporaryDirectory() as folder:
+        for rounds in (4, 10, 20, 40):
+            path = Path(folder, "chacha.c")
+            body = ", ".join(["DOUBLE_ROUND"] * (rounds // 2))
+            path.write_text(re.sub(r"DOUBLE_ROUND(, DOUBLE_ROUND)+", body, source))
+            options = "--function", "kernel", "--offload", "always", "--disable", "split,similarity"
+            include = "-I", LARGE_PROGRAMS[0].parent.resolve()
+            report, process, peak = _compile(path, "--arch", "1024pe-flat", *include, *options)
+            loop, mapping = _main_loop(report), report["seconds"]["mapping"]
+            figures = loop["ops"], loop["res_mii"], loop["ii"], f"{mapping:.1f}", f"{process:.1f}"
+            rows.append((rounds, *figures, peak))
+    headings = "ops", "bound", "II", "seconds.mapping", "whole process", "MiB"
+    _show(("ChaCha rounds on 1024pe-flat", *headings), rows)
+
+
+def _main_loop(report: dict[str, Any]) -> dict[str, Any]:
+    loop: dict[str, Any] = next(loop for loop in report["loops"] if loop["status"] == "array")
+    return loop
+
+
+def _stored(program: Path, *options: str) -> tuple[dict[str, Any], Storage, Storage]:
+    """The report of a verified run, and its contexts as stored and with free fields filled."""
+    fabric = _fabric("1024pe")
+    with tempfile.TemporaryDirectory() as folder:
+        exported = Path(folder, "mapping.json")
+        flags = "--arch", "1024pe", "--function", "kernel", "--run", "--export-mapping", exported
+        report = _compile(program.resolve(), *flags, *options)[0]
+        kernels = [pair for pair in read_mappings(exported, fabric) if pair[1].ii > 1]
+
+    def total(**changes: Any) -> Storage:
+        configurations = (configure(g, replace(m, **changes), fabric) for g, m in kernels)
+        return sum((storage(each, fabric) for each in configurations), Storage())
+
+    return report, total(), total(filled=True)
+
+
+def context_storage() -> None:
+    rows, totals = [], [Storage()] * 3
+    for program in LARGE_PROGRAMS:
+        before, routed, filled = _stored(program, "--disable", "similarity")
+        after, annealed, _ = _stored(program)
+        loop, extra = _main_loop(after), after["run"]["cycles"] / before["run"]["cycles"] - 1
+        timing = f"{loop['ii']}/{max(loop['res_mii'], loop['rec_mii'])}", f"{extra:+.1%}"
+        rows.append((program.stem, *_storage_figures(routed, filled, annealed), *timing))
+        totals = [a + b for a, b in zip(totals, (routed, filled, annealed), strict=True)]
+    _show(
+        ("program", "plain", "segmented", "filled", "annealed", "below plain", "similarity",
+         "in busy slots", "changes left", "II/bound", "cycles"),
+        [*rows, ("all", *_storage_figures(*totals))],
+    )  # fmt: skip
+
+
+def _storage_figures(routed: Storage, filled: Storage, annealed: Storage) -> list[object]:
+    return [
+        annealed.plain_bits,
+        routed.stored_bits,
+        filled.stored_bits,
+        annealed.stored_bits,
+        f"{1 - annealed.stored_bits / annealed.plain_bits:.1%}",
+        f"{routed.similarity:.1%} -> {annealed.similarity:.1%}",
+        f"{routed.busy_similarity:.1%} -> {annealed.busy_similarity:.1%}",
+        f"{(1 - annealed.similarity) / (1 - routed.similarity):.0%}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("graphs", metavar="GRAPHS", type=Path, nargs="?")
+    parser.add_argument("--only", choices=PARTS, action="append", help="run only these parts")
+    flags = parser.parse_args()
+    parts = flags.only or (PARTS if flags.graphs else PARTS[2:])
+    if {"peer", "suites"} & set(parts) and not (
+        flags.graphs and (flags.graphs / "peer.tsv").exists()
+    ):
+        parser.error("GRAPHS must be the folder that holds peer.tsv")
+    load_kernels()
+    if "peer" in parts:
+        peer(flags.graphs.resolve())
+    if "suites" in parts:
+        suites(flags.graphs)
+    if "scale" in parts:
+        scale()
+    if "storage" in parts:
+        context_storage()
+
+
+if __name__ == "__main__":
+    main()
