@@ -277,6 +277,11 @@ def encode_configuration(config: Configuration, fabric: Fabric) -> bytes:
     return out.value.to_bytes((out.length + 7) // 8, "little")
 
 
+def record_bits(config: Configuration, fabric: Fabric) -> list[int]:
+    """What each tile in use stores, with its directory entry."""
+    return _encode(config, fabric)[1]
+
+
 def decode_configuration(bits: bytes, fabric: Fabric) -> Configuration:
     """Raises InputError unless the bits are well formed. What the words ask is not checked."""
     source, pe, layouts = _Reader(bits), fabric.machine.pe, _layouts(fabric)
