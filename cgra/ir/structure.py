@@ -27,7 +27,7 @@ from cgra.nest.tree import (
     statements,
     varying,
 )
-from cgra.nest.value import FALSE, I32, I64, TRUE, Value, const, symbol, walk
+from cgra.nest.value import FALSE, I32, I64, TRUE, Value, const, located, symbol, walk
 from cgra.transform.evolve import evolve
 from cgra.transform.flags import undefined
 from cgra.transform.pointers import settle_pointers
@@ -236,12 +236,13 @@ class _Region:
         if has_no_effect(instruction):
             return
         args = self._operands(instruction)
+        location = self.site.module.location(instruction.metadata("dbg"))
         if touches_memory(instruction):
-            location = self.site.module.location(instruction.metadata("dbg"))
             accesses = Accesses(self.body, self.inputs.pointers, guard, location)
             self.inputs.values[instruction.name] = accesses.lower(instruction, args)
         else:
-            self.inputs.values[instruction.name] = evaluate(instruction, args)
+            lanes = evaluate(instruction, args)
+            self.inputs.values[instruction.name] = tuple(located(x, location) for x in lanes)
 
     def _targets(self, terminator: Instruction) -> list[tuple[Value, str]]:
         args, labels = [arg[0] for arg in self._operands(terminator)], terminator.labels

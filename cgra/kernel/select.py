@@ -8,7 +8,7 @@ i1 is always 0 or 1. Words are `Value`s of type i64 whose operations are the mac
 from collections.abc import Callable
 
 from cgra.nest.build import op
-from cgra.nest.value import I1, I64, TRUE, Type, Value, const, intern, walk
+from cgra.nest.value import I1, I64, TRUE, Type, Value, const, intern, located, walk
 
 Range = tuple[int, int]
 
@@ -70,7 +70,7 @@ class Selector:
             word = self._lower(each)
             if each.type == I1 and not within(self.range(word), (0, 1)):
                 word = self._emit("and", (0, 1), word, _number(1))
-            self._words[each] = word
+            self._words[each] = located(word, each.location)
         return self._words[value]
 
     def signed(self, value: Value) -> Value:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value, const, intern, walk
+from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value, const, intern, located, walk
 
 COMPARISONS = frozenset({"eq", "ne", "slt", "sle", "ult", "ule", "feq", "fne", "flt", "fle"})
 # Integer operations that may be regrouped and reordered at will.
@@ -204,7 +204,8 @@ class Substitution:
         known = self.known
         for value in walk([root], known.__contains__):
             args = tuple(known[arg] for arg in value.args)
-            known[value] = value if args == value.args else make(value.op, value.type, args)
+            rebuilt = value if args == value.args else make(value.op, value.type, args)
+            known[value] = located(rebuilt, value.location)
         return known[root]
 
 

@@ -43,7 +43,7 @@ class Value:
     """`key` orders values by their structure and by the age of their symbols, never by address
     or by what else has been compiled, so that the same input gives the same package."""
 
-    __slots__ = ("__weakref__", "args", "bits", "key", "name", "op", "symbols", "type")
+    __slots__ = ("__weakref__", "args", "bits", "key", "location", "name", "op", "symbols", "type")
 
     def __init__(
         self, op: str, type_: Type, args: tuple["Value", ...], bits: int = 0, name: str = ""
@@ -51,6 +51,7 @@ class Value:
         self.op, self.type, self.args = op, type_, args
         self.bits = bits  # of a constant, unsigned
         self.name = name  # of a symbol, for messages
+        self.location = ""  # the first source line known to compute it, for reports only
         self.symbols: frozenset[Value]
         self.key: tuple[int, int, int]  # youngest symbol, depth, a digest of the shape
         if op == "symbol":
@@ -111,6 +112,18 @@ def symbol(type_: Type, name: str) -> Value:
 
 
 TRUE, FALSE = const(I1, 1), const(I1, 0)
+
+
+def located(value: Value, location: str) -> Value:
+    """Credit a source line with the value, and with the parts of it that have no line yet."""
+    pending = [value] if location else []
+    while pending:
+        each = pending.pop()
+        # One without symbols could outlive this compilation.
+        if each.args and each.symbols and not each.location:
+            each.location = location
+            pending += each.args
+    return value
 
 
 def in_order(values: Iterable[Value]) -> list[Value]:

@@ -12,7 +12,7 @@ from itertools import combinations, islice
 
 from cgra.nest.build import COMMUTATIVE, make, select
 from cgra.nest.tree import Loop, Nest
-from cgra.nest.value import Value
+from cgra.nest.value import Value, located
 from cgra.transform.aliasing import Aliasing, enter
 from cgra.transform.arms import Arms
 from cgra.transform.edit import children
@@ -133,7 +133,7 @@ class _Matcher:
                 args.append(self.build(x, y, shared, least))
             else:
                 args.append(select(self.condition, shared.get(x, x), shared.get(y, y)))
-        shared[a] = shared[b] = make(a.op, a.type, tuple(args))
+        shared[a] = shared[b] = located(make(a.op, a.type, tuple(args)), a.location)
         return shared[a]
 
     def _is_worth(self, a: Value, b: Value, least: float) -> bool:

@@ -12,7 +12,7 @@ from functools import reduce
 from cgra.nest.build import ASSOCIATIVE, Substitution, cast, make, op
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Carried, Load, Loop, Require, Store, rewrite_loop
-from cgra.nest.value import I64, Value, symbol, walk
+from cgra.nest.value import I64, Value, located, symbol, walk
 from cgra.transform.canonical import Canonical
 from cgra.transform.edit import roots, size
 from cgra.transform.scope import Scope
@@ -43,7 +43,7 @@ def reindex(loop: Loop, change: Callable[[Poly], Poly]) -> Loop:
             rewritten[value] = cast("trunc", change(poly).replace(inner).value(), value.type)
         elif value.args:
             args = tuple(map(rewritten, value.args))
-            rewritten[value] = make(value.op, value.type, args)
+            rewritten[value] = located(make(value.op, value.type, args), value.location)
     return rewrite_loop(loop, rewritten)
 
 

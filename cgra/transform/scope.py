@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from cgra.nest.build import all_of, cast, make, negate, op, resize
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Require, Statement
-from cgra.nest.value import FALSE, I1, I32, I64, TRUE, Type, Value, const, walk
+from cgra.nest.value import FALSE, I1, I32, I64, TRUE, Type, Value, const, located, walk
 from cgra.transform.conditions import facts
 from cgra.transform.flags import flags_of, name_of
 from cgra.transform.ranges import EXACT_LIMIT, Ranges, limits, trailing_zeros, weight
@@ -97,7 +97,7 @@ class Scope:
             if not value.args and value in self.equals:
                 done[value] = self.value(self.equals[value])
                 continue
-            result = self._simplify(value)
+            result = located(self._simplify(value), value.location)
             if result.type == I1 and self.truths:
                 result = TRUE if result in self.truths else result
                 result = FALSE if negate(result) in self.truths else result
