@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from cgra.sim.chip import Activity, Chip
 
 DEFAULT_CYCLE_LIMIT = 10**10
+# Hears of each measured launch before it runs: the chip, and the cycles measured so far.
+Watcher = Callable[["Chip", int], None]
 _CHIP_PARTS = ("config", "dma", "compute", "stall", "sync")
 
 
@@ -47,10 +49,13 @@ class RunResult:
 class _Launcher:
     """Passes the host's launches to the chip, and keeps account of the measured ones by nest."""
 
-    def __init__(self, package: Package, host: Host, options: dict[str, Any]) -> None:
+    def __init__(
+        self, package: Package, host: Host, options: dict[str, Any], watch: Watcher | None
+    ) -> None:
         self._package = package
         self._host = host
         self._options = options
+        self._watch = watch
         self._nest_at = {image.address: image.nest for image in package.images}
         self.launches: Counter[int] = Counter()
         self.cycles: dict[int, Counter[str]] = {}
@@ -74,6 +79,8 @@ class _Launcher:
             raise RunError(f"a launch of {launch.program:#x}, where there is no cluster program")
         self.chip = self.chip or self._new_chip()
         nest = self._nest_at[launch.program]
+        if self._watch and self._host.is_measuring:
+            self._watch(self.chip, self._host.measured_cycles)
         try:
             result = self.chip.launch(launch, cycle_limit)
         except RunError as error:
@@ -132,6 +139,7 @@ def run_package(
     allow_read: Sequence[str | Path] = (),
     cycle_limit: int = DEFAULT_CYCLE_LIMIT,
     timeline: bool = False,
+    watch: Watcher | None = None,
     vcd: Path | None = None,
     advance: Callable[[int], object] = lambda cycles: None,
 ) -> RunResult:
@@ -157,7 +165,7 @@ def run_package(
     for image in package.images:
         host.memory.put(image.address, image.bits)
     chip_options = {"engine": engine, "timeline": timeline, "vcd": vcd, "progress": advance}
-    with closing(_Launcher(package, host, chip_options)) as launcher:
+    with closing(_Launcher(package, host, chip_options, watch)) as launcher:
         try:
             outcome = _execute(host, call)
         except RunError as error:

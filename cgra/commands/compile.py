@@ -12,7 +12,8 @@ from cgra.arch.loader import load_machine, shipped_machines
 from cgra.arch.machine import Machine
 from cgra.arch.package import write_package
 from cgra.commands.common import FAILED, argument_parser, check_outputs, command, write_json
-from cgra.commands.sim import add_run_options, simulate, split_program_arguments
+from cgra.commands.observer import Observer, add_observer_options
+from cgra.commands.sim import add_run_options, launch_sizes, simulate, split_program_arguments
 from cgra.driver.options import OFFLOAD_MODES, PASSES, Options
 from cgra.reports.compile_summary import summarise_compilation
 
@@ -25,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.epilog = "With --run, arguments after -- go to the program."
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add = parser.add_argument
-    add("inputs", metavar="INPUT", type=Path, nargs="+", help=".ll, .bc, .c, .cpp, or .dot graphs")
+    add("inputs", metavar="INPUT", type=Path, nargs="+", help=".ll, .bc, .c, .cpp, .cl or .dot")
     machines = ", ".join(shipped_machines())
     add("--arch", metavar="MACHINE", required=True, help=f"a machine file, or one of {machines}")
     add("--set", metavar="KEY=VALUE", help="change a field of the machine", **repeated)
@@ -55,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--plot", metavar="OUT.png", type=Path, help="draw the placement (.png, .svg or .pdf)")
     add("--dot", metavar="OUT.dot", type=Path, help="write the data-flow graphs")
     add_run_options(parser)
+    add_observer_options(parser)
     return parser
 
 
@@ -83,18 +85,19 @@ def main(arguments: Sequence[str]) -> int:
     if not graphs_only:
         flags.package = flags.package or Path(f"{flags.inputs[0].stem}.cgra")
     outputs = [flags.package, flags.report, flags.plot, flags.dot, flags.export_mapping]
-    inputs = [*flags.inputs, flags.arch, flags.import_mapping, flags.input]
-    check_outputs([*outputs, flags.vcd], filter(None, inputs))
+    inputs = [*flags.inputs, flags.arch, flags.import_mapping, flags.input, flags.coefficients]
+    check_outputs([*outputs, flags.vcd, flags.html, flags.trace_output], filter(None, inputs))
     if flags.plot:
         from cgra.reports.heatmap import plot_format
 
         plot_format(flags.plot)
     machine = load_machine(flags.arch, flags.set)
+    observer = Observer(flags, machine, runs=flags.run)
 
     if graphs_only:
-        report = _map_graphs(machine, options, flags)
+        report = _map_graphs(machine, options, flags, observer)
     else:
-        report = _compile(machine, options, flags, argv)
+        report = _compile(machine, options, flags, argv, observer)
     if flags.report:
         write_json(flags.report, report)
     return FAILED if "run" in report and not report["run"]["verified"] else 0
@@ -110,35 +113,53 @@ def _are_graphs(flags: argparse.Namespace) -> bool:
     return bool(graphs)
 
 
-def _map_graphs(machine: Machine, options: Options, flags: argparse.Namespace) -> dict[str, Any]:
+def _map_graphs(
+    machine: Machine, options: Options, flags: argparse.Namespace, observer: Observer
+) -> dict[str, Any]:
     from cgra.driver.graph_only import map_graph_files, summarise_graphs
 
     mapped = map_graph_files(flags.inputs, machine, options, flags.declare, flags.import_mapping)
-    print(summarise_graphs(mapped.report), file=sys.stderr)
+    observer.say(summarise_graphs(mapped.report))
     _write_mappings(mapped.mappings, flags)
     if flags.plot:
         from cgra.reports.heatmap import plot_placement
 
         plot_placement(machine, mapped.panels, flags.plot)
-    return mapped.report
+    estimates = observer.estimates()
+    observer.draw_graphs(mapped.mappings.finished, flags.inputs)
+    return mapped.report | estimates
 
 
 def _compile(
-    machine: Machine, options: Options, flags: argparse.Namespace, argv: Sequence[str]
+    machine: Machine,
+    options: Options,
+    flags: argparse.Namespace,
+    argv: Sequence[str],
+    observer: Observer,
 ) -> dict[str, Any]:
-    from cgra.driver.compile import compile_program
+    from cgra.driver.compile import are_kernels, compile_program
 
-    compilation = compile_program(flags.inputs, machine, options)
+    if are_kernels(flags.inputs):
+        from cgra.driver.kernels import KernelCompiler
+
+        kernels = KernelCompiler(flags.inputs, machine, options)
+        compilation = kernels.for_file(flags.call, flags.input, launch_sizes(flags))
+    else:
+        compilation = compile_program(flags.inputs, machine, options)
     package, report = compilation.package, compilation.report
     write_package(package, flags.package)
-    print(summarise_compilation(report, flags.explain), file=sys.stderr)
+    observer.say(summarise_compilation(report, flags.explain))
     print(f"wrote {flags.package}", file=sys.stderr)
     _write_mappings(compilation.mappings, flags)
     if flags.plot:
         from cgra.reports.heatmap import package_panels, plot_placement
 
         plot_placement(machine, package_panels(package), flags.plot)
-    return report | {"run": simulate(package, flags, argv)} if flags.run else report
+    if flags.run:
+        report = report | {"run": simulate(package, flags, argv, observer)}
+    estimates = observer.estimates()
+    observer.draw_package(package, flags.inputs, flags.includes, compilation.outcomes)
+    return report | estimates
 
 
 def _write_mappings(mappings: "FinalMappings", flags: argparse.Namespace) -> None:

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 from cgra import progress
 from cgra.arch.package import Package, read_package
 from cgra.commands.common import FAILED, argument_parser, check_outputs, command, write_json
+from cgra.commands.observer import Observer, add_observer_options
 from cgra.reports.run_summary import summarise_run
 
 _MOST_CYCLES = 1 << 62
@@ -23,6 +24,9 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--call", metavar="NAME", help="call this function instead of main")
     add("--input", metavar="IN.npz", type=Path, help="its arguments, by name or in order")
     add("--output", metavar="OUT.npz", type=Path, help="its arguments afterwards, and its result")
+    add("--global-size", metavar="X[,Y[,Z]]", type=_sizes, help="an OpenCL kernel's work-items")
+    add("--local-size", metavar="X[,Y[,Z]]", type=_sizes, help="and those of a work-group")
+    add("--global-offset", metavar="X[,Y[,Z]]", type=_sizes, help="and their first ids")
     paths: dict[str, Any] = {"metavar": "PATH", "type": Path, "action": "append", "default": []}
     add("--allow", help="let the program read and write this file or folder", **paths)
     add("--allow-read", help="let the program read this file or folder", **paths)
@@ -37,24 +41,33 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def launch_sizes(flags: argparse.Namespace) -> dict[str, list[int]]:
+    given = {key: getattr(flags, key) for key in ("global_size", "local_size", "global_offset")}
+    return {key: sizes for key, sizes in given.items() if sizes}
+
+
 def split_program_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """Our own arguments, and those after `--`, which are the simulated program's."""
     at = arguments.index("--") if "--" in arguments else len(arguments)
     return list(arguments[:at]), list(arguments[at + 1 :])
 
 
-def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -> dict[str, Any]:
+def simulate(
+    package: Package, flags: argparse.Namespace, argv: Sequence[str], observer: Observer
+) -> dict[str, Any]:
     """Run, print the summary, and return the report's "run" object."""
     from cgra.driver.npz import read_call, write_results
     from cgra.sim.run import DEFAULT_CYCLE_LIMIT, run_package
 
     call, keys = None, list[str]()
-    if flags.call or flags.input or flags.output:
-        call, keys = read_call(package, flags.call, flags.input)
+    has_kernels = any("launch" in each for each in package.signatures.values())
+    if flags.call or flags.input or flags.output or launch_sizes(flags) or has_kernels:
+        function = flags.call or package.function
+        call, keys = read_call(package.signatures, function, flags.input, launch_sizes(flags))
     check_outputs([flags.output, flags.vcd])
     if flags.rtl or flags.vcd:
         _build_verilog(package, trace=flags.vcd is not None)
-    with ExitStack() as shown:
+    with observer.tracing(), ExitStack() as shown:
         advance = shown.enter_context(progress.stage("simulating", unit="cycles"))
         run = run_package(
             package,
@@ -67,6 +80,8 @@ def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -
             allow=flags.allow,
             allow_read=flags.allow_read,
             cycle_limit=flags.cycle_limit or DEFAULT_CYCLE_LIMIT,
+            timeline=observer.draws,
+            watch=observer.watch,
             vcd=flags.vcd,
             advance=advance,
         )
@@ -77,7 +92,7 @@ def simulate(package: Package, flags: argparse.Namespace, argv: Sequence[str]) -
     lines += [f"note: {notice}" for notice in run.notices]
     if run.outcome.value is not None:
         lines.append(f"returned {run.outcome.value}")
-    print(*lines, summarise_run(run.report, package.machine.name), sep="\n", file=sys.stderr)
+    observer.say("\n".join([*lines, summarise_run(run.report, package.machine.name)]), run)
     return run.report
 
 
@@ -102,6 +117,13 @@ def _passing_to(stream: TextIO, progress_shown: ExitStack) -> Callable[[bytes], 
     return write
 
 
+def _sizes(text: str) -> list[int]:
+    try:
+        return [int(each) for each in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 256,256") from None
+
+
 def _cycles(text: str) -> int:
     try:
         number = Decimal(text.replace(",", ""))
@@ -119,14 +141,19 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("package", type=Path, help="what cgra-compile wrote")
     parser.add_argument("--report", metavar="OUT.json", type=Path, help="write the figures as JSON")
     add_run_options(parser)
+    add_observer_options(parser)
     ours, argv = split_program_arguments(arguments)
     flags = parser.parse_args(ours)
-    check_outputs([flags.report, flags.output, flags.vcd], [flags.package])
-    check_outputs([flags.report], filter(None, [flags.input]))
+    reports = [flags.report, flags.html, flags.trace_output]
+    check_outputs([*reports, flags.output, flags.vcd], [flags.package])
+    check_outputs(reports, filter(None, [flags.input, flags.coefficients]))
     package = read_package(flags.package)
-    run = simulate(package, flags, argv)
+    observer = Observer(flags, package.machine, runs=True)
+    run = simulate(package, flags, argv, observer)
+    estimates = observer.estimates()
+    observer.draw_package(package, [flags.package])
     if flags.report:
         from cgra.driver.api import stored_report
 
-        write_json(flags.report, stored_report(package) | {"run": run})
+        write_json(flags.report, stored_report(package) | {"run": run} | estimates)
     return 0 if run["verified"] else FAILED

@@ -1,0 +1,192 @@
+"""The flags that explain a result, for cgra-compile and cgra-sim: pictures, trace and estimates."""
+
+import argparse
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cgra import progress
+from cgra.arch.errors import InputError, RunError
+from cgra.arch.fabric import Fabric, build_fabric
+from cgra.arch.files import check_writable, write_file
+from cgra.arch.machine import Machine
+from cgra.arch.package import Package
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+    from cgra.driver.nests import Outcome
+    from cgra.mapper.graph import Graph
+    from cgra.mapper.mapping import Mapping
+    from cgra.reports.kernels import Kernel
+    from cgra.reports.trace import Trace
+    from cgra.sim.chip import Chip
+    from cgra.sim.run import RunResult
+
+_RUN_PICTURES = "timeline|longest-launch|pe-use|link-load|bank-traffic"
+_OUR_FILES = re.compile(rf"({_RUN_PICTURES}|config\d+-(routes|pe-use|link-load|storage))\.svg")
+
+
+def add_observer_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("pictures, traces and estimates").add_argument
+    add("--html", metavar="OUT.html", type=Path, help="write all pictures as one page")
+    add("--pictures", metavar="DIR", type=Path, help="write each as an SVG file")
+    add("--trace", metavar="ROW,COLUMN", action="append", help="list what these PEs issue")
+    add("--trace-cycles", metavar="FIRST..LAST", help="default: 100 from their first operation")
+    add("--trace-output", metavar="OUT.txt", type=Path, help="default: standard error")
+    add("--estimate", action="store_true", help="estimate the area, and the energy of a run")
+    add("--coefficients", metavar="FILE", type=Path, help="with these changes; implies --estimate")
+
+
+class Observer:
+    """Made before the work, so that a bad flag costs none; told of the run; then asked to write."""
+
+    def __init__(self, flags: argparse.Namespace, machine: Machine, runs: bool) -> None:
+        self._flags, self._machine, self._fabric = flags, machine, build_fabric(machine)
+        self.draws = bool(flags.html or flags.pictures)
+        self._starts: dict[int, int] = {}  # by launch, in measured cycles
+        self._run: RunResult | None = None
+        self._summaries: list[str] = []
+        self._trace = _trace_of(flags, self._fabric, runs)
+        self._coefficients = None
+        if flags.estimate or flags.coefficients:
+            from cgra.explore.coefficients import load_coefficients
+
+            self._coefficients = load_coefficients(flags.coefficients)
+        if flags.pictures:
+            _make_folder(flags.pictures)
+
+    def watch(self, chip: "Chip", start: int) -> None:
+        if self.draws:
+            self._starts[chip.launches] = start
+        if self._trace:
+            self._trace.watch(chip, start)
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Write the trace of the run inside, also after a fault, when it is needed most."""
+        try:
+            yield
+        except RunError:
+            self._write_trace()
+            raise
+        self._write_trace()
+
+    def _write_trace(self) -> None:
+        if self._trace and self._flags.trace_output:
+            write_file(self._flags.trace_output, self._trace.text())
+        elif self._trace:
+            print(self._trace.text(), end="", file=sys.stderr)
+
+    def say(self, summary: str, run: "RunResult | None" = None) -> None:
+        """Print a summary, and keep it and the run that it is of for the page."""
+        print(summary, file=sys.stderr)
+        self._summaries.append(summary.strip("\n"))
+        self._run = run or self._run
+
+    def estimates(self) -> dict[str, Any]:
+        """Print them if they were asked for, and return what the JSON report gains."""
+        if not self._coefficients:
+            return {}
+        from cgra.reports.estimates import estimates_report, summarise_estimates
+
+        estimates = estimates_report(self._fabric, self._coefficients, self._run)
+        self.say(summarise_estimates(estimates))
+        return {"estimates": estimates}
+
+    def draw_package(
+        self,
+        package: Package,
+        inputs: Sequence[Path],
+        includes: Sequence[str] = (),
+        outcomes: Sequence["Outcome"] = (),
+    ) -> None:
+        if self.draws:
+            from cgra.reports.kernels import package_kernels, source_lines
+
+            kernels = package_kernels(package, outcomes)
+            self._draw(kernels, inputs, source_lines(kernels, inputs, includes))
+
+    def draw_graphs(
+        self, mapped: Sequence[tuple["Graph", "Mapping"]], inputs: Sequence[Path]
+    ) -> None:
+        if self.draws:
+            from cgra.reports.kernels import graph_kernels, source_lines
+
+            kernels = graph_kernels(mapped, self._fabric)
+            self._draw(kernels, inputs, source_lines(kernels, inputs, ()))
+
+    def _draw(
+        self, kernels: Sequence["Kernel"], inputs: Sequence[Path], source: dict[str, str]
+    ) -> None:
+        from cgra.reports.page import Page, page_text
+
+        with progress.stage("drawing"):
+            run = self._run_pictures()
+            if self._flags.pictures:
+                _write_pictures(self._flags.pictures, run, kernels, self._fabric)
+            if self._flags.html:
+                title = f"{', '.join(path.name for path in inputs)} on {self._machine.name}"
+                page = Page(title, self._fabric, self._summaries, run, kernels, source)
+                write_file(self._flags.html, page_text(page))
+
+    def _run_pictures(self) -> dict[str, "Element"]:
+        from cgra.reports.heatmaps import run_heatmaps
+        from cgra.reports.timeline import lay_out_timeline, timelines
+
+        if self._run is None:
+            return {}
+        activity, cycles = self._run.activity, self._run.report["cycles"]
+        spans = activity.timeline if activity else ()
+        pictures = timelines(lay_out_timeline(spans, self._starts, cycles, self._machine.clusters))
+        if activity and spans:
+            # Cluster 0 is in every launch, from its first cycle to its last.
+            launched = sum(span.stop - span.start for span in spans if span.cluster == 0)
+            pictures |= run_heatmaps(activity, launched, self._fabric)
+        return pictures
+
+
+def _trace_of(flags: argparse.Namespace, fabric: Fabric, runs: bool) -> "Trace | None":
+    if not flags.trace:
+        if flags.trace_cycles or flags.trace_output:
+            raise InputError("say which PEs to follow, with --trace ROW,COLUMN")
+        return None
+    if not runs:
+        raise InputError("--trace: there is nothing to follow without --run")
+    from cgra.reports.trace import Trace, parse_cycles, parse_tiles
+
+    tiles = defaultdict(set)
+    for cluster, tile in sorted(pair for text in flags.trace for pair in parse_tiles(text, fabric)):
+        tiles[cluster].add(tile)
+    return Trace(fabric, tiles, parse_cycles(flags.trace_cycles) if flags.trace_cycles else None)
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot make a folder: {error.strerror}") from None
+    check_writable(folder / "timeline.svg")
+
+
+def _write_pictures(
+    folder: Path, run: dict[str, "Element"], kernels: Sequence["Kernel"], fabric: Fabric
+) -> None:
+    from cgra.reports.heatmaps import kernel_heatmaps
+    from cgra.reports.routes import routes_side_by_side
+    from cgra.reports.svg import svg_text
+
+    pictures = dict(run)
+    for number, kernel in enumerate(kernels):
+        own = kernel_heatmaps(kernel, fabric) | {"routes": routes_side_by_side(kernel, fabric)}
+        pictures |= {f"config{number}-{name}": picture for name, picture in own.items()}
+    for name, picture in pictures.items():
+        write_file(folder / f"{name}.svg", svg_text(picture))
+    # A picture of an earlier program would pass for one of this.
+    for path in folder.iterdir():
+        if _OUR_FILES.fullmatch(path.name) and path.stem not in pictures:
+            path.unlink()

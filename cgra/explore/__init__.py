@@ -1,0 +1,1 @@
+"""Design-space exploration, and the area and energy estimates that it ranks machines by."""

@@ -1,0 +1,48 @@
+"""The finished points of a study: a file each, written in one step, so that a kill loses none."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from cgra.arch.errors import InputError
+from cgra.arch.files import write_file
+from cgra.explore.point import Measurement
+
+
+@dataclass(frozen=True)
+class Journal:
+    folder: Path
+
+    def find(self, key: str) -> Measurement | None:
+        """A file that a power cut has damaged counts as missing, and is measured again."""
+        try:
+            return Measurement.model_validate_json((self.folder / f"{key}.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def record(self, key: str, measurement: Measurement) -> None:
+        write_file(self.folder / f"{key}.json", measurement.model_dump_json(indent=1) + "\n")
+
+
+@contextmanager
+def open_journal(output: Path) -> Iterator[Journal]:
+    """Make the output folder, and keep other studies out of it."""
+    folder = output / "points"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = os.open(folder / "lock", os.O_WRONLY | os.O_CREAT, 0o666)
+    except OSError as error:
+        raise InputError(f"{output}: cannot write a folder of results: {error.strerror}") from None
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{output}: another cgra-dse is writing there") from None
+        yield Journal(folder)
+    finally:
+        os.close(lock)

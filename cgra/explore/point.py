@@ -1,0 +1,95 @@
+"""A point of a study, one program on one design: what a worker is sent, and what comes back."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from cgra.arch.machine import Machine
+from cgra.driver.options import Options
+from cgra.explore.energy import Events
+from cgra.frontend.read import Source
+
+Status = Literal["ok", "unverified", "failed", "timeout", "invalid"]
+
+# An editable install keeps these apart, so the first is read without the other three.
+_PACKAGES = ("cgra", "cgra.arch", "cgra.mapper", "cgra.sim")
+_NOT_MEASURING = ("arch", "mapper", "sim", "commands", "explore", "reports")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A program after the front end, with its data: a worker needs none of the user's files."""
+
+    source: Source
+    arguments: tuple[str, ...] = ()
+    files: dict[str, bytes] = field(default_factory=dict)
+    stdin: bytes = b""
+    call: str | None = None
+    npz: bytes | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        return _digest(vars(self) | {"source": vars(self.source)})
+
+
+@dataclass(frozen=True)
+class Point:
+    workload: Workload
+    machine: Machine
+    options: Options
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for points that must measure the same, whatever the study calls them."""
+        machine = self.machine.model_dump(mode="json", exclude={"name"})
+        options = vars(self.options) | {"disable": sorted(self.options.disabled)}
+        # What these do is in the source, and a folder's name changes when the study is moved.
+        del options["includes"], options["defines"]
+        return _digest([self.workload.digest, machine, options])[:32]
+
+
+class Figures(BaseModel):
+    speedup: float
+    cycles: int
+    baseline_cycles: int
+    breakdown: dict[str, int]
+    nests_on_array: int
+    nests_on_host: int
+    ii: int | None  # of the nest that took the most cycles on the array
+    storage_bits: int  # of all configurations in the package
+    exit_status: int | None
+    events: Events
+
+
+class Measurement(BaseModel):
+    status: Status
+    reason: str = ""
+    figures: Figures | None = None
+    seconds: float = 0.0
+    code: str = ""  # the `code_digest` of the installation that measured it
+
+
+def _digest(value: Any) -> str:
+    def of_bytes(data: bytes) -> str:
+        return hashlib.sha256(data).hexdigest()
+
+    return of_bytes(json.dumps(value, sort_keys=True, default=of_bytes).encode())
+
+
+@cache
+def code_digest() -> str:
+    """Changes with any edit of the compiler or the simulator, which a version number does not."""
+    sources = []
+    for package in _PACKAGES:
+        folder = Path(import_module(package).__path__[0])
+        for path in sorted(folder.rglob("*.py")):
+            if path.relative_to(folder).parts[0] not in _NOT_MEASURING:
+                sources.append(path.read_bytes())
+    return f"{version('cgra')}+{_digest(sources)[:12]}"
