@@ -1,0 +1,1 @@
+"""Static binary translation: x86-64 functions in an ELF file become LLVM IR."""
