@@ -80,13 +80,20 @@ def measure(source: Path, arch: str, *flags: str) -> Result:
     tools = Path(sys.executable).parent
     with tempfile.TemporaryDirectory() as folder:
         package, report = Path(folder, "app.cgra"), Path(folder, "report.json")
-        compiling = [tools / "cgra-compile", source, "--arch", arch, "--function", "kernel"]
+        compiling: list[str | Path] = [
+            tools / "cgra-compile",
+            source,
+            "--arch",
+            arch,
+            "--function",
+            "kernel",
+        ]
         started = perf_counter()
         with open(Path(folder, "log"), "w+") as log:
             process = subprocess.Popen([*compiling, "-o", package, *flags], stderr=log)
             _, status, usage = os.wait4(process.pid, 0)
             seconds, process.returncode = perf_counter() - started, status
-            running = [tools / "cgra-sim", package, "--report", report]
+            running: list[str | Path] = [tools / "cgra-sim", package, "--report", report]
             if status or subprocess.call(running, stdout=subprocess.DEVNULL, stderr=log):
                 log.seek(0)
                 raise SystemExit(f"{source.name} on {arch} {' '.join(flags)}:\n{log.read()}")

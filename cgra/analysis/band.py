@@ -135,7 +135,7 @@ def _bound(path: Path, depth: int, ranges: Ranges) -> Value | None:
             return loop.count
         if loop.guard.symbols.isdisjoint(inside):
             return op("smax", select(loop.guard, loop.count, word(1)), 1)
-    most = loop.count and ranges.extreme(Poly.of(loop.count), path[:-1], depth, upper=True)
+    most = ranges.extreme(Poly.of(loop.count), path[:-1], depth, True) if loop.count else None
     if most is not None:
         return op("smax", most.value(), 1)
     has_inner = any(isinstance(each, Loop) for each in loop.body)

@@ -8,6 +8,7 @@ parameter becomes a run-time check, as far as the `Trust` allows.
 import math
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import takewhile
 
 from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Check, Facts, Ranges
@@ -66,7 +67,8 @@ def find_dependences(loop: Loop, outer: Path, facts: Facts, trust: Trust) -> Dep
         groups.setdefault(ref.root if tracked else None, []).append(ref)
 
     ranges = Ranges(facts)
-    pairs, spaces = [], {}
+    pairs = []
+    spaces: dict[Value | None, Space] = {}
     for root, group in groups.items():
         if not any(ref.writes for ref in group):
             continue
@@ -128,9 +130,19 @@ class _Test:
                     return None
                 if solved:
                     unsolved.remove(entry)
+        if unsolved and self._trust_work_items():
+            return self.run(space)
         if any(self._apart(*column, *size) for column, size in unsolved):
             return None
         return self._found(far=len(unsolved) == 1 and self._is_far(*unsolved[0][0]))
+
+    def _trust_work_items(self) -> bool:
+        """Work-items never meet, so the distances that no test has found are 0. Whether any was."""
+        promised = takewhile(lambda loop: loop.independent or loop.runs_once, self.common)
+        unknown = [loop.counter for loop in promised if self.distances[loop.counter] is None]
+        if self.trust > Trust.NOTHING:
+            self.distances |= dict.fromkeys(unknown, 0)
+        return bool(unknown) and self.trust > Trust.NOTHING
 
     def _solve(self, a: Poly, b: Poly, a_size: int, b_size: int) -> bool | None:
         """False if the subscripts never meet, True once they have given all that they can."""

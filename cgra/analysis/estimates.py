@@ -50,7 +50,7 @@ class Estimates:
         if nest.loop.runs_once:
             self.inner -= {each.counter for each in nest.loop.body if isinstance(each, Loop)}
         self._samples: dict[Path, list[Substitution]] = {}
-        for symbol in [each.value for each in (*nest.inputs, *nest.setup)]:
+        for symbol in [each.value for each in nest.inputs] + [each.value for each in nest.setup]:
             if symbol not in self.known and symbol not in nest.pointers:
                 self.known[symbol] = const(symbol.type, self.guess if symbol.type.bits > 16 else 9)
 

@@ -57,7 +57,7 @@ class Facts:
 
 
 def extreme_of(polys: list[Poly], upper: bool) -> Poly:
-    """The largest or smallest, compared at run time only where they differ by more than a constant."""
+    """The largest or smallest, compared at run time unless they differ by a constant."""
     offsets: dict[Poly, list[int]] = {}
     for poly in polys:
         offsets.setdefault(poly - poly.offset, []).append(poly.offset)

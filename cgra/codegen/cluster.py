@@ -176,9 +176,18 @@ class _Emitter:
         if isinstance(phase.work, MappedKernel):
             return KernelRun(phase, phase.work, self.configurations, self.values, self.code)
         repeat = phase.work
-        assert isinstance(repeat, Repeat)
+
+        def run_pieces(turn: Turn) -> tuple[list[Value], Value]:
+            assert isinstance(repeat, Sequence)
+            turn.prefetch()
+            turn.await_data()
+            for carried, value in zip(phase.band.root.carried, turn.state, strict=True):
+                self.values[carried.value] = value
+            self.step(repeat)
+            return [self.values(carried.result) for carried in phase.band.root.carried], FALSE
 
         def run(turn: Turn) -> tuple[list[Value], Value]:
+            assert isinstance(repeat, Repeat)
             loop, counter = repeat.loop, symbol(I64, "step")
             turn.prefetch()
             turn.await_data()
@@ -197,7 +206,7 @@ class _Emitter:
             self.code.add(Loop(counter, size, tuple(body), tuple(carried), exits, filled))
             return state, FALSE if exits is FALSE else carried[-1].result
 
-        return run
+        return run if isinstance(repeat, Repeat) else run_pieces
 
     def _exchange(
         self, phase: Phase, inits: list[Value], own: list[Value], takes_part: Value

@@ -60,7 +60,7 @@ def groups_of(count: Value, size: int) -> Value:
 
 
 class Code:
-    """Every run and transfer is preceded by all its settings; `cgra.codegen.settings` thins them."""
+    """Every run and transfer comes with all its settings; `cgra.codegen.settings` thins them."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine

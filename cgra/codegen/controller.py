@@ -7,6 +7,7 @@ varies in nothing is computed by the host and arrives as an argument.
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
 from cgra.arch.control import Control, configure_immediate
 from cgra.arch.fabric import Fabric
@@ -116,10 +117,8 @@ class _Generator:
         self.leaves[value] = leaf, bounds
         self.defined[leaf] = register, self.scopes[-1].loops if loops < 0 else loops
 
-    def _emit(
-        self, opcode: int, scope: _Scope | None = None, **fields: Register | Label | int
-    ) -> None:
-        (scope or self.scopes[-1]).code.append(Draft(opcode, **fields))  # type: ignore[arg-type]
+    def _emit(self, opcode: int, **fields: Any) -> None:
+        self.scopes[-1].code.append(Draft(opcode, **fields))
 
     def _found(self, each: Value) -> Register | None:
         if each in self.defined:
@@ -144,7 +143,7 @@ class _Generator:
         return found
 
     def _operand(self, each: Value, scope: _Scope) -> Register:
-        """An operand of a word that is being computed in `scope`; only a constant can be missing."""
+        """Of a word that is being computed in `scope`. Only a constant can be missing."""
         open_scopes = self.scopes[: self.scopes.index(scope) + 1]
         if each.is_const and each.bits and not any(each in s.registers for s in open_scopes):
             home = [s for s in open_scopes if not s.loops][-1] if self.hoist else scope
@@ -158,9 +157,9 @@ class _Generator:
         if each.is_const:
             low = (each.signed - _IMMEDIATE[0]) % (1 << 32) + _IMMEDIATE[0]
             high = word(each.signed - low).signed >> 32
-            self._emit(OPS["add"].code, scope, d=result, imm=low)
+            scope.code.append(Draft(OPS["add"].code, d=result, imm=low))
             if high:
-                self._emit(Control.WIDE, scope, d=result, a=result, imm=high)
+                scope.code.append(Draft(Control.WIDE, d=result, a=result, imm=high))
             return result
         operation, args = OPS[each.op], list(each.args)
         if operation.op_class.startswith("float") and not self.fabric.offering(each.op):
@@ -171,7 +170,7 @@ class _Generator:
         if len(args) == 2 and args[1].is_const and within(self.selector.range(args[1]), _IMMEDIATE):
             fields["imm"] = args.pop().signed
         fields |= zip(("a", "b", "imm"), (self._operand(arg, scope) for arg in args), strict=False)
-        self._emit(operation.code, scope, d=result, **fields)
+        scope.code.append(Draft(operation.code, d=result, **fields))
         return result
 
     def _with_offset(self, each: Value) -> dict[str, Register | int]:
@@ -261,9 +260,8 @@ class _Generator:
             self._emit(Control.PARAMETER, d=number, **fields)
         else:
             registers = [self._register(self.selector.word(arg)) for arg in command.args]
-            fields = dict(zip("ab", registers, strict=False))
-            fields |= {"d": TICKET, "imm": number} if name in _TRANSFERS else {}
-            self._emit(Control[name.upper()], **fields)
+            fields = {"d": TICKET, "imm": number} if name in _TRANSFERS else {}
+            self._emit(Control[name.upper()], **fields, **dict(zip("ab", registers, strict=False)))
 
     def _configure(
         self, opcode: Control, stored: StoredConfiguration, entry: int, first: int

@@ -49,7 +49,7 @@ def _hoisted(body: Sequence[Statement]) -> list[Statement]:
         inner, inside = _hoisted(statement.body), varying(statement)
         writes = _writes(inner)
         one_configuration = len(writes.get(_USE, ())) == 1
-        kept = []
+        kept: list[Statement] = []
         for each in inner:
             register = _register(each)
             steady = (

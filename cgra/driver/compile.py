@@ -30,6 +30,11 @@ class Compilation:
     mappings: FinalMappings
 
 
+def are_kernels(inputs: Sequence[Path]) -> bool:
+    """OpenCL goes through `cgra.driver.kernels`."""
+    return any(path.suffix.lower() == ".cl" for path in inputs)
+
+
 def compile_program(inputs: Sequence[Path], machine: Machine, options: Options) -> Compilation:
     started = time.perf_counter()
     source = read_program(inputs, options.includes, options.defines, options.function)

@@ -1,7 +1,6 @@
 """Deciding, loop by loop, what goes to the array, and compiling it."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from cgra.arch.fabric import Fabric
@@ -15,13 +14,15 @@ from cgra.ir.structure import nest_of
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
 from cgra.nest.tree import Nest, Unsupported
-from cgra.nest.value import I64, symbol
-from cgra.plan.realise import Realiser
+from cgra.nest.value import I64, Value, symbol
+from cgra.plan.realise import DoesNotMap, Realiser
 from cgra.plan.steps import MappedKernel, with_kernels
 from cgra.progress import stage
 
 # Below this predicted speedup, the loops inside are tried too, in case they do better alone.
 _MODEST_SPEEDUP = 3.0
+# A graph that does not map is cut into smaller pieces, down to this many nodes.
+_SMALLEST_PIECE = 12
 
 
 @dataclass(frozen=True)
@@ -61,34 +62,47 @@ class NestCompiler:
             for child in site.children:
                 self.compile(child)
 
-    def _planned(self, site: Site) -> tuple[Nest, Iterator[Version]]:
-        raw = nest_of(site, lanes="lanes" not in self.options.disabled)
-        return raw, plan_versions(raw, self.fabric, self.options)
+    def _nest(self, site: Site) -> Nest:
+        return nest_of(site, lanes="lanes" not in self.options.disabled)
 
     def _offload(self, site: Site) -> None:
-        raw, planned = self._planned(site)
-        number, output = len(self.outcomes), symbol(I64, "output")
-        versions: list[Built] = []
-        notes = []
-        for version in planned:
+        raw, number, output = self._nest(site), len(self.outcomes), symbol(I64, "output")
+        largest = None
+        while True:
             try:
-                self._judge(version, site, first=not versions)
-                plan = Realiser(version.context, self._map).step(version.plan, {})
-                version = replace(version, plan=plan)
-                self._judge(version, site, first=False)
-                version = replace(version, plan=with_kernels(plan, self._finished))
-                versions.append(build(version, number, output, self.images, self.fabric))
-            except _NotWorthIt as reason:
-                notes.append(str(reason))
+                versions, notes = self._versions(site, raw, number, output, largest)
                 break
-            except Unsupported as reason:
-                notes.append(str(reason))
-        if not versions:
-            raise Unsupported(notes[0])
+            except DoesNotMap as error:
+                if self.options.ii or error.nodes < _SMALLEST_PIECE:
+                    raise
+                largest = min(error.nodes, largest or error.nodes) * 2 // 3
         name = f"__cgra_launch{number}"
         self.launchers.append(launcher(name, versions, output, self.always))
         self.offloads.append(Offload(site, raw, name, number))
         self.outcomes.append(Outcome(site, tuple(versions), notes=tuple(notes)))
+
+    def _versions(
+        self, site: Site, raw: Nest, number: int, output: Value, largest: int | None
+    ) -> tuple[list[Built], list[str]]:
+        """Those that could be built, and why others could not."""
+        versions: list[Built] = []
+        notes: list[str] = []
+        for version in plan_versions(raw, self.fabric, self.options, largest):
+            try:
+                self._judge(version, site, first=not versions)
+                plan = Realiser(version.context, self._map).step(version.plan, {})
+                self._judge(replace(version, plan=plan), site, first=False)
+                version = replace(version, plan=with_kernels(plan, self._finished))
+                versions.append(build(version, number, output, self.images, self.fabric))
+            except Unsupported as reason:
+                if isinstance(reason, DoesNotMap) and not (versions or notes):
+                    raise
+                notes.append(str(reason))
+                if isinstance(reason, _NotWorthIt):
+                    break
+        if not versions:
+            raise Unsupported(notes[0])
+        return versions, notes
 
     def _judge(self, version: Version, site: Site, first: bool) -> None:
         if self.always:
@@ -105,7 +119,7 @@ class NestCompiler:
 
     def _speedup(self, site: Site) -> float:
         try:
-            version = next(self._planned(site)[1])
+            version = next(plan_versions(self._nest(site), self.fabric, self.options))
         except Unsupported:
             return 0
         # Sizes that the loop around it sets are guessed, and guesses are large.

@@ -31,8 +31,8 @@ from cgra.nest.tree import (
 from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value
 from cgra.plan.host_cost import host_work
 from cgra.plan.steps import Phase
-from cgra.plan.workspace import ARGUMENTS_START, RESULTS_START
 from cgra.plan.tiling import round_up
+from cgra.plan.workspace import ARGUMENTS_START, RESULTS_START
 
 
 @dataclass

@@ -12,8 +12,8 @@ from cgra.codegen.code import Mailbox
 from cgra.driver.options import Options
 from cgra.nest.tree import Nest, Unsupported, undefined
 from cgra.nest.value import I64, Value, symbol
-from cgra.plan.host_cost import host_cycles
 from cgra.plan.distribution import plan_distributed
+from cgra.plan.host_cost import host_cycles
 from cgra.plan.planner import Planner, cheapest
 from cgra.plan.resident import plan_resident
 from cgra.plan.steps import Context, Policy, Scope, Step, checks_of, phases
@@ -82,9 +82,11 @@ class Version:
         }
 
 
-def plan_versions(raw: Nest, fabric: Fabric, options: Options) -> Iterator[Version]:
+def plan_versions(
+    raw: Nest, fabric: Fabric, options: Options, largest: int | None = None
+) -> Iterator[Version]:
     """Planned but not mapped. Raises `Unsupported` if there is none."""
-    policy: Policy | None = Policy()
+    policy: Policy | None = Policy(largest=largest)
     facts: dict[bool, Facts] = {}
     failures: list[Unsupported] = []
     found: list[set[Value]] = []
@@ -120,7 +122,8 @@ def plan_versions(raw: Nest, fabric: Fabric, options: Options) -> Iterator[Versi
 
 def _cautious(policy: Policy) -> Policy | None:
     """The policy that assumes nothing, if this is not it."""
-    return Policy(Trust.NOTHING, False, False, False, policy.most_nodes) if policy.trust else None
+    nothing = replace(policy, trust=Trust.NOTHING, limits=False, tables=False, resident=False)
+    return nothing if policy.trust else None
 
 
 def _relaxed(policy: Policy, doubtful: set[str]) -> Policy | None:

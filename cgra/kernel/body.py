@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from cgra.nest.poly import Poly
+from cgra.nest.poly import Monomial, Poly
 from cgra.nest.tree import Access, Load
 from cgra.nest.value import TRUE, Value
 
@@ -52,7 +52,7 @@ class MemoryOp:
 
 @dataclass(frozen=True)
 class Phi:
-    """`init` while the `depth` innermost loops are in their first iteration, else the last `next`."""
+    """`init` while the `depth` innermost loops are in their first iteration, else `next`."""
 
     depth: int
     init: Value
@@ -113,7 +113,8 @@ class Kernel:
     def stream_part(self, access: MemoryOp, streams: bool) -> tuple[Poly, Poly]:
         """The part of an address that a memory unit generates, and the part that PEs compute."""
         own = self.symbols.keys()
-        generated, computed = [], []
+        generated: list[tuple[Monomial, int]] = []
+        computed: list[tuple[Monomial, int]] = []
         for monomial, factor in access.place.address.terms.items():
             moving = [atom for atom in monomial if not own.isdisjoint(atom.symbols)]
             linear = streams and len(moving) == 1 and moving[0] in self.counters

@@ -171,12 +171,13 @@ class _Lowering:
                 return _Draft(name, node=Node(name, immediate=immediate))
             case Phi() as phi:
                 return self._with_phi(_Draft("mov", [(each, 0)]), 0, phi)
-        draft = _Draft(each.op, [self._operand(arg) for arg in each.args])
+        node = Node(each.op, location=each.location)
+        draft = _Draft(each.op, [self._operand(arg) for arg in each.args], node=node)
         self._check_width(each.op, each.args[: 1 if each.op == "select" else None])
         choices = [
-            (each in self._recurrence(arg, phi), index, phi)
+            (each in self._recurrence(arg, source), index, source)
             for index, arg in enumerate(each.args)
-            if isinstance(phi := self._definition(arg), Phi) and each.args.count(arg) == 1
+            if isinstance(source := self._definition(arg), Phi) and each.args.count(arg) == 1
         ]
         if len(each.args) <= 2 and choices:
             # Folding a phi into its reader takes a cycle off the recurrence, and often a node.
@@ -251,9 +252,9 @@ class _Lowering:
         def operand(each: Value, distance: int) -> Operand:
             if not self._is_fixed(each):
                 return Use(numbers[each], distance)
-            if each.is_const and each.signed not in immediates:
-                if len(immediates) < room and within((each.signed, each.signed), fits):
-                    immediates.append(each.signed)
+            short = each.is_const and within((each.signed, each.signed), fits)
+            if short and each.signed not in immediates and len(immediates) < room:
+                immediates.append(each.signed)
             if each.is_const and each.signed in immediates:
                 return Constant(each.signed)
             value = self.origins.get(each, each)

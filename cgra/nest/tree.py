@@ -83,6 +83,8 @@ class Loop:
     exit: Value = FALSE
     guard: Value = TRUE
     location: str = ""
+    # Work-items or their groups: the language promises that its iterations do not race.
+    independent: bool = False
 
     @property
     def runs_once(self) -> bool:

@@ -148,7 +148,7 @@ def guessed_times(
     """Neighbouring busy accesses in the same slot, which is how a mapping avoids conflicts."""
     busy = [access for access in accesses if _activity(access, counts) > 0.2]
     rare = [access for access in accesses if access not in busy]
-    times = {}
+    times: dict[MemoryOp, int] = {}
     for group in (busy, rare):
         ordered = sorted(group, key=lambda access: [a.key for a in access.place.address.atoms])
         times |= {access: number * ii // len(group) for number, access in enumerate(ordered)}

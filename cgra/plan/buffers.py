@@ -167,7 +167,8 @@ def _folded(refs: list[Reference], space: Space) -> tuple[list[Poly], list[dict[
 def _box(refs: list[Reference], space: Space, band: Band, facts: Facts) -> Buffer | None:
     ranges, inside = Ranges(facts), facts.varying(band.root)
     pitches, columns = _folded(refs, space)
-    base, axes, kept = space.base, [], []
+    base, kept = space.base, []
+    axes: list[Axis] = []
     for number, (pitch, column) in enumerate(zip(pitches, columns, strict=True)):
         steps = []
         rest = dict(column)
@@ -203,15 +204,14 @@ def _name(refs: list[Reference]) -> str:
     return refs[0].root.name if refs[0].root else "memory"
 
 
-def spill_buffer(band: Band, level: int, slot_bytes: int) -> tuple[Buffer, tuple[Poly, ...]]:
-    """Room for `band.spilled(level)` in each iteration of the loops around, and their addresses."""
-    count = len(band.spilled(level))
-    axes, subscripts = [], []
-    for outer in reversed(range(level)):
-        step = 1 if axes else count * slot_bytes
-        steps = tuple(step * (number == outer) for number in range(len(band.levels)))
-        axes.append(make_axis(Poly(), steps, Poly(), Poly.of(step)))
-        subscripts.append(Poly.of(band.levels[outer].loop.counter) * step)
-    buffer = Buffer("partial results", Poly(), tuple(axes), {})
-    first = buffer.near_address(tuple(subscripts), band)
-    return buffer, tuple(first + number * slot_bytes for number in range(count))
+def private_buffer(band: Band, steps: list[int]) -> tuple[Buffer, Poly]:
+    """Room that is never transferred, with an entry for each iteration of a tile of the outermost
+    levels, and that entry's address. `steps` are ones, then the bytes of an entry."""
+    axes: list[Axis] = []
+    subscripts = []
+    for level, step in reversed(list(enumerate(steps))):
+        along = tuple(step * (number == level) for number in range(len(band.levels)))
+        axes.append(make_axis(Poly(), along, Poly(), Poly.of(step)))
+        subscripts.append(Poly.of(band.levels[level].loop.counter) * step)
+    buffer = Buffer("intermediate values", Poly(), tuple(axes), {})
+    return buffer, buffer.near_address(tuple(subscripts), band)

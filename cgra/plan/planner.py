@@ -7,22 +7,29 @@ A loop can run in three ways, and the cheapest estimate wins:
 - step by step in all the controllers, with each inner loop shared among them.
 """
 
+import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
-from cgra.analysis.band import chain, make_band
+from cgra.analysis.band import Band, chain, make_band
 from cgra.analysis.dependence import Dependences, find_dependences
 from cgra.kernel.ordering import carried_between_rows
+from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop, Unsupported, operands
 from cgra.nest.value import FALSE, Value, walk
-from cgra.plan.buffers import find_buffers
-from cgra.plan.split import fitting, grids, plan_kernel
-from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Step
+from cgra.plan.buffers import Buffer, find_buffers, private_buffer
+from cgra.plan.pieces import cut_body
+from cgra.plan.split import TooLarge, fitting, grids, plan_kernel
+from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Sequence, Share, Step
+from cgra.plan.tiling import TileCycles
 
 # Controller instructions, beyond the arithmetic that the source has.
 _LOOP_OVERHEAD, _SCALAR_TRANSFER = 4, 8
+# For a body that runs in pieces: iterations in a tile, and cycles to load a piece's configuration.
+_LIKELY_TILE, _SWITCH_CYCLES = 64, 150
 
 
 def cheapest(
@@ -63,7 +70,7 @@ class Planner:
 
     def plan(self, loop: Loop, scope: Scope) -> Step:
         nested = any(isinstance(each, Loop) for each in loop.body)
-        ways = (self.kernel, self._tiled, self._stepwise) if nested else (self.kernel,)
+        ways = (self.kernel, self._tiled, self._stepwise) if nested else (self._kernel_or_pieces,)
         return cheapest(
             [partial(way, loop, scope) for way in ways], lambda step: self._is_good(step, scope)
         )
@@ -101,43 +108,91 @@ class Planner:
         return barrier * bool(phase.scope.path) + exchange * bool(results)
 
     def _tiled(self, loop: Loop, scope: Scope) -> Step | None:
-        dependences = self.dependences(loop, scope)
-        band = make_band(
-            [loop], scope.path, dependences.pairs, self.facts, self.context.reassociate
-        )
+        def body(inner: Scope) -> tuple[Repeat, TileCycles]:
+            repeat = self._repeat(loop, inner)
+            each = repeat.cycles / max(self._trips(loop, scope), 1)
+            return repeat, lambda sizes: sizes[0] * each
+
+        return self._around(self._single(loop, scope), scope, [], body)
+
+    def _kernel_or_pieces(self, loop: Loop, scope: Scope) -> Step | None:
+        try:
+            return self.kernel(loop, scope)
+        except TooLarge as error:
+            least = math.ceil(error.excess)
+            for count in range(least, 2 * least + 2) if loop.exit is FALSE else ():
+                with suppress(TooLarge):
+                    return self._in_pieces(loop, scope, count)
+            raise
+
+    def _in_pieces(self, loop: Loop, scope: Scope, count: int) -> Step | None:
+        band = self._single(loop, scope)
+        level, cut = band.levels[0], cut_body(loop, list(band.pairs), count)
+        arrays = [private_buffer(band, [size]) for size in cut.sizes]
+        planner = self.for_nests([each.loop for each in cut.pieces], frozenset(cut.arrays))
+
+        def body(inner: Scope) -> tuple[Sequence, TileCycles]:
+            share = Share(level.start, level.size, _LIKELY_TILE)
+            steps = []
+            for piece in cut.pieces:
+                resident = {access: arrays[n][1] for access, n in piece.crossings.items()}
+                for access, original in piece.originals.items():
+                    if original in inner.resident:
+                        resident[access] = Poly.of(piece.renamed(inner.resident[original].value()))
+                phase = planner.kernel(piece.loop, replace(inner, resident=resident, share=share))
+                if not phase or any(phase.tiling.cut):
+                    raise Unsupported("it is too large for one configuration, and cannot be cut")
+                steps.append(phase)
+            each = sum(step.cycles for step in steps) / _LIKELY_TILE
+            switches = _SWITCH_CYCLES * len(steps)
+            sequence = Sequence(tuple(steps), None, {}, (), each * self._trips(loop, scope))
+            return sequence, lambda sizes: sizes[0] * each + switches
+
+        return self._around(band, scope, [buffer for buffer, _ in arrays], body)
+
+    def _trips(self, loop: Loop, scope: Scope) -> float:
+        return self.facts.estimates.mean_trips(loop, scope.path)
+
+    def _single(self, loop: Loop, scope: Scope) -> Band:
+        pairs = self.dependences(loop, scope).pairs
+        band = make_band([loop], scope.path, pairs, self.facts, self.context.reassociate)
         assert band, "an outermost level always has a count"
-        wanted = find_buffers(band, dependences, scope.resident, self.facts)
+        return band
+
+    def _around(
+        self,
+        band: Band,
+        scope: Scope,
+        private: list[Buffer],
+        body: Callable[[Scope], tuple[Repeat | Sequence, TileCycles]],
+    ) -> Phase | None:
+        """A phase of one loop that brings in all the data it can, for `body` to work on."""
+        dependences = self.dependences(band.root, scope)
+        wanted = find_buffers(band, dependences, scope.resident, self.facts) + private
         room = scope.end - scope.start
         tiler = fitting(band, wanted, [True], room, scope, self.context)
-        covered = {ref.access for buffer in tiler.buffers for ref in buffer.subscripts}
-        if any(
-            r.access not in covered and r.access not in scope.resident
-            for r in dependences.references
-        ):
+        covered = {*scope.resident, *(ref.access for b in tiler.buffers for ref in b.subscripts)}
+        if any(ref.access not in covered for ref in dependences.references):
+            # The loops inside will have buffers of their own.
             room = room * 3 // 4
             tiler = fitting(band, wanted, [True], room, scope, self.context)
         resident = dict(scope.resident)
         for buffer in tiler.buffers:
-            resident |= {
-                r.access: buffer.near_address(s, band) for r, s in buffer.subscripts.items()
-            }
+            for ref, subscripts in buffer.subscripts.items():
+                resident[ref.access] = buffer.near_address(subscripts, band)
         crowd = scope.crowd * (scope.team if band.levels[0].free else 1)
         inner = replace(scope, team=1, crowd=crowd, start=scope.start + room, resident=resident)
-        body = self._repeat(loop, inner)
-        each = body.cycles / max(self.facts.estimates.mean_trips(loop, scope.path), 1)
+        work, cycles = body(inner)
 
         team = 1 if "spread" in self.context.disabled else scope.team
-        tilings = (
-            tiler.search((1,), g, lambda sizes: sizes[0] * each)
-            for g in grids(band, tiler.counts, team)
-        )
+        tilings = (tiler.search((1,), grid, cycles) for grid in grids(band, tiler.counts, team))
         best = min(filter(None, tilings), key=lambda tiling: tiling.cycles, default=None)
-        finished = best and tiler.finish(best)
+        finished = tiler.finish(best) if best else None
         if not finished:
             return None
         tiling, checks = finished[0], (dependences.checks, tuple(finished[1]))
         outer = replace(scope, end=inner.start)
-        return self._joined(Phase(band, outer, tiler.buffers, tiling, *checks, body, tiling.cycles))
+        return self._joined(Phase(band, outer, tiler.buffers, tiling, *checks, work, tiling.cycles))
 
     def _stepwise(self, loop: Loop, scope: Scope) -> Step | None:
         return self._repeat(loop, scope)
@@ -155,9 +210,7 @@ class Planner:
             elif isinstance(statement, Access):
                 steps.append(self._scalar(statement, inner))
                 cycles += steps[-1].cycles
-        return Repeat(
-            loop, tuple(steps), cycles * self.facts.estimates.mean_trips(loop, scope.path)
-        )
+        return Repeat(loop, tuple(steps), cycles * self._trips(loop, scope))
 
     def _scalar(self, access: Access, scope: Scope) -> Scalar:
         near = scope.resident.get(access)

@@ -20,7 +20,8 @@ from cgra.plan.tiling import Tiling, ceil_div
 
 # Another candidate is mapped only if it promises to be this much better than what there is.
 _WORTH_A_TRY = 0.97
-_MOST_TRIES = 5
+# In nodes, over all the mappings of a kernel's candidates.
+_MAPPING_BUDGET, _SMALLEST_CHARGE = 1100, 100
 # Mappings of one candidate, while its share of conflicts is small enough to be bad luck.
 _MOST_FITTINGS, _HOPELESS_CONFLICTS = 2, 0.15
 
@@ -28,7 +29,11 @@ Mapper = Callable[[Graph, int | None, int], GraphMapping]
 
 
 class DoesNotMap(Unsupported):
-    """The mapper gave up on a kernel, even with one copy of its body."""
+    """The mapper gave up on a kernel of `nodes` nodes, with one copy of its body."""
+
+    def __init__(self, message: str, nodes: int) -> None:
+        super().__init__(message)
+        self.nodes = nodes
 
 
 @dataclass(frozen=True)
@@ -47,10 +52,10 @@ class Realiser:
             case Sequence():
                 steps = tuple(self.step(each, numbers) for each in step.steps)
                 return replace(step, steps=steps, cycles=_rescaled(step.cycles, step.steps, steps))
-            case Phase(work=Repeat() as repeat):
+            case Phase(work=Repeat() | Sequence() as repeat):
                 layout = self._odd_layout(step)
                 work = self.step(repeat, layout_numbers(layout, numbers))
-                assert isinstance(work, Repeat)
+                assert isinstance(work, Repeat | Sequence)
                 cycles = step.cycles + (work.cycles - repeat.cycles) / step.tiling.clusters
                 return replace(step, work=work, layout=layout, cycles=cycles)
             case Phase(work=tuple() as candidates):
@@ -73,19 +78,20 @@ class Realiser:
     ) -> Phase:
         best: tuple[float, Phase] | None = None
         failure = Unsupported()
-        pending, tries = list(candidates), 0
-        while pending and (tries < _MOST_TRIES or not best):
+        pending, spent = list(candidates), 0
+        while pending and (spent < _MAPPING_BUDGET or not best):
             candidate = pending.pop(0)
             promise = score(candidate.tiling.cycles, candidate.forecast)
             if best and promise > _WORTH_A_TRY * best[0]:
                 break
-            tries += 1
             try:
                 for mapped in self._mappings(phase, candidate, numbers, not (pending or best)):
+                    spent += candidate.forecast.nodes + _SMALLEST_CHARGE
                     best = mapped if not best or mapped[0] < best[0] else best
             except (MappingError, Unsupported) as error:
-                failure = error if isinstance(error, Unsupported) else DoesNotMap(str(error))
-                smaller = [c for c in pending if c.forecast.nodes < 0.8 * candidate.forecast.nodes]
+                nodes = candidate.forecast.nodes
+                failure = error if isinstance(error, Unsupported) else DoesNotMap(str(error), nodes)
+                smaller = [c for c in pending if c.forecast.nodes < 0.8 * nodes]
                 pending = smaller or pending[-1:]
         if best is None:
             raise failure

@@ -10,9 +10,12 @@ from cgra.analysis.dependence import Dependences
 from cgra.arch.context import MAX_LANES, PARAMETERS
 from cgra.kernel.body import RESULT_BYTES, Place
 from cgra.kernel.jam import Recipe, Spill, jam
+from cgra.kernel.ordering import carried_between_rows
+from cgra.mapper.bounds import bounds
+from cgra.mapper.graph import Graph
 from cgra.nest.tree import Unsupported
 from cgra.nest.value import FALSE
-from cgra.plan.buffers import Buffer, find_buffers, spill_buffer
+from cgra.plan.buffers import Buffer, find_buffers, private_buffer
 from cgra.plan.profile import Forecast, Profile, lowered_kernel
 from cgra.plan.steps import Candidate, Context, Phase, Scope
 from cgra.plan.tiling import TileCycles, Tiler, ceil_div
@@ -20,11 +23,20 @@ from cgra.plan.tiling import TileCycles, Tiler, ceil_div
 _FACTORS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, MAX_LANES)
 # Of the many pairs of unrolling and grid, this many get their tiles worked out.
 _SHORTLIST = 14
+_FILL_OF_A_PIECE = 0.8  # of the contexts
 # A node costs a little configuration time, and a larger graph is less sure to map as foreseen.
 _CYCLES_A_NODE, _RISK_A_NODE = 0.15, 2e-4
 # Conflicts beyond this share of a kernel's cycles also count against it when transfers hide them:
 # they change with the sizes, and burn energy.
 FEW_CONFLICTS, _RISK_OF_CONFLICTS = 0.025, 2.0
+
+
+class TooLarge(Unsupported):
+    """One copy of the body is `excess` times what a configuration can hold."""
+
+    def __init__(self, message: str, excess: float) -> None:
+        super().__init__(message)
+        self.excess = excess
 
 
 def plan_kernel(band: Band, dependences: Dependences, scope: Scope, context: Context) -> Phase:
@@ -110,7 +122,9 @@ def _arrangements(
     yield whole, None
     roomy = whole.fits([MAX_LANES if each else 1 for each in cuttable])
     if costly is not None and not (roomy and len(whole.buffers) == len(buffers)):
-        spare, addresses = spill_buffer(band, costly, RESULT_BYTES)
+        count = len(band.spilled(costly))
+        spare, first = private_buffer(band, [1] * (costly - 1) + [count * RESULT_BYTES])
+        addresses = tuple(first + number * RESULT_BYTES for number in range(count))
         cuttable = [level.tileable for level in band.levels]
         extended = [*buffers, spare] if addresses else buffers
         yield fitting(band, extended, cuttable, room, scope, context), Spill(costly, addresses)
@@ -134,7 +148,7 @@ def _candidates(
     ones = (1,) * len(band.levels)
     plain = Recipe(band, places, ones, spill=spill, most_preloads=preloads, tables=scope.tables)
 
-    nodes = len(lowered_kernel(plain, context.fabric)[1].graph.nodes)
+    nodes = _checked_size(lowered_kernel(plain, context.fabric)[1].graph, context)
     splitting = "split" not in context.disabled and nodes * 1.5 <= context.policy.most_nodes
     levels = [
         n for n, x in enumerate(band.levels) if splitting and x.jammable and tiler.counts[n] > 1
@@ -166,6 +180,19 @@ def _candidates(
         if tiling and (key not in found or tiling.cycles < found[key].tiling.cycles):
             found[key] = Candidate(recipe, tiler, tiling, forecast)
     return list(found.values())
+
+
+def _checked_size(graph: Graph, context: Context) -> int:
+    limits, contexts = bounds(graph, context.fabric), context.machine.pe.contexts
+    message = f"{limits.explain()}, and pe.contexts is {contexts}"
+    if limits.rec_mii > contexts:
+        raise Unsupported(message)
+    if limits.res_mii > contexts:
+        raise TooLarge(message, limits.res_mii / contexts / _FILL_OF_A_PIECE)
+    nodes, largest = len(graph.nodes), context.policy.largest
+    if largest and nodes > largest:
+        raise TooLarge(f"its {nodes} operations do not map as one graph", nodes / largest)
+    return nodes
 
 
 def _busy_loads(recipe: Recipe) -> int:
@@ -221,9 +248,13 @@ def kernel_cycles(
         trips = context.facts.estimates.mean_trips(inner.loop, path) / unroll[-1]
         longest = trips * stragglers + forecast.depth / forecast.ii / 2
 
+    # A row that needs the one before it cannot start until that is through the pipeline.
+    waits = any(carried_between_rows(pair, len(unroll)) for pair in band.pairs)
+    shortest = forecast.depth / forecast.ii * 0.8 * waits
+
     def cycles(sizes: Sequence[int]) -> float:
         *rows, length = map(ceil_div, sizes, unroll)
-        iterations = math.prod(rows) * (min(length, longest) + forecast.lead)
+        iterations = math.prod(rows) * max(min(length, longest) + forecast.lead, shortest)
         return iterations * (forecast.ii + forecast.stall) + forecast.depth
 
     return cycles

@@ -33,6 +33,7 @@ class Policy:
     tables: bool = True  # so are the objects behind indexed accesses
     resident: bool = True  # a serial loop's arrays fit the scratchpads together
     most_nodes: int = 280  # what unrolling may grow a graph to
+    largest: int | None = None  # a body with more nodes is cut into pieces
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Phase:
     tiling: Tiling
     checks: tuple[Check, ...]
     size_checks: tuple[Check, ...]  # those that come with the tiling
-    work: Repeat | MappedKernel | tuple[Candidate, ...]
+    work: "Repeat | Sequence | MappedKernel | tuple[Candidate, ...]"
     cycles: float
     layout: Layout | None = None
 
@@ -184,7 +185,7 @@ Step = Scalar | Repeat | Phase | Transfer | Meet | Sequence
 
 def all_steps(step: Step) -> Iterator[Step]:
     yield step
-    if isinstance(step, Phase) and isinstance(step.work, Repeat):
+    if isinstance(step, Phase) and isinstance(step.work, Repeat | Sequence):
         yield from all_steps(step.work)
     elif isinstance(step, Repeat | Sequence):
         for inner in step.body if isinstance(step, Repeat) else step.steps:

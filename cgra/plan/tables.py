@@ -74,7 +74,7 @@ def plan_private_tables(loop: Loop, scope: Scope, cluster: Value, planner: Plann
 
 
 def _update(loop: Loop, load: Reference, store: Reference) -> str | None:
-    """The operation, if the two are `table[i] = op(table[i], x)` and nothing else sees the entry."""
+    """The operation, if the two are `table[i] = op(table[i], x)` and nothing else reads it."""
     before, after = load.access, store.access
     if not isinstance(before, Load) or not isinstance(after, Store) or load.path != store.path:
         return None
@@ -220,7 +220,7 @@ def _merge_copies(
     if target is None:
         loads.append(Load(symbol(table.type, "entry"), address, location=location))
     total = reduce(lambda a, b: op(table.op, a, b), (load.value for load in loads))
-    body = (*loads, Store(total, address, location=location))
+    body: tuple[Statement, ...] = (*loads, Store(total, address, location=location))
     return Loop(counter, table.entries, body, location=location), near
 
 

@@ -15,9 +15,12 @@ from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES, Machine
 from cgra.nest.poly import Poly
 from cgra.plan.buffers import Axis, Buffer
 
-# Controller instructions that the array waits for, in each tile and for each buffer in it.
-_TILE_OVERHEAD, _BUFFER_OVERHEAD = 14, 6
-# Likewise before the first transfer.
+# Controller instructions for a tile: fixed, for each loop that is cut, and for each buffer.
+_TILE_OVERHEAD, _LOOP_OVERHEAD, _BUFFER_OVERHEAD = 8, 12, 14
+# The share of them that the array waits for, when the next fetch is issued behind its run.
+_EXPOSED = 0.6
+_SHARPNESS = 5
+# Instructions before the first transfer.
 _OPENING_OVERHEAD, _OPENING_PER_BUFFER = 10, 9
 # Room that is kept for padding a row against bank conflicts, in bytes.
 _ROW_PADDING = 16
@@ -291,13 +294,15 @@ class Tiler:
     ) -> tuple[float, bool]:
         steps, sizes = _balanced(counts, unroll, grid, caps)
         latency, pace = self.machine.main_memory.latency, self.machine.controller
-        overhead = _TILE_OVERHEAD + _BUFFER_OVERHEAD * len(self.buffers)
-        tile = work(sizes) + overhead * pace.cycles_per_instruction
+        cuts = sum(a and b for a, b in zip(self.cuttable, self.matters, strict=True))
+        overhead = _TILE_OVERHEAD + _LOOP_OVERHEAD * cuts + _BUFFER_OVERHEAD * len(self.buffers)
+        overhead *= pace.cycles_per_instruction
+        tile = max(work(sizes) + overhead * _EXPOSED, overhead + latency * bool(doubled))
         first = last = hidden = exposed = 0.0
         for buffer, moves in self.moves.items():
             lines = self._lines(buffer, sizes, grid, counts)
             changing = [self.order.index(n) for n in moves if steps[n] > 1]
-            times = math.prod(steps[n] for n in self.order[: max(changing, default=-1) + 1])
+            times: float = math.prod(steps[n] for n in self.order[: max(changing, default=-1) + 1])
             # The last tiles along each loop are smaller than the others.
             times *= math.prod(
                 min(1, counts[n] / (steps[n] * grid[n] * sizes[n])) for n in moves if steps[n] > 1
@@ -313,7 +318,11 @@ class Tiler:
         transfers = hidden + max(tile - last, 0)
         opening = _OPENING_OVERHEAD + _OPENING_PER_BUFFER * len(self.buffers)
         edges = first + last + latency * ((first > 0) + (last > 0))
-        total = opening * pace.cycles_per_instruction + edges + exposed + max(compute, transfers)
+        # Where the two are close, each now and then waits for the other.
+        overlapped = (
+            (compute**_SHARPNESS + transfers**_SHARPNESS) ** (1 / _SHARPNESS) if hidden else compute
+        )
+        total = opening * pace.cycles_per_instruction + edges + exposed + overlapped
         return total, transfers > compute
 
     def finish(self, tiling: Tiling) -> tuple[Tiling, list[Check]] | None:
