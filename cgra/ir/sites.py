@@ -7,6 +7,9 @@ from cgra.arch.symbols import is_copy_of
 from cgra.ir.flow import Flow, NaturalLoop
 from cgra.ir.module import Function, Instruction, Module
 
+# The loop property that marks a loop over work-items.
+INDEPENDENT = "cgra.loop.independent"
+
 
 @dataclass(frozen=True, eq=False)
 class Site:
@@ -24,13 +27,22 @@ class Site:
         return [Site(self.module, self.owner, self.flow, each) for each in self.loop.children]
 
     @property
-    def location(self) -> str:
-        header = self.loop.header
-        nodes: list[str | None] = []
-        for label in self.flow.predecessors[header]:
+    def _properties(self) -> list[str]:
+        nodes = []
+        for label in self.flow.predecessors[self.loop.header]:
             if label in self.loop.blocks:
                 properties = self.owner.blocks[label].terminator.metadata("llvm.loop")
                 nodes += re.findall(r"!\d+", self.module.metadata.get(properties or "", ""))
+        return nodes
+
+    @property
+    def is_independent(self) -> bool:
+        return any(INDEPENDENT in self.module.metadata.get(node, "") for node in self._properties)
+
+    @property
+    def location(self) -> str:
+        header = self.loop.header
+        nodes: list[str | None] = [*self._properties]
         nodes += (each.metadata("dbg") for each in reversed(self.owner.blocks[header].instructions))
         places = (self.module.location(node) for node in nodes)
         return next((place for place in places if place), f"{self.function}:{header}")

@@ -55,9 +55,16 @@ class Aliasing:
         """A symbol that both addresses contain has the same value in both."""
         if a.base is None or b.base is None:
             return True
-        if a.base is not b.base:
-            return not (self.optimistic or self._are_apart(a.base, b.base))
+        if a.base is not b.base and (self.optimistic or self._are_apart(a.base, b.base)):
+            return False
         distance = a.address - b.address
+        for gap, least in scope.gaps:
+            for ahead, x, y in ((distance, a, b), (-distance, b, a)):
+                shift = (gap - ahead).constant
+                if shift is not None and x.size - 1 <= shift <= least - y.size:
+                    return False
+        if a.base is not b.base:
+            return True
         stride = math.gcd(*(factor for monomial, factor in distance.terms.items() if monomial))
         if stride and b.size <= distance.offset % stride <= stride - a.size:
             return False

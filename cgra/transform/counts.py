@@ -2,35 +2,50 @@
 
 from dataclasses import replace
 
-from cgra.nest.build import any_of, cast, op, resize
+from cgra.nest.build import cast, make, negate, op, resize
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, varying
-from cgra.nest.value import I64, TRUE, Type, Value, walk
-from cgra.transform.conditions import disjuncts
+from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value, walk
 from cgra.transform.flags import flags_of
 from cgra.transform.ranges import limits, trailing_zeros
-from cgra.transform.scope import ORDERS, Demands, Scope
+from cgra.transform.scope import INTEGER_COMPARISONS, ORDERS, Demands, Scope
+
+_LOGIC = ("and", "or", "xor", "select")
 
 
 def solve_count(loop: Loop, outer: Scope, demands: Demands) -> tuple[Value | None, Value]:
     """The count, and the exit that remains beside it. `outer` knows that the guard holds."""
-    parts = disjuncts(loop.exit)
     counts = [] if loop.count is None else [outer.residue(loop.count, demands)]
-    solver = _Solver(loop, outer, is_only_exit=len(parts) + len(counts) == 1)
-    remaining = []
-    for part in parts:
+    remaining = loop.exit
+    solver = _Solver(loop, outer, is_only_exit=not counts and remaining.op in INTEGER_COMPARISONS)
+    for test in _sufficient(loop.exit):
         needed: Demands = []
-        last = solver.last_iteration(part, needed)
-        if last is None:
-            remaining.append(part)
-        else:
+        last = solver.last_iteration(test, needed)
+        if last is not None:
             counts.append(last + 1)
             demands += needed
+            remaining = _given(remaining, test, FALSE)
     count = None
     for each in counts:
         each = _unclamped(each, outer, demands).value()
         count = each if count is None else outer.value(op("smin", count, each))
-    return count, any_of(*remaining)
+    return count, remaining
+
+
+def _given(condition: Value, test: Value, outcome: Value) -> Value:
+    """With the test's outcome put in. Only the logic is rebuilt: the rest may carry flags."""
+    known = {test: outcome, negate(test): negate(outcome)}
+    for each in walk([condition], lambda value: value in known or value.op not in _LOGIC):
+        known[each] = make(each.op, I1, tuple(known.get(arg, arg) for arg in each.args))
+    return known.get(condition, condition)
+
+
+def _sufficient(exit_: Value) -> list[Value]:
+    """The comparisons that end the loop whatever else holds."""
+    logic = walk([exit_], lambda value: value.op not in _LOGIC)
+    leaves = dict.fromkeys([exit_, *(arg for each in logic for arg in each.args)])
+    tests = (x for leaf in leaves if leaf.op in INTEGER_COMPARISONS for x in (leaf, negate(leaf)))
+    return [test for test in dict.fromkeys(tests) if _given(exit_, test, TRUE) is TRUE]
 
 
 def _unclamped(count: Poly, scope: Scope, demands: Demands) -> Poly:

@@ -9,10 +9,11 @@ from cgra.transform.evolve import evolve
 from cgra.transform.factor import factor
 from cgra.transform.forward import forward
 from cgra.transform.fuse import fuse
+from cgra.transform.narrow import narrow
 from cgra.transform.pointers import settle_pointers
 from cgra.transform.promote import lift_to_setup, promote
 from cgra.transform.prune import fingerprint
-from cgra.transform.unroll import unroll
+from cgra.transform.unroll import unroll, unwrap
 from cgra.transform.unswitch import assume_no_overflow, assume_work, sink_flags
 
 _MAX_ROUNDS = 16
@@ -31,7 +32,9 @@ def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset
     if "lanes" not in disabled:
         fusion = partial(fuse, optimistic=optimistic)
         nest = _repeat(nest, [assume_no_overflow, *memory, fusion, promotion])
-    nest = _repeat(nest, [assume_work, *memory, unroll, promotion])
+    nest = _repeat(nest, [assume_work, *memory, unroll, promotion, unwrap])
+    if "hoist" not in disabled:
+        nest = _repeat(nest, [narrow, unroll])
     if "factor" not in disabled:
         nest = _apply(nest, partial(factor, optimistic=optimistic))
     return evolve(renumber(_apply(nest, sink_flags)))

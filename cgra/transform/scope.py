@@ -7,6 +7,7 @@ for the host to check.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from cgra.nest.build import all_of, cast, make, negate, op, resize
 from cgra.nest.poly import Poly
@@ -60,6 +61,12 @@ class Scope:
         """A requirement that fails anywhere voids the whole nest, so it holds before its place."""
         margins = [x.margin for x in body if isinstance(x, Require) and x.guard is TRUE]
         return replace(self, ranges=self.ranges.assuming([*map(Poly.of, margins)]))
+
+    @cached_property
+    def gaps(self) -> list[tuple[Poly, int]]:
+        """Polynomials that are negative or at least some size, as a vectoriser's tests ensure."""
+        tests = (x.args for x in self.truths if x.op == "ule" and x.args[1].type == I64)
+        return [(Poly.of(gap), least.signed) for least, gap in tests if least.is_const]
 
     def margins(self, condition: Value) -> list[Poly]:
         """Polynomials that are at least 0 where the condition holds."""
@@ -280,6 +287,8 @@ class Scope:
                 if demands is not None:
                     demands += own or []
                 return poly
+        if name == "or" and (total := self._disjoint_sum(value, depth)) is not None:
+            return total
         simple = self.value(value)
         if name == "select" and (condition := self.value(args[0])).is_const:
             return self.residue(args[1 if condition is TRUE else 2], demands, depth)
@@ -288,6 +297,21 @@ class Scope:
                 if self.value(arg) is simple:
                     return self.residue(arg, demands, depth)
         return None if simple is value else self.residue(simple, demands, depth)
+
+    def _disjoint_sum(self, value: Value, depth: int) -> Poly | None:
+        """An `or` of terms that have no bit in common, such as a row and a column."""
+        total, taken = Poly(), 0
+        for term in walk([value], lambda each: each.op != "or"):
+            for arg in (each for each in term.args if each.op != "or"):
+                part = self.residue(arg, None, depth)
+                if not self.ranges.within(part, (0, limits(value.type, True)[1])):
+                    return None
+                bits = (1 << self.ranges.upper(part).bit_length()) - 1
+                bits &= -1 << min(trailing_zeros(part), value.type.bits)
+                if bits & taken:
+                    return None
+                total, taken = total + part, taken | bits
+        return total
 
     def _bitwise(self, value: Value, demands: Demands | None, depth: int) -> Poly | None:
         """The sums, casts and exact divisions that LLVM writes with bits."""

@@ -39,6 +39,20 @@ def unroll(nest: Nest) -> Nest:
     return rewrite_nest(replace(nest, loop=loop, pointers=frozenset(pointers)), resolver(results))
 
 
+def unwrap(nest: Nest) -> Nest:
+    """Removes a root of one iteration that holds nothing but a loop."""
+    root = nest.loop
+    if _count(root) != 1 or len(root.body) != 1 or root.guard is not TRUE:
+        return nest
+    if not isinstance(root.body[0], Loop) or root.body[0].guard is not TRUE:
+        return nest
+    pointers, results = set(nest.pointers), dict[Value, Value]()
+    (loop,) = _copies(root, pointers, results)
+    assert isinstance(loop, Loop)
+    outputs = tuple(map(resolver(results), nest.outputs))
+    return replace(nest, loop=loop, outputs=outputs, pointers=frozenset(pointers))
+
+
 def _count(loop: Loop) -> int | None:
     """Also of a loop that has no formula for it, but steps through constants to its exit."""
     if loop.count is not None:

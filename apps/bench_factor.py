@@ -1,0 +1,100 @@
+"""Branch factoring against none and against a naive pairing of equal operators.
+
+Slots are the mapped operations for each copy of the body, selects included.
+ Cycles are simulated and verified.
+"""
+
+import math
+import statistics
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import cgra
+from cgra import progress
+from cgra.commands.common import argument_parser, command
+from cgra.nest.build import COMMUTATIVE, make, select
+from cgra.nest.tree import Loop, varying
+from cgra.nest.value import I1, walk
+from cgra.reports.table import table
+from cgra.transform.aliasing import Aliasing
+from cgra.transform.arms import Arms
+from cgra.transform.edit import roots
+from cgra.transform.factor import exclusive_pairs, in_innermost_loops
+from cgra.transform.scope import Scope
+from cgra.transform.slots import cost
+
+APPS = Path(__file__).parent
+PROGRAMS = [APPS / "workloads/tonemap.c", *sorted((APPS / "branchy").glob("*.c"))]
+METHODS = ("none", "naive", "factored")
+
+
+def pair_naively(loop: Loop, aliasing: Aliasing, scope: Scope) -> Loop:
+    """Pairs equal operators in program order, whatever they depend on.
+
+    To be fair to it, it joins accesses and commutes operands as factoring does, and stops at the
+    point where the same cost model likes the loop best.
+    """
+    steps = [loop]
+    while following := next(_naive_steps(Arms(steps[-1], aliasing, scope)), None):
+        steps.append(following)
+    return min(steps, key=lambda each: cost(each).pressure)
+
+
+def _naive_steps(arms: Arms) -> Iterator[Loop]:
+    yield from arms.joined_accesses()
+    order = list(arms.needs)
+    pairs = (pair for pair in exclusive_pairs(arms) if pair[0].op != "select")
+    for a, b, condition in sorted(pairs, key=lambda pair: max(map(order.index, pair[:2]))):
+        orders = [b.args, b.args[::-1]] if a.op in COMMUTATIVE else [b.args]
+        theirs = max(orders, key=lambda args: sum(x is y for x, y in zip(a.args, args, strict=True)))  # noqa: B023
+        operands = (select(condition, x, y) for x, y in zip(a.args, theirs, strict=True))
+        shared = make(a.op, a.type, tuple(operands))
+        paired = arms.replaced({a: shared, b: shared})
+        if paired and _operators(paired) < _operators(arms.loop):
+            yield paired
+
+
+def _operators(loop: Loop) -> int:
+    """Other than the selects and the logic that pairing adds."""
+    changing = varying(loop)
+    values = walk(roots([loop]), lambda value: changing.isdisjoint(value.symbols))
+    return sum(each.op != "select" and each.type != I1 for each in values)
+
+
+def measure(source: Path, arch: str, method: str) -> tuple[int, int]:
+    """Slots and cycles."""
+    swap: AbstractContextManager[object] = nullcontext()
+    if method == "naive":
+        naive = partial(in_innermost_loops, improve=pair_naively)
+        swap = mock.patch("cgra.transform.normalize.factor", naive)
+    with swap:
+        disable = ["factor"] if method == "none" else []
+        program = cgra.compile(source, arch, function="kernel", disable=disable)
+    (loop,) = program.report["loops"]
+    return round(loop["ops"] / loop["copies"]), program.run().report["run"]["cycles"]
+
+
+@command("bench_factor")
+def main(arguments: Sequence[str]) -> None:
+    parser = argument_parser("bench_factor", __doc__)
+    parser.add_argument("programs", nargs="*", type=Path, default=PROGRAMS)
+    parser.add_argument("--arch", default="16pe")
+    options = parser.parse_args(arguments)
+    rows, ratios = [], []
+    for source in progress.track(options.programs, "measuring"):
+        slots, cycles = zip(*(measure(source, options.arch, each) for each in METHODS), strict=True)
+        ratios.append([cycles[2] / each for each in cycles[:2]])
+        rows.append([source.stem, *map(str, slots), *(f"{each:,}" for each in cycles)])
+    headings = [f"{what}, {method}" for what in ("slots", "cycles") for method in METHODS]
+    print(*table(["program", *headings], rows), sep="\n")
+    for method, column in zip(METHODS, zip(*ratios, strict=True), strict=False):
+        saved = 1 - math.exp(statistics.fmean(map(math.log, column)))
+        print(f"cycles saved against {method}: {saved:.1%} (geometric mean)")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
