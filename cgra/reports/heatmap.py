@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -221,7 +221,8 @@ def _label_tiles(axes: Axes, fabric: Fabric, use: Use, ii: int) -> None:
     pitch_points = 72 * _VIEW_INCHES * 0.85 / cluster_size(fabric).max()
     size = min(pitch_points / 6.5, 9)
     for index, ops in use.ops.items():
-        names = "\n".join(ops).replace("_to_", "→\n").replace("_", "_\n")
+        counted = [f"{count} {op}" if count > 1 else op for op, count in Counter(ops).items()]
+        names = "\n".join(counted).replace("_to_", "→\n").replace("_", "_\n")
         fits = names.count("\n") < 0.55 * pitch_points // size
         text = names if fits else f"{len(ops)}/{ii}"
         colour = "white" if len(ops) / ii > 0.45 else "black"

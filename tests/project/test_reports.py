@@ -205,7 +205,7 @@ def test_the_heatmap_shades_the_clusters_in_use(package):
     half_busy, routing, unused, unit = colours[0], colours[1], colours[2], colours[64]
     assert len({half_busy, routing, unused, unit, *colours[80:]}) == 6
     assert colours.count(unused) == 77
-    assert {text.get_text() for text in figure.axes[1].texts} == {"add", "", "load\nload"}
+    assert {text.get_text() for text in figure.axes[1].texts} == {"add", "", "2 load"}
 
 
 @pytest.mark.parametrize(
