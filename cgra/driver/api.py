@@ -6,8 +6,9 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from cgra.arch.package import Package, read_package, write_package
 from cgra.driver.arguments import bind
 from cgra.sim.host_call import Call
 from cgra.sim.run import DEFAULT_CYCLE_LIMIT, RunResult, run_package
+
+if TYPE_CHECKING:
+    from cgra.driver.kernels import KernelCompiler
 
 PathLike = str | os.PathLike[str]
 
@@ -31,13 +35,21 @@ class Result:
 class Program:
     """A compiled program. Its attributes say how `call` and `run` simulate it."""
 
+    engine = "compiled"
+    cycle_limit = DEFAULT_CYCLE_LIMIT
+    allow: Sequence[PathLike] = ()
+    allow_read: Sequence[PathLike] = ()
+
     def __init__(self, package: Package, report: dict[str, Any]) -> None:
-        self._package = package
-        self.report = report
-        self.engine = "compiled"
-        self.cycle_limit = DEFAULT_CYCLE_LIMIT
-        self.allow: Sequence[PathLike] = ()
-        self.allow_read: Sequence[PathLike] = ()
+        self._compiled = package, report
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return self._compiled[1]
+
+    @property
+    def _package(self) -> Package:
+        return self._compiled[0]
 
     def call(self, function: str, /, *arguments: Any, **named: Any) -> Result:
         """Call a function in a fresh process. Arrays change in place, once the run is verified."""
@@ -73,6 +85,27 @@ class Program:
         return run
 
 
+class _Kernels(Program):
+    """OpenCL kernels are compiled when launched. The report and the package are those of the
+    latest launch, or before the first those for any launch."""
+
+    def __init__(self, compiler: "KernelCompiler") -> None:
+        self._compiler = compiler
+
+    @cached_property
+    def _compiled(self) -> tuple[Package, dict[str, Any]]:  # type: ignore[override]
+        compilation = self._compiler.for_file(None, None, {})
+        return compilation.package, compilation.report
+
+    def call(self, function: str, /, *arguments: Any, **named: Any) -> Result:
+        compilation = self._compiler.for_call(function, arguments, named)
+        self._compiled = compilation.package, compilation.report
+        return super().call(function, *arguments, **named)
+
+    def run(self, *argv: PathLike | int | float, stdin: bytes | str = b"") -> Result:
+        raise InputError("OpenCL kernels have no main; launch one with call")
+
+
 def compile(
     inputs: PathLike | Sequence[PathLike],
     arch: PathLike = "1024pe",
@@ -80,8 +113,8 @@ def compile(
     overrides: str | Sequence[str] = (),
     **options: Any,
 ) -> Program:
-    """Compile C, C++ or IR files for a machine. The options are those of `cgra-compile`."""
-    from cgra.driver.compile import compile_program
+    """Compile C, C++, OpenCL or IR files for a machine. The options are those of `cgra-compile`."""
+    from cgra.driver.compile import are_kernels, compile_program
     from cgra.driver.options import Options
 
     known = [field.name for field in dataclasses.fields(Options)]
@@ -91,9 +124,12 @@ def compile(
     for name in {"includes", "defines", "loops"} & options.keys():
         options[name] = _texts(options[name])
     machine = load_machine(os.fspath(arch), _texts(overrides))
-    compilation = compile_program(
-        [Path(text) for text in _texts(inputs)], machine, Options(**options)
-    )
+    paths = [Path(text) for text in _texts(inputs)]
+    if are_kernels(paths):
+        from cgra.driver.kernels import KernelCompiler
+
+        return _Kernels(KernelCompiler(paths, machine, Options(**options)))
+    compilation = compile_program(paths, machine, Options(**options))
     return Program(compilation.package, compilation.report)
 
 

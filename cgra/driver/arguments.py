@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from cgra.arch.errors import InputError
+from cgra.driver.launches import kernel_argument, with_launch
 from cgra.frontend.names import resolve_function
+from cgra.opencl.ndrange import KEYS
 from cgra.sim.host_call import Argument, Call
 
 
@@ -32,6 +34,8 @@ def bind(
 ) -> Call:
     symbol, signature = find_signature(signatures, name)
     names, prototype = parameter_names(signature), _prototype(signature)
+    launch = {key: named[key] for key in KEYS if key in named and "launch" in signature}
+    named = {key: value for key, value in named.items() if key not in launch}
     given = dict(zip(names, values, strict=False))
     for key, value in named.items():
         if key not in names or key in given:
@@ -48,9 +52,12 @@ def bind(
     for key, parameter in zip(names, signature["parameters"], strict=True):
         convert = _array if parameter["pointer"] else _scalar
         try:
-            arguments.append(Argument(key, convert(given[key], parameter)))
+            value = kernel_argument(given[key], parameter)
+            arguments.append(Argument(key, convert(value, parameter)))
         except InputError as error:
             raise InputError(f"{prototype}: {key} {error}") from None
+    if "launch" in signature:
+        return with_launch(signature, Call(symbol, arguments, None), launch)
     result = signature["result"]
     return Call(symbol, arguments, result and ("uint64" if result["pointer"] else result["dtype"]))
 

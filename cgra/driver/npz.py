@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ import numpy as np
 
 from cgra.arch.errors import InputError
 from cgra.arch.files import read_file, write_file
-from cgra.arch.package import Package
 from cgra.driver.arguments import bind, find_signature, parameter_names
 from cgra.sim.host_call import Call, Outcome
 
@@ -19,26 +19,29 @@ _LARGEST_BYTES = 1 << 31
 _RESULT = "return"  # no parameter can have this name
 
 
-def read_call(package: Package, function: str | None, path: Path | None) -> tuple[Call, list[str]]:
+def read_call(
+    signatures: Mapping[str, Any], function: str | None, path: Path | None, sizes: Mapping[str, Any]
+) -> tuple[Call, list[str]]:
     """The call that a file describes, and the file's key for each argument.
 
-    Keys are the parameters' names, or numpy's own arr_0, arr_1, ... in their order.
+    Keys are the parameters' names, or numpy's own arr_0, arr_1, ... in their order. A
+    kernel's `sizes` override the file's.
     """
-    function = function or package.function or _only_function(package)
-    entries = _read(path) if path else {}
+    function = function or _only_function(signatures)
+    entries = (_read(path) if path else {}) | dict(sizes)
     entries.pop(_RESULT, None)  # so that one call's output can be the next one's input
     keys = [f"arr_{n}" for n in range(sum(bool(re.fullmatch(r"arr_\d+", k)) for k in entries))]
     if missing := [key for key in keys if key not in entries]:
         raise InputError(f"{path}: has no {missing[0]}, but has later arguments")
     named = {key: value for key, value in entries.items() if key not in keys}
-    signature = find_signature(package.signatures, function)[1]
+    signature = find_signature(signatures, function)[1]
     if named and not any("name" in parameter for parameter in signature["parameters"]):
         raise InputError(
             f"{path}: the parameters of {function} have no names without debug information; "
             "save the arguments in order, as in numpy.savez(file, n, x, y)"
         )
     try:
-        call = bind(package.signatures, function, [entries[key] for key in keys], named)
+        call = bind(signatures, function, [entries[key] for key in keys], named)
     except InputError as error:
         raise InputError(
             f"{path}: {error}" if path else f"{error}; give --input FILE.npz"
@@ -49,7 +52,7 @@ def read_call(package: Package, function: str | None, path: Path | None) -> tupl
 def write_results(path: Path, call: Call, keys: list[str], outcome: Outcome) -> None:
     entries = {
         key: outcome.arrays.get(position, argument.value)
-        for position, (key, argument) in enumerate(zip(keys, call.arguments, strict=True))
+        for position, (key, argument) in enumerate(zip(keys, call.arguments, strict=False))
     }
     if call.result:
         entries[_RESULT] = np.array(outcome.value, call.result)
@@ -62,10 +65,10 @@ def write_results(path: Path, call: Call, keys: list[str], outcome: Outcome) -> 
     write_file(path, content.getvalue())
 
 
-def _only_function(package: Package) -> str:
-    symbols = [symbol for symbol in package.signatures if symbol != "main"]
+def _only_function(signatures: Mapping[str, Any]) -> str:
+    symbols = [symbol for symbol in signatures if symbol != "main"]
     if len(symbols) != 1:
-        names = ", ".join(package.signatures[symbol]["name"] for symbol in symbols)
+        names = ", ".join(signatures[symbol]["name"] for symbol in symbols)
         raise InputError(f"say which function to run with --call; there is {names or 'only main'}")
     return symbols[0]
 

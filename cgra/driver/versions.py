@@ -13,6 +13,7 @@ from cgra.driver.options import Options
 from cgra.nest.tree import Nest, Unsupported, undefined
 from cgra.nest.value import I64, Value, symbol
 from cgra.plan.distribution import plan_distributed
+from cgra.plan.hoisting import plan_hoisted
 from cgra.plan.host_cost import host_cycles
 from cgra.plan.planner import Planner, cheapest
 from cgra.plan.resident import plan_resident
@@ -152,6 +153,7 @@ def _plan(raw: Nest, context: Context) -> Version:
         lambda: planner.plan(loop, scope),
         lambda: plan_private_tables(loop, scope, cluster, planner),
         lambda: plan_distributed(loop, scope, planner),
+        lambda: plan_hoisted(loop, scope, planner),
         lambda: plan_resident(loop, scope, cluster, planner),
     )
     plan = cheapest(ways)

@@ -61,7 +61,7 @@ def load_input(path: Path, includes: Sequence[str | Path], defines: Sequence[str
         return _read_text(path, content)
     if suffix == ".bc":
         raise InputError(f"{path}: not LLVM bitcode; write it with clang -c -emit-llvm")
-    raise InputError(f"{path}: unknown kind of input; expected .ll, .bc, .c or .cpp")
+    raise InputError(f"{path}: unknown kind of input; expected .ll, .bc, .c, .cpp or .cl")
 
 
 def _compile(

@@ -54,7 +54,7 @@ def read_program(
     for path, listing, family in zip(paths, listings, families, strict=True):
         retarget(listing, path, family)
         adapt_calls(listing, path, family, defined)
-    linked = _link(paths, listings)
+    linked = link(paths, listings)
     where = ", ".join(map(str, paths))
     if not linked.definitions():
         raise InputError(f"{where}: no function is defined")
@@ -66,7 +66,7 @@ def read_program(
             if is_copy_of(each.name, function):
                 _keep_apart(linked, each.header)
     signatures = read_signatures(linked)
-    _keep_only_line_tables(linked)
+    keep_only_line_tables(linked)
     baseline = str(parse_module(str(linked)))
     try:
         clean = clean_up(baseline, function)
@@ -87,7 +87,7 @@ def _exported(listing: Listing) -> list[str]:
     return functions + [match[1] for line in listing.top if (match := variable.match(line))]
 
 
-def _link(paths: Sequence[Path], listings: Sequence[Listing]) -> Listing:
+def link(paths: Sequence[Path], listings: Sequence[Listing]) -> Listing:
     if len(listings) == 1:
         return listings[0]
     _check_definitions(paths, listings)
@@ -129,7 +129,7 @@ def _keep_apart(listing: Listing, header: Call) -> None:
     listing.set_attributes(header, [*kept, "noinline"])
 
 
-def _keep_only_line_tables(listing: Listing) -> None:
+def keep_only_line_tables(listing: Listing) -> None:
     """Types and variables have served for the signatures, and are most of a C++ module's text."""
     empty = listing.add_metadata("!DISubroutineType(types: !{})")
     lists = rf", ({'|'.join(_TYPE_FIELDS)}): !\d+"

@@ -77,7 +77,7 @@ def _signature(
         any(kind not in (*_SCALARS, "ptr", "void") for kind in kinds)
         or re.search(r"\b(byval|sret)\(", str(header))
         or len(declared) not in (0, len(kinds))
-        or any(_tag(_Type(listing, key).fields) in _AGGREGATES for key in declared)
+        or any(_tag(DebugType(listing, key).fields) in _AGGREGATES for key in declared)
     ):
         return {"unsupported": "it passes a structure, a vector or a long double by value"}
     described: list[dict[str, Any] | None] = []
@@ -86,7 +86,7 @@ def _signature(
         if "zeroext" in text and kind != "i1":
             value["dtype"] = f"u{value['dtype']}"
         if declared:
-            value |= _Type(listing, declared[position]).describe()
+            value |= DebugType(listing, declared[position]).describe()
         if (subprogram, position) in names:
             value["name"] = names[subprogram, position]
         elif position and (named := re.search(r" %([A-Za-z_]\w*)$", text)):
@@ -95,7 +95,7 @@ def _signature(
     return {"result": described[0], "parameters": described[1:]}
 
 
-class _Type:
+class DebugType:
     """A type in the debug information, seen through its typedefs and qualifiers."""
 
     def __init__(self, listing: Listing, key: str | None) -> None:
@@ -105,8 +105,8 @@ class _Type:
         while _tag(self.fields) in _TRANSPARENT:
             self.fields = listing.fields(self.fields.get("baseType"))
 
-    def base(self) -> "_Type":
-        return _Type(self.listing, self.fields.get("baseType"))
+    def base(self) -> "DebugType":
+        return DebugType(self.listing, self.fields.get("baseType"))
 
     def describe(self) -> dict[str, Any]:
         spelling = _spell(self.listing, self.key)
@@ -120,12 +120,14 @@ class _Type:
             "holds_pointers": element.holds_pointers(),
         }
 
-    def members(self) -> list["_Type"]:
+    def members(self) -> list["DebugType"]:
         if _tag(self.fields) in ("array_type", "enumeration_type"):
             return [self.base()]
         keys = self.listing.elements(self.fields.get("elements"))
         return [
-            _Type(self.listing, key) for key in keys if _tag(self.listing.fields(key)) == "member"
+            DebugType(self.listing, key)
+            for key in keys
+            if _tag(self.listing.fields(key)) == "member"
         ]
 
     def holds_pointers(self) -> bool:

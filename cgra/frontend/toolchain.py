@@ -72,9 +72,11 @@ def run_zig(
     )
 
 
-def run_clang(arguments: Sequence[str], stdin: str = "") -> bytes:
+def run_clang(
+    arguments: Sequence[str], stdin: str = "", target: Sequence[str] = TARGET_FLAGS
+) -> bytes:
     """What clang writes, or an InputError with its diagnostics."""
-    flags = [*TARGET_FLAGS, "-w", "-fno-crash-diagnostics", "-fdebug-compilation-dir=."]
+    flags = [*target, "-w", "-fno-crash-diagnostics", "-fdebug-compilation-dir=."]
     result = run_zig(["clang", *flags, *arguments, "-o", "-"], stdin.encode())
     if result.returncode != 0:
         message = result.stderr.decode(errors="replace").split("PLEASE submit")[0].strip()

@@ -1,0 +1,66 @@
+"""Kernels run by PoCL, which shares neither front end nor built-ins with this compiler."""
+
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from apps.opencl.launches import Launch, Local
+
+
+@cache
+def _queue() -> Any:
+    import pyopencl as cl
+
+    platform = next(each for each in cl.get_platforms() if "Portable" in each.name)
+    return cl.CommandQueue(cl.Context(platform.get_devices()[:1]))
+
+
+@cache
+def _program(source: str) -> Any:
+    import pyopencl as cl
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that its compiler had something to say
+        return cl.Program(_queue().context, source).build()
+
+
+def run_reference(source: str, name: str, launch: Launch) -> list[Any]:
+    """Copies of the launch's arrays as the kernel leaves them."""
+    import pyopencl as cl
+
+    queue, flags = _queue(), cl.mem_flags.COPY_HOST_PTR
+    arguments, results = [], []
+    for each in launch.arguments:
+        if isinstance(each, np.ndarray):
+            results.append((each.copy(), cl.Buffer(queue.context, flags, hostbuf=each)))
+            arguments.append(results[-1][1])
+        elif isinstance(each, Local):
+            arguments.append(cl.LocalMemory(each.size))
+        else:
+            arguments.append(np.array(each) if isinstance(each, tuple) else each)
+    kernel = cl.Kernel(_program(source), name)
+    kernel.set_args(*arguments)
+    cl.enqueue_nd_range_kernel(queue, kernel, *launch.sizes.values())
+    for array, buffer in results:
+        cl.enqueue_copy(queue, array, buffer)
+    return [array for array, _ in results]
+
+
+def difference(launch: Launch, expected: list[Any]) -> str | None:
+    """How the launch's arrays differ from the reference's by more than it allows.
+
+    Integers must be equal, except that one rounded from an inexact float may be its neighbour.
+    """
+    arrays = [each for each in launch.arguments if isinstance(each, np.ndarray)]
+    for number, (ours, theirs) in enumerate(zip(arrays, expected, strict=True)):
+        if ours.dtype.kind == "f":
+            allowed = launch.ulps * np.spacing(np.abs(theirs).max())
+            wrong = ~(np.abs(ours - theirs) <= allowed)
+        else:
+            wrong = np.maximum(ours, theirs) - np.minimum(ours, theirs) > bool(launch.ulps)
+        if wrong.any():
+            at = tuple(np.argwhere(wrong)[0].tolist())
+            return f"array {number} has {ours[at]} at {at}, and PoCL's has {theirs[at]}"
+    return None

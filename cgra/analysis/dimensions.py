@@ -1,0 +1,121 @@
+"""Dimension analysis: the loops of a nest that each value varies with, and what computes it.
+
+A load varies as its address and its guard do, provided that the nest writes nothing through its
+pointer. A loop's result varies as all that feeds it does, less that loop itself, so a whole inner
+loop can be invariant in a loop around it, even if other values that it carries are not.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from cgra.analysis.estimates import Path
+from cgra.analysis.subscripts import Reference
+from cgra.nest.build import all_of
+from cgra.nest.tree import Carried, Load, Loop, Statement
+from cgra.nest.value import TRUE, Value, walk
+
+_FREE = frozenset({"sext", "zext", "trunc", "bitcast"})
+
+
+@dataclass
+class Slice:
+    """All that some values are computed from."""
+
+    counters: set[Value] = field(default_factory=set)  # of the loops that they vary with
+    loads: set[Load] = field(default_factory=set)
+    carried: set[Carried] = field(default_factory=set)
+    loops: set[Loop] = field(default_factory=set)  # that it runs whole
+    # False if it reads written memory, or the state of a loop that it does not run.
+    is_movable: bool = True
+
+
+class Dimensions:
+    def __init__(self, root: Loop, references: list[Reference]) -> None:
+        written = {ref.root for ref in references if ref.writes}
+        self.root = root
+        self.loads = {ref.access.value: ref for ref in references if not ref.writes}
+        self.volatile = {
+            value
+            for value, ref in self.loads.items()
+            if None in written or ref.root is None or ref.root in written
+        }
+        self.paths: dict[Value, Path] = {}  # by counter
+        self.carried: dict[Value, tuple[Carried, Loop]] = {}  # by value and by result
+        self._index((root,))
+        self._slices: dict[frozenset[Value], Slice] = {}
+
+    def _index(self, path: Path) -> None:
+        loop = path[-1]
+        self.paths[loop.counter] = path
+        self.carried |= {s: (c, loop) for c in loop.carried for s in (c.value, c.result)}
+        for each in loop.body:
+            if isinstance(each, Loop):
+                self._index((*path, each))
+
+    def slice(self, values: Iterable[Value]) -> Slice:
+        symbols = frozenset().union(*(value.symbols for value in values))
+        if symbols not in self._slices:
+            self._slices[symbols] = self._slice(symbols)
+        return self._slices[symbols]
+
+    def _slice(self, symbols: frozenset[Value]) -> Slice:
+        found, seen, pending = Slice(), set(), list(symbols)
+        states: set[Loop] = set()
+        while pending:
+            each = pending.pop()
+            if each in seen:
+                continue
+            seen.add(each)
+            needed: list[Value] = []
+            if each in self.loads:
+                ref = self.loads[each]
+                assert isinstance(ref.access, Load)
+                found.loads.add(ref.access)
+                found.is_movable &= each not in self.volatile
+                needed = [ref.access.address, ref.access.guard, *(x.guard for x in ref.path)]
+            elif each in self.carried:
+                carried, loop = self.carried[each]
+                found.carried.add(carried)
+                (found.loops if each is carried.result else states).add(loop)
+                needed = [carried.init, carried.next, loop.count or TRUE, loop.exit]
+                needed += [around.guard for around in self.paths[loop.counter]]
+            pending += [symbol for value in needed for symbol in value.symbols]
+        # A symbol of a loop that is run whole, used by itself, belongs to one iteration of it.
+        inner = {self._home(each) for each in symbols}
+        found.is_movable &= states <= found.loops and inner.isdisjoint(found.loops)
+        found.counters = (seen & self.paths.keys()) - {each.counter for each in found.loops}
+        return found
+
+    def _home(self, symbol: Value) -> Loop | None:
+        """The innermost loop in which it is defined."""
+        if symbol in self.loads:
+            return self.loads[symbol].path[-1]
+        if symbol in self.carried:
+            carried, loop = self.carried[symbol]
+            path = self.paths[loop.counter][: -1 if symbol is carried.result else None]
+            return path[-1] if path else None
+        return self.paths[symbol][-1] if symbol in self.paths else None
+
+    def statements(self, found: Slice) -> list[Statement]:
+        """The slice by itself, to run once for given values of its counters."""
+
+        def extract(body: Iterable[Statement], guard: Value) -> list[Statement]:
+            kept: list[Statement] = []
+            for each in body:
+                if isinstance(each, Loop) and each not in found.loops:
+                    kept += extract(each.body, all_of(guard, each.guard))
+                elif isinstance(each, Loop):
+                    carried = tuple(c for c in each.carried if c in found.carried)
+                    inside, own = tuple(extract(each.body, TRUE)), all_of(guard, each.guard)
+                    kept.append(replace(each, body=inside, carried=carried, guard=own))
+                elif each in found.loads:
+                    kept.append(replace(each, guard=all_of(guard, each.guard)))
+            return kept
+
+        return extract([self.root], TRUE)
+
+
+def operations(values: Iterable[Value], varying: frozenset[Value]) -> int:
+    """The PE slots that these take, when only what depends on `varying` is left to the PEs."""
+    computed = walk(values, lambda value: value.symbols.isdisjoint(varying))
+    return sum(bool(each.args) and each.op not in _FREE for each in computed)

@@ -1,0 +1,1 @@
+"""OpenCL C kernels as ordinary functions with work-item loops."""

@@ -1,0 +1,87 @@
+"""Each kernel as one optimised function of one work-item, with all that it calls inlined."""
+
+import re
+from collections.abc import Mapping
+
+from cgra.frontend.clean import clean_up
+from cgra.frontend.listing import LOCAL, Function, Listing
+from cgra.frontend.load import parse_module
+from cgra.opencl.front import Unit
+from cgra.opencl.ndrange import DIMENSIONS, EXTENTS, FIGURES, ID_LIMIT
+
+# The calls that stand for a launch's figures and a work-item's ids start with this.
+QUERY = "__cl_"
+BARRIER = f"{QUERY}barrier"
+
+_PROMISES = re.compile(r" (?:noalias|byval\([^)]*\))")
+
+
+def prepare(
+    unit: Unit, kernels: Mapping[str, Mapping[str, int]], constants: Mapping[str, int]
+) -> str:
+    """`kernels` has the figures that are known of each one's launch."""
+    listing = Listing(unit.text)
+    for function in listing.definitions():
+        if function.name in kernels:
+            _open_stub(function, unit, constants)
+        else:
+            _inline_always(listing, function)
+    # Kernels that are compiled together have the same launch, but for a required group size.
+    shared = {
+        name: value
+        for name, value in next(iter(kernels.values())).items()
+        if all(figures.get(name) == value for figures in kernels.values())
+    }
+    _define_queries(listing, shared)
+    listing = Listing(clean_up(str(parse_module(str(listing))), None))
+    for function in listing.definitions():
+        # Names that are numbers must be consecutive, and no other name may start with one.
+        function.body = [re.sub(r"(%|^)(?=\d)", r"\1v.", line) for line in function.body]
+    return str(listing)
+
+
+def _open_stub(stub: Function, unit: Unit, constants: Mapping[str, int]) -> None:
+    header = stub.header
+    header.arguments = [_PROMISES.sub("", each) for each in header.arguments]
+    values = {}
+    for argument, parameter in zip(
+        header.arguments, unit.kernels[stub.name].parameters, strict=True
+    ):
+        if parameter["space"] == "number" and parameter["name"] in constants:
+            values[argument.split()[-1]] = str(constants[parameter["name"]])
+    stub.body = [LOCAL.sub(lambda name: values.get(name[0], name[0]), line) for line in stub.body]
+
+
+def _inline_always(listing: Listing, function: Function) -> None:
+    header = function.header
+    # `restrict` says nothing of what other work-items do before a barrier.
+    header.arguments = [each.replace(" noalias ", " ") for each in header.arguments]
+    linkage = r"^define (?:(?:internal|linkonce_odr|available_externally|weak|dso_local) )*"
+    header.before = re.sub(linkage, "define internal ", header.before)
+    header.after = re.sub(r" comdat(\([^)]*\))?", "", header.after)
+    kept = [each for each in listing.attributes_of(header) if not re.search("inline|optn", each)]
+    listing.set_attributes(header, [*kept, "alwaysinline"])
+
+
+def _define_queries(listing: Listing, figures: Mapping[str, int]) -> None:
+    """What is known becomes a constant, and the rest gets a range."""
+    ranges = {name: (int("offset" not in name), ID_LIMIT + 1) for name in FIGURES}
+    ranges |= {name: (value, value + 1) for name, value in figures.items()}
+    for d in DIMENSIONS:
+        for name, extent in EXTENTS.items():
+            ranges[f"{name}{d}"] = 0, figures.get(f"{extent}{d}", ID_LIMIT)
+    for name, (low, end) in ranges.items():
+        symbol = f"@{QUERY}{name}"
+        if listing.functions.pop(symbol, None) is None:
+            continue
+        if end == low + 1:
+            listing.add_functions(f"define internal i64 {symbol}() {{\n  ret i64 {low}\n}}")
+        else:
+            pure = "speculatable willreturn nounwind memory(none)"
+            listing.add_functions(f"declare range(i64 {low}, {end}) i64 {symbol}() {pure}")
+    for function in listing.definitions():
+        for index, call in function.calls():
+            # clang takes every call in OpenCL for one that may hold a barrier.
+            if call.callee != f"@{BARRIER}" and call.callee.startswith(f"@{QUERY}"):
+                call.after = re.sub(r"#\d+", "", call.after)
+                function.body[index] = str(call)

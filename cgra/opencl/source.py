@@ -1,0 +1,107 @@
+"""OpenCL kernels as a program for the rest of the compiler."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from cgra.arch.errors import InputError
+from cgra.frontend.calls import purify_mathematics
+from cgra.frontend.clean import clean_up
+from cgra.frontend.listing import Function, Listing
+from cgra.frontend.load import parse_module
+from cgra.frontend.names import resolve_function
+from cgra.frontend.read import Source
+from cgra.ir.reader import read_module
+from cgra.opencl.entry import Entry, EntryBuilder, Schedule
+from cgra.opencl.front import Kernel, Unit
+from cgra.opencl.ndrange import NDRange, Specialisation, read_ndrange
+from cgra.opencl.prepare import QUERY, prepare
+
+_INTRINSICS = "declare i32 @llvm.umin.i32(i32, i32)\ndeclare i32 @llvm.umax.i32(i32, i32)"
+
+
+def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> Source:
+    """Of one kernel or of all. The baseline knows as much of the launch as the array does."""
+    if function is not None:
+        function = resolve_function(function, list(unit.kernels), "no such kernel")
+    kernels = [each for each in unit.kernels.values() if function in (None, each.name)]
+    ranges = {
+        each.name: read_ndrange(launch.sizes, each.name, each.required_local_size)
+        for each in kernels
+        if launch.sizes
+    }
+    figures = {each.name: _known_figures(each, ranges.get(each.name)) for each in kernels}
+    prepared = prepare(unit, figures, launch.constants)
+    module = read_module(prepared)
+    for name in module.functions.keys() - figures.keys():
+        users = [each for each in kernels if name in module.references[each.name]]
+        if users:
+            raise InputError(f"{users[0].place}: {users[0].name} uses recursion, as OpenCL may not")
+
+    def program(schedule: Schedule) -> tuple[str, list[Entry]]:
+        listing = Listing(prepared)
+        entries = [
+            EntryBuilder(unit, module, listing, each, figures[each.name]).build(schedule)
+            for each in kernels
+        ]
+        for kernel, entry in zip(kernels, entries, strict=True):
+            _fix_local_sizes(entry.function, launch.constants)
+            listing.functions[entry.function.header.callee] = entry.function
+            if launch.likely:
+                listing.add_functions(_likely_call(kernel, entry.function, launch.likely))
+        listing.add_functions(_INTRINSICS)
+        listing.functions = {k: v for k, v in listing.functions.items() if QUERY not in k}
+        purify_mathematics(listing)
+        return str(parse_module(str(listing))), entries
+
+    import os
+
+    text, entries = program(os.environ.get("SCHED", "wide"))
+    signatures = {
+        kernel.name: kernel_signature(kernel, entry, ranges.get(kernel.name), launch.constants)
+        for kernel, entry in zip(kernels, entries, strict=True)
+    }
+    return Source(program("serial")[0], clean_up(text, None), function, signatures)
+
+
+def kernel_signature(
+    kernel: Kernel,
+    entry: Entry | None = None,
+    ndrange: NDRange | None = None,
+    constants: Mapping[str, int] | None = None,
+) -> dict[str, Any]:
+    names = [each["name"] for each in kernel.parameters]
+    launch = {
+        "required_local_size": kernel.required_local_size,
+        "sizes": ndrange and {key: list(value) for key, value in asdict(ndrange).items()},
+        "constants": {name: value for name, value in (constants or {}).items() if name in names},
+        "rank": entry.rank if entry else 3,
+        "scratch": [asdict(each) for each in entry.scratch] if entry else [],
+    }
+    return {"name": kernel.name, "result": None, "parameters": kernel.parameters, "launch": launch}
+
+
+def _known_figures(kernel: Kernel, ndrange: NDRange | None) -> dict[str, int]:
+    if ndrange:
+        return ndrange.figures()
+    return {f"local_size{d}": size for d, size in enumerate(kernel.required_local_size or ())}
+
+
+def _fix_local_sizes(entry: Function, constants: Mapping[str, int]) -> None:
+    for name, value in constants.items():
+        entry.body = [line.replace(f"i32 %{name}.bytes ", f"i32 {value} ") for line in entry.body]
+
+
+def _likely_call(kernel: Kernel, entry: Function, likely: Mapping[str, int]) -> str:
+    """A caller that never runs: the planner expects the constants that reach a function."""
+    names = [each["name"] for each in kernel.parameters]
+    declared, passed = [], []
+    for number, argument in enumerate(entry.header.arguments):
+        type_ = argument.split()[0]
+        declared.append(f"{type_} %a{number}")
+        is_known = number < len(names) and names[number] in likely
+        passed.append(f"{type_} {likely[names[number]]}" if is_known else declared[-1])
+    return (
+        f"define void @{kernel.name}.likely({', '.join(declared)}) {{\n"
+        f"  call void @{kernel.name}({', '.join(passed)})\n  ret void\n}}"
+    )
