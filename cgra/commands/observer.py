@@ -49,6 +49,7 @@ class Observer:
         self._flags, self._machine, self._fabric = flags, machine, build_fabric(machine)
         self.draws = bool(flags.html or flags.pictures)
         self._starts: dict[int, int] = {}  # by launch, in measured cycles
+        self._chip: Chip | None = None
         self._run: RunResult | None = None
         self._summaries: list[str] = []
         self._trace = _trace_of(flags, self._fabric, runs)
@@ -62,7 +63,7 @@ class Observer:
 
     def watch(self, chip: "Chip", start: int) -> None:
         if self.draws:
-            self._starts[chip.launches] = start
+            self._chip, self._starts[chip.launches] = chip, start
         if self._trace:
             self._trace.watch(chip, start)
 
@@ -135,18 +136,23 @@ class Observer:
                 write_file(self._flags.html, page_text(page))
 
     def _run_pictures(self) -> dict[str, "Element"]:
+        from cgra.arch.liveness import without_filling
         from cgra.reports.heatmaps import run_heatmaps
         from cgra.reports.timeline import lay_out_timeline, timelines
+        from cgra.sim.chip.activity import count_activity
 
         if self._run is None:
             return {}
         activity, cycles = self._run.activity, self._run.report["cycles"]
         spans = activity.timeline if activity else ()
         pictures = timelines(lay_out_timeline(spans, self._starts, cycles, self._machine.clusters))
-        if activity and spans:
+        if chip := self._chip:
             # Cluster 0 is in every launch, from its first cycle to its last.
             launched = sum(span.stop - span.start for span in spans if span.cluster == 0)
-            pictures |= run_heatmaps(activity, launched, self._fabric)
+            # Filler moves words that nothing reads. It costs energy, but it is no load.
+            live = [without_filling(each, chip.fabric) for each in chip.configurations]
+            useful = count_activity(chip.state, chip.fabric, live, None)
+            pictures |= run_heatmaps(useful, launched, self._fabric)
         return pictures
 
 

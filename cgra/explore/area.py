@@ -26,8 +26,6 @@ _COUNTER_BITS = 32
 _TRANSFER_BITS = 32 * len(Shape) + 2 * _ADDRESS_BITS
 _STREAM_BITS = sum(sum(group.values()) for group in STREAM_GROUPS)
 _MANTISSA_BITS = {32: 24, 64: 53}
-# A memory with fewer words than this, or with more than two ports, is built from flip-flops.
-SRAM_WORDS = 16
 
 
 class Bill(dict[str, float]):
@@ -62,7 +60,7 @@ def estimate_area(fabric: Fabric, coefficients: Coefficients) -> Area:
     for tile in fabric.tiles:
         for part, bill in tile_bills(tile, layouts[tile.is_pe], fabric):
             bills[part] += machine.clusters * bill
-    bills["scratchpad"] += machine.clusters * _scratchpad(fabric)
+    bills["scratchpad"] += machine.clusters * scratchpad_bill(fabric)
     bills["control"] += machine.clusters * (_controller(fabric) + _dma(machine)) + _ports(machine)
 
     cells = sum(bills.values(), Bill())
@@ -90,13 +88,9 @@ def _register_file(words: int, bits: float, reads: int = 1, writes: int = 1) -> 
     return words * _register(bits, writes) + reads * _selector(words, bits)
 
 
-def sram(words: int, bits: float) -> Bill:
-    return Bill(sram_bit=words * bits, sram_column=bits)
-
-
-def _memory(words: int, bits: float, reads: int = 1) -> Bill:
-    """With one write port. An SRAM is copied for each read port."""
-    return reads * sram(words, bits) if words >= SRAM_WORDS else _register_file(words, bits, reads)
+def sram(words: int, bits: float, reads: int = 1) -> Bill:
+    """It is copied for each read port."""
+    return reads * Bill(sram_bit=words * bits, sram_column=bits)
 
 
 def tile_bills(tile: Tile, layout: WordLayout, fabric: Fabric) -> Iterator[tuple[str, Bill]]:
@@ -123,9 +117,9 @@ def tile_bills(tile: Tile, layout: WordLayout, fabric: Fabric) -> Iterator[tuple
         levels = machine.controller.loop_levels
         product = Bill(multiplier=_ADDRESS_BITS * _COUNTER_BITS / UNIT_BITS**2)
         yield "addressing", levels * (product + Bill(full_adder=_ADDRESS_BITS))
-        yield "addressing", levels * _memory(PATTERNS, _ADDRESS_BITS)
+        yield "addressing", levels * sram(PATTERNS, _ADDRESS_BITS)
     if classes:
-        yield "addressing", _memory(BASES, _ADDRESS_BITS) + Bill(full_adder=2 * _ADDRESS_BITS)
+        yield "addressing", sram(BASES, _ADDRESS_BITS) + Bill(full_adder=2 * _ADDRESS_BITS)
     if "indexed" in classes:
         yield "addressing", _shifter(_ADDRESS_BITS, 8) + Bill(full_adder=_ADDRESS_BITS)
 
@@ -164,14 +158,14 @@ def _contexts(tile: Tile, layout: WordLayout, machine: Machine, stream_bits: int
     contexts, entries = machine.pe.contexts, machine.controller.configurations
     slot = layout.word_bits + len(layout.segments) + stream_bits
     tags = tile.registers * (bits_for(PARAMETERS) + 1)
-    record = _memory(contexts * slot // LINE_BITS + 3, LINE_BITS, reads=2)
+    record = sram(contexts * slot // LINE_BITS + 3, LINE_BITS, reads=2)
     unpacker = _shifter(LINE_BITS, LINE_BITS) + len(layout.fields) * _selector(2, slot)
     running = _register(layout.word_bits + 2 * len(layout.segments) * bits_for(contexts), 2)
     by_entry = _register_file(entries, layout.word_bits + tags)
-    return _memory(contexts, slot) + record + unpacker + running + by_entry
+    return sram(contexts, slot) + record + unpacker + running + by_entry
 
 
-def _scratchpad(fabric: Fabric) -> Bill:
+def scratchpad_bill(fabric: Fabric) -> Bill:
     """The banks, with a written bit for each byte, and the crossbars before them."""
     scratchpad, word = fabric.machine.scratchpad, 8 * BANK_WORD_BYTES
     rows = scratchpad.size // (scratchpad.banks * BANK_WORD_BYTES)
@@ -195,16 +189,16 @@ def _controller(fabric: Fabric) -> Bill:
         _arithmetic(offered | integer | {"sdiv"}, 64)
         + _register_file(controller.registers, 64, reads=3)
         + sram(controller.instructions, 8 * INSTRUCTION_BYTES)
-        + _memory(machine.pe.stages, iteration, reads=len(fabric.tiles))
+        + sram(machine.pe.stages, iteration, reads=len(fabric.tiles))
     )
 
 
 def _dma(machine: Machine) -> Bill:
     dma = machine.dma
     walkers = dma.dimensions * (_register(3 * _COUNTER_BITS) + Bill(full_adder=3 * _COUNTER_BITS))
-    in_flight = _memory(machine.main_memory.latency, 2 * _COUNTER_BITS + 16)
+    in_flight = sram(machine.main_memory.latency, 2 * _COUNTER_BITS + 16)
     group = _register(dma.multicast * machine.clusters) + _selector(2, dma.multicast * LINE_BITS)
-    queue = _memory(dma.queue, _TRANSFER_BITS) + _memory(SHAPES, _TRANSFER_BITS)
+    queue = sram(dma.queue, _TRANSFER_BITS) + sram(SHAPES, _TRANSFER_BITS)
     return queue + walkers + in_flight + group
 
 
@@ -213,4 +207,4 @@ def _ports(machine: Machine) -> Bill:
     memory = machine.main_memory
     outward = _selector(2 * machine.clusters, LINE_BITS + LINE_BYTES + _ADDRESS_BITS)
     inward = machine.clusters * _selector(memory.lines_per_cycle, LINE_BITS)
-    return memory.lines_per_cycle * (outward + _memory(memory.latency, LINE_BITS)) + inward
+    return memory.lines_per_cycle * (outward + sram(memory.latency, LINE_BITS)) + inward

@@ -50,7 +50,7 @@ class Point:
         """Equal for points that must measure the same, whatever the study calls them."""
         machine = self.machine.model_dump(mode="json", exclude={"name"})
         options = vars(self.options) | {"disable": sorted(self.options.disabled)}
-        # What these do is in the source, and a folder's name changes when the study is moved.
+        # What these do is in the source.
         del options["includes"], options["defines"]
         return _digest([self.workload.digest, machine, options])[:32]
 

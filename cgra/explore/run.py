@@ -1,5 +1,6 @@
 """Running a study: ask the strategy for designs, and measure the points that the journal lacks."""
 
+import contextlib
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -109,21 +110,26 @@ class Exploration:
 
     def _workload(self, program: Program, options: Options) -> Workload:
         """The front end runs here, and once, as it needs the user's files but not the machine."""
-        front_end = options.includes, options.defines, options.function
-        if (program.name, front_end) not in self._workloads:
+        key = program.name, options.includes, options.defines, options.function
+        if key not in self._workloads:
             try:
-                workload = Workload(
-                    read_program(program.inputs, *front_end),
-                    program.arguments,
-                    {path.name: _data(path) for path in program.files},
-                    _data(program.stdin) if program.stdin else b"",
-                    program.call,
-                    _data(program.input) if program.input else None,
-                )
+                # Paths end up in the IR, and a point must stay the same wherever the study starts.
+                with contextlib.chdir(self.study.folder):
+                    self._workloads[key] = _read(program, options)
             except InputError as error:
                 raise InputError(f"{program.place}: {error}") from None
-            self._workloads[program.name, front_end] = workload
-        return self._workloads[program.name, front_end]
+        return self._workloads[key]
+
+
+def _read(program: Program, options: Options) -> Workload:
+    return Workload(
+        read_program(program.inputs, options.includes, options.defines, options.function),
+        program.arguments,
+        {path.name: _data(path) for path in program.files},
+        _data(program.stdin) if program.stdin else b"",
+        program.call,
+        _data(program.input) if program.input else None,
+    )
 
 
 def _data(path: Path) -> bytes:

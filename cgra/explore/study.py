@@ -87,6 +87,7 @@ Choice = tuple[int, ...]  # a design, as the position of its value on each axis
 
 @dataclass(frozen=True)
 class Study:
+    folder: Path  # the programs' files are relative to it
     common: Change
     programs: tuple[Program, ...]
     axes: tuple[Axis, ...]
@@ -126,14 +127,15 @@ def read_study(path: Path) -> Study:
     if "set" in top:
         common = common.then(_changes(top["set"], folder))
     axes = top["sweep"].entries() if "sweep" in top else {}
-    timeout = top.get("timeout")
+    timeout, coefficients = top.get("timeout"), top.get("coefficients")
     study = Study(
+        folder.absolute(),
         common,
         _programs(top["programs"], folder),
         tuple(_axis(name, each, folder) for name, each in axes.items()),
         _search(top["search"]) if "search" in top else None,
         timeout.number(0.001, _MAX_TIMEOUT_SECONDS) if timeout else _DEFAULT_TIMEOUT_SECONDS,
-        load_coefficients(_file(top["coefficients"], folder) if "coefficients" in top else None),
+        load_coefficients(folder / _file(coefficients, folder) if coefficients else None),
     )
     if study.search is None and study.size > MAX_DESIGNS:
         raise top["sweep"].error(
@@ -180,7 +182,7 @@ def _change(key: str, value: Field, folder: Path) -> Change:
     if first != "options":
         return Change(layers=(replace(node, value={first: node}),))
     entries = Field(node, first if rest else value.key).entries(_OPTIONS)
-    return Change(options={name: _option(name, each, folder) for name, each in entries.items()})
+    return Change(options={name: _option(name, each) for name, each in entries.items()})
 
 
 def _key_fix(name: str, known: Sequence[str]) -> str:
@@ -192,10 +194,8 @@ def _key_fix(name: str, known: Sequence[str]) -> str:
     return likely_fix(name, known)
 
 
-def _option(name: str, given: Field, folder: Path) -> Any:
+def _option(name: str, given: Field) -> Any:
     value: Any = _OPTIONS[name](given)
-    if name == "includes":
-        value = tuple(str(folder / each) for each in value)
     try:
         Options(**{name: value})
     except InputError as error:
@@ -242,12 +242,13 @@ def _range(given: Field) -> list[Field]:
 
 
 def _file(given: Field, folder: Path) -> Path:
+    """The name, as written, of a file that can be read."""
     path = folder / given.text()
     try:
         path.open("rb").close()
     except OSError as error:
         raise given.error(f"{path}: cannot read: {error.strerror}") from None
-    return path
+    return Path(given.text())
 
 
 def _programs(given: Field, folder: Path) -> tuple[Program, ...]:

@@ -17,6 +17,7 @@ from cgra.arch.errors import RunError
 from cgra.explore.point import Measurement, Point, code_digest
 
 _SEARCH_PATHS = ("PYTHONPATH", "CGRA_CACHE", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR")
+_FIRST_FOLDER = os.getcwd()
 _this_thread = threading.local()
 _running: "weakref.WeakSet[_Process]" = weakref.WeakSet()
 
@@ -89,7 +90,7 @@ def _environment() -> dict[str, str]:
     environment = dict(os.environ)
     for name in filter(os.environ.get, _SEARCH_PATHS):
         paths = environment[name].split(os.pathsep)
-        environment[name] = os.pathsep.join(map(os.path.abspath, paths))
+        environment[name] = os.pathsep.join(os.path.join(_FIRST_FOLDER, path) for path in paths)
     return environment
 
 
