@@ -15,7 +15,7 @@ from cgra.analysis.ranges import Check, Facts, Ranges
 from cgra.analysis.subscripts import Reference, Space, delinearise, flat_space, references
 from cgra.nest.build import op
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Loop
+from cgra.nest.tree import Loop, varying
 from cgra.nest.value import FALSE, TRUE, Value
 
 # Iterations: more than lie between a store and a load in any short pipeline.
@@ -60,7 +60,7 @@ class Dependences:
 
 def find_dependences(loop: Loop, outer: Path, facts: Facts, trust: Trust) -> Dependences:
     refs = references(loop, outer, facts.nest.pointers)
-    inside, depth = facts.varying(loop), len(outer)
+    inside, depth = varying(loop), len(outer)
     groups: dict[Value | None, list[Reference]] = {}
     for ref in refs:
         tracked = trust > Trust.NOTHING and ref.root not in inside
@@ -134,7 +134,9 @@ class _Test:
             return self.run(space)
         if any(self._apart(*column, *size) for column, size in unsolved):
             return None
-        return self._found(far=len(unsolved) == 1 and self._is_far(*unsolved[0][0]))
+        return self._found(
+            far=len(unsolved) == 1 and self._is_far(*unsolved[0][0], max(unsolved[0][1]))
+        )
 
     def _trust_work_items(self) -> bool:
         """Work-items never meet, so the distances that no test has found are 0. Whether any was."""
@@ -197,13 +199,13 @@ class _Test:
         if self.trust < Trust.PARTS or refuted:
             return False
         self.ranges.checks |= trial.checks
-        self.ranges.checks[Check("shape", condition, "two parts of one array are apart")] = None
+        self.ranges.checks[Check("apart", condition, "two parts of one array are apart")] = None
         return True
 
     def _is_hopeless(self, margin: Poly) -> bool:
         return all(factor < 0 for monomial, factor in margin.terms.items() if monomial)
 
-    def _is_far(self, a: Poly, b: Poly) -> bool:
+    def _is_far(self, a: Poly, b: Poly, size: int) -> bool:
         """For one loop, and subscripts that differ by a parameter."""
         gap, step = a - b, a.split(self.inside)[0].coefficient(self.common[0].counter).constant
         if self.trust < Trust.ROWS or len(self.first.path) != self.depth + 1 or not step:
@@ -216,10 +218,10 @@ class _Test:
             or self.second.path[-1] is not self.common[0]
         ):
             return False
-        least = abs(step) * FAR_DISTANCE + max(self.first.size, self.second.size)
+        least = abs(step) * FAR_DISTANCE + size - 1
         outer = self.first.path[: self.depth]
         condition = op("or", *(self.ranges.holds(side - least, outer) for side in (gap, -gap)))
         if condition is not FALSE:
             reason = f"a dependence spans at least {FAR_DISTANCE} iterations"
-            self.ranges.checks[Check("shape", condition, reason)] = None
+            self.ranges.checks[Check("far", condition, reason)] = None
         return condition is not FALSE

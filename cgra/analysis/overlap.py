@@ -9,7 +9,7 @@ from cgra.analysis.ranges import Check, Facts, Ranges
 from cgra.analysis.subscripts import Reference, extent, references
 from cgra.nest.build import all_of, any_of, op
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Load, Loop, Nest, Require, Unsupported, accesses
+from cgra.nest.tree import Load, Loop, Nest, Require, Unsupported, accesses, varying
 from cgra.nest.value import FALSE, TRUE, Value
 
 _LARGEST_LIMIT = 1 << 40
@@ -91,7 +91,7 @@ def overlap_checks(facts: Facts, dependences: Dependences, original: Nest) -> li
 
 def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> _Footprint:
     path = refs[0].path
-    depth = sum(root in ranges.facts.varying(loop) for loop in path)
+    depth = sum(root in varying(loop) for loop in path)
     trial = Ranges(ranges.facts)
     ends = extent(trial, {ref: ref.address for ref in refs}, depth, in_bytes=True)
     # What an index could reach by its type, or a loop without its exit, may pass the object's end.

@@ -6,7 +6,6 @@ Counters are eliminated innermost first, which is exact for triangular nests. Wh
 
 import copy
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Literal
 
 from cgra.analysis.estimates import Estimates, Path, pure_slice
@@ -17,7 +16,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, varying
 from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
 
-CheckKind = Literal["source", "overlap", "shape", "fit", "table", "resident"]
+CheckKind = Literal["source", "overlap", "shape", "apart", "far", "fit", "table", "resident"]
 Interval = tuple[Value | None, Value | None]
 
 _UNBOUNDED: Interval = (None, None)
@@ -42,18 +41,17 @@ class Facts:
         self.nest = nest
         self.estimates = Estimates(nest)
         self.inspections = Inspections(nest, self.estimates)
-        self.varying = cache(varying)
 
     def extended(self, roots: list[Loop], pointers: frozenset[Value]) -> "Facts":
         """For further outermost loops. They share what the host finds out before the launch."""
         facts = copy.copy(self)
         facts.nest = replace(self.nest, pointers=self.nest.pointers | pointers)
-        self.inspections.inside |= frozenset().union(*map(self.varying, roots))
+        self.inspections.inside |= frozenset().union(*map(varying, roots))
         return facts
 
     def inside(self, path: Path, depth: int) -> frozenset[Value]:
         """The symbols that vary in the loops of `path` from `depth` on."""
-        return self.varying(path[depth]) if depth < len(path) else frozenset()
+        return varying(path[depth]) if depth < len(path) else frozenset()
 
 
 def extreme_of(polys: list[Poly], upper: bool) -> Poly:
@@ -122,7 +120,7 @@ class Ranges:
         self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value
     ) -> Poly | None:
         """A bound that does not vary in the innermost loop of `path`."""
-        loop, inside = path[-1], self.facts.varying(path[-1])
+        loop, inside = path[-1], varying(path[-1])
         while atoms := [atom for atom in poly.atoms if not atom.symbols.isdisjoint(inside)]:
             atom = atoms[-1]
             if _is_stepped(atom, loop):
@@ -155,7 +153,7 @@ class Ranges:
     def _counter_range(self, loop: Loop, guard: Value) -> Interval:
         """Narrowed by the guard, which keeps the border cases of a stencil inside its array."""
         low, high = Poly(), None if loop.count is None else Poly.of(loop.count) - 1
-        inside = self.facts.varying(loop)
+        inside = varying(loop)
         for condition in conjuncts(guard):
             if condition.op not in ("slt", "sle", "ne") or condition.args[0].type != I64:
                 continue

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from cgra.analysis.ranges import Ranges
 from cgra.analysis.subscripts import Reference, delinearise
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Loop
+from cgra.nest.tree import Load, Loop, Store, varying
 from cgra.nest.value import Value
 
 _WIDEST_HALO = 8
@@ -34,17 +34,18 @@ class RowArray:
 class Sweep:
     loop: Loop
     row: Poly  # that it writes
+    scalars: tuple[Load, ...]  # the serial loop's own loads, just before it
 
     @property
     def moves(self) -> bool:
         return self.loop.counter in self.row.symbols
 
     def holds(self, ref: Reference) -> bool:
-        return ref.path[1] is self.loop
+        return self.loop in ref.path or ref.access in self.scalars
 
-    def distance(self, row: Poly) -> int | None:
+    def distance(self, ref: Reference, row: Poly) -> int | None:
         """Of a row that it reads from the one that it writes, if that is a halo."""
-        gap = (row - self.row).constant
+        gap = (row - self.row).constant if self.loop in ref.path else None
         return gap if gap is not None and abs(gap) <= _WIDEST_HALO else None
 
 
@@ -87,10 +88,21 @@ def as_rows(members: list[Value], refs: list[Reference], ranges: Ranges) -> RowA
     return RowArray(members, pitch, rows, columns)
 
 
-def as_sweep(loop: Loop, arrays: list[RowArray], inside: frozenset[Value]) -> Sweep | None:
-    """`inside` are the symbols that vary in `loop`."""
-    rows = {r for a in arrays for ref, r in a.rows.items() if ref.writes and ref.path[1] is loop}
-    if len(rows) != 1 or loop.carried:
-        return None
-    row = rows.pop()
-    return Sweep(loop, row) if row.split(inside)[0] in (Poly(), Poly.of(loop.counter)) else None
+def as_sweeps(loop: Loop, written: list[RowArray]) -> list[Sweep] | None:
+    sweeps: list[Sweep] = []
+    scalars: list[Load] = []
+    for each in loop.body:
+        if isinstance(each, Store):
+            return None
+        if isinstance(each, Load):
+            scalars.append(each)
+        elif isinstance(each, Loop):
+            stores = ((ref, row) for array in written for ref, row in array.rows.items())
+            rows = {row for ref, row in stores if ref.writes and each in ref.path}
+            if len(rows) != 1 or each.carried:
+                return None
+            sweeps.append(Sweep(each, rows.pop(), tuple(scalars)))
+            scalars = []
+            if sweeps[-1].row.split(varying(each))[0] not in (Poly(), Poly.of(each.counter)):
+                return None
+    return None if scalars else sweeps

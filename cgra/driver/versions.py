@@ -135,8 +135,9 @@ def _relaxed(policy: Policy, doubtful: set[str]) -> Policy | None:
         return replace(policy, tables=False)
     if "fit" in doubtful and policy.limits:
         return replace(policy, limits=False)
-    if "shape" in doubtful and policy.trust > Trust.POINTERS:
-        return replace(policy, trust=Trust(policy.trust - 1))
+    if doubtful & {"apart", "far"}:
+        trust = Trust.ROWS if "apart" in doubtful else Trust.POINTERS
+        return replace(policy, trust=trust, limits=True)
     return _cautious(policy) if doubtful else None
 
 

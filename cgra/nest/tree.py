@@ -7,6 +7,7 @@ its symbols are defined. A symbol defined in a loop is seen outside only through
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Literal
 
 from cgra.nest.value import FALSE, TRUE, Value
@@ -172,6 +173,7 @@ def defined(statement: Statement) -> list[Value]:
     return []
 
 
+@lru_cache(maxsize=256)
 def varying(loop: Loop) -> frozenset[Value]:
     """Every symbol defined inside a loop, at any depth."""
     symbols = {each for statement in statements(loop.body) for each in defined(statement)}

@@ -14,7 +14,7 @@ from cgra.analysis.dependence import Dependences
 from cgra.analysis.ranges import Check, Facts, Ranges
 from cgra.analysis.subscripts import Reference, Space, delinearise, extent
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access
+from cgra.nest.tree import Access, varying
 from cgra.nest.value import I64, Value, symbol
 
 # Rows with a constant pitch up to this are fetched with their gaps, which costs no more lines.
@@ -90,7 +90,7 @@ def find_buffers(
 ) -> list[Buffer]:
     """For the accesses that are not resident already. Those with no bounds get none."""
     depth = len(band.outer)
-    inside = facts.varying(band.root)
+    inside = varying(band.root)
     refs = [ref for ref in dependences.references if ref.access not in resident]
     linked: nx.Graph[Reference] = nx.Graph()
     linked.add_nodes_from(refs)
@@ -165,7 +165,7 @@ def _folded(refs: list[Reference], space: Space) -> tuple[list[Poly], list[dict[
 
 
 def _box(refs: list[Reference], space: Space, band: Band, facts: Facts) -> Buffer | None:
-    ranges, inside = Ranges(facts), facts.varying(band.root)
+    ranges, inside = Ranges(facts), varying(band.root)
     pitches, columns = _folded(refs, space)
     base, kept = space.base, []
     axes: list[Axis] = []

@@ -18,7 +18,7 @@ from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Facts, Ranges
 from cgra.nest.build import Substitution, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Load, Loop, Require, Statement, Store, accesses, loops
+from cgra.nest.tree import Load, Loop, Require, Statement, Store, accesses, loops, varying
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
 from cgra.plan.planner import Planner
 from cgra.plan.steps import Scope, Sequence, Step
@@ -94,7 +94,7 @@ class _Search:
 
     def __init__(self, dimensions: Dimensions, facts: Facts) -> None:
         self.dimensions, self.facts = dimensions, facts
-        self.varying = facts.varying(dimensions.root)
+        self.varying = varying(dimensions.root)
 
     def tables(self) -> list[_Table]:
         found: dict[Value, _Table] = {}
@@ -228,7 +228,7 @@ def _free_loops(root: Loop, dependences: Dependences, facts: Facts) -> Iterator[
     ordered = {ref.access for pair in dependences.pairs for ref in (pair.first, pair.second)}
     for level, loop in enumerate(chain(root) or [root]):
         is_plain = not loop.carried and loop.exit is FALSE and loop.guard is TRUE
-        if not is_plain or loop.count is None or loop.count.symbols & facts.varying(root):
+        if not is_plain or loop.count is None or loop.count.symbols & varying(root):
             return
         if any(pair.distance(level) != 0 for pair in dependences.pairs):
             return

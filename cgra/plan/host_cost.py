@@ -6,7 +6,7 @@ from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Facts
 from cgra.nest.build import Substitution, op, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Loop, Store, loops
+from cgra.nest.tree import Access, Loop, Store, loops, varying
 from cgra.nest.value import FALSE, TRUE, Value, walk
 
 # Casts between integers mostly fold into the instructions around them.
@@ -20,7 +20,7 @@ _COSTLY |= dict.fromkeys(("eq", "ne", "slt", "sle", "ult", "ule"), 0.6)
 
 def iteration_cycles(loop: Loop, facts: Facts) -> float:
     """Of one iteration, without its inner loops."""
-    own = facts.varying(loop)
+    own = varying(loop)
     inner = [each for each in loop.body if isinstance(each, Loop)]
     accesses = [each for each in loop.body if isinstance(each, Access)]
     reads = [loop.exit, *(each.next for each in loop.carried), *(each.guard for each in accesses)]
@@ -60,7 +60,7 @@ def host_work(loop: Loop, outer: Path, facts: Facts) -> Value:
     each_time = word(round(iteration_cycles(loop, facts)))
     for inner in (each for each in loop.body if isinstance(each, Loop)):
         each_time = op("add", each_time, host_work(inner, path, facts))
-    known = loop.count and loop.count.symbols.isdisjoint(facts.varying(path[0]))
+    known = loop.count and loop.count.symbols.isdisjoint(varying(path[0]))
     if loop.count and known and (loop.exit is FALSE or not outer):
         return op(
             "mul",

@@ -18,7 +18,7 @@ from cgra.analysis.band import Band, chain, make_band
 from cgra.analysis.dependence import Dependences, find_dependences
 from cgra.kernel.ordering import carried_between_rows
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Loop, Unsupported, operands
+from cgra.nest.tree import Access, Loop, Unsupported, operands, varying
 from cgra.nest.value import FALSE, Value, walk
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
 from cgra.plan.pieces import cut_body
@@ -219,10 +219,10 @@ class Planner:
         return Scalar(access, near, 2 if near is not None else transfer + meeting)
 
     def _arithmetic(self, loop: Loop) -> int:
-        own = self.facts.varying(loop)
+        own = varying(loop)
         reads = [value for statement in loop.body for value in operands(statement)]
         reads += [carried.next for carried in loop.carried]
-        deeper = [self.facts.varying(each) for each in loop.body if isinstance(each, Loop)]
+        deeper = [varying(each) for each in loop.body if isinstance(each, Loop)]
         values = walk(reads, lambda value: value.symbols.isdisjoint(own))
         mine = [v for v in values if v.args and all(v.symbols.isdisjoint(each) for each in deeper)]
         return _LOOP_OVERHEAD + sum(1 + 2 * value.type.is_float for value in mine)

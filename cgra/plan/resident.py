@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from cgra.analysis.ranges import Check, Ranges
-from cgra.analysis.rows import RowArray, Sweep, as_rows, as_sweep, pointer_families
+from cgra.analysis.rows import RowArray, Sweep, as_rows, as_sweeps, pointer_families
 from cgra.analysis.subscripts import Reference, extent
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES
 from cgra.nest.build import op, select, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Loop
+from cgra.nest.tree import Access, Loop, varying
 from cgra.nest.value import Value
 from cgra.plan.planner import Planner
-from cgra.plan.steps import Box, Meet, Repeat, Scope, Sequence, Share, Step, Transfer
+from cgra.plan.steps import Box, Meet, Repeat, Scalar, Scope, Sequence, Share, Step, Transfer
 from cgra.plan.tiling import ceil_div, round_up
 
 # Rows up to this long stay packed as they are in main memory.
@@ -59,7 +59,7 @@ def plan_resident(loop: Loop, scope: Scope, cluster: Value, planner: Planner) ->
         return None
     dependences = planner.dependences(loop, scope)
     serial = any(pair.distances[0] != 0 for pair in dependences.pairs)
-    if not serial or any(isinstance(each, Access) for each in loop.body):
+    if not serial:
         return None
     try:
         return _Residence(loop, scope, cluster, planner, dependences.references).plan()
@@ -89,13 +89,10 @@ class _Residence:
         self.resident: dict[Access, Poly] = {}
         self.opening: list[Step] = []
 
-        families = _need(pointer_families(loop, refs, self.facts.varying(loop)))
+        families = _need(pointer_families(loop, refs, varying(loop)))
         written = [family for family in families if any(ref.writes for ref in family[1])]
         self.arrays = [_need(as_rows(*family, self.ranges)) for family in written]
-        inner = (each for each in loop.body if isinstance(each, Loop))
-        self.sweeps = [
-            _need(as_sweep(each, self.arrays, self.facts.varying(each))) for each in inner
-        ]
+        self.sweeps = _need(as_sweeps(loop, self.arrays))
         for family in families:
             self._check_apart(*family)
             if family not in written:
@@ -129,7 +126,7 @@ class _Residence:
         trial = Ranges(self.facts)
         array = as_rows(members, refs, trial)
         if array and all(
-            self._sweep_of(r).distance(row) is not None for r, row in array.rows.items()
+            self._sweep_of(r).distance(r, row) is not None for r, row in array.rows.items()
         ):
             self.arrays.append(array)
             self.ranges.checks |= trial.checks
@@ -154,9 +151,9 @@ class _Residence:
 
     def _is_broadcast(self, ref: Reference, row: Poly) -> bool:
         sweep = self._sweep_of(ref)
-        if sweep.distance(row) is not None:
+        if sweep.distance(ref, row) is not None:
             return False
-        return _need(row.symbols.isdisjoint(self.facts.varying(sweep.loop)))
+        return _need(row.symbols.isdisjoint(varying(sweep.loop)))
 
     def plan(self) -> Step:
         placed = {r: row for a in self.arrays for r, row in a.rows.items()}
@@ -164,7 +161,9 @@ class _Residence:
         owned = {ref: row for ref, row in placed.items() if ref.writes or ref in self.broadcast}
         low, high = _need(extent(self.ranges, owned, 0, in_bytes=False))
         halos = {
-            array: max(abs(self._sweep_of(r).distance(row) or 0) for r, row in array.rows.items())
+            array: max(
+                abs(self._sweep_of(r).distance(r, row) or 0) for r, row in array.rows.items()
+            )
             for array in self.arrays
         }
         share = op("sdiv", (high - low + (self.team - 1)).value(), self.team)
@@ -261,6 +260,7 @@ class _Residence:
                         start = Poly.of(copies[block, ref.root, row])
                     self.resident[ref.access] = start + block.array.columns[ref]
             steps += self._exchange(sends, steps)
+            steps += [Scalar(load, self.resident[load], 2) for load in sweep.scalars]
             steps.append(self._phase(sweep))
             stores = ((b, r) for b in blocks for r in b.array.rows if r.writes and sweep.holds(r))
             written = dict.fromkeys((block, ref.root) for block, ref in stores)

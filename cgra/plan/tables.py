@@ -16,7 +16,17 @@ from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES
 from cgra.kernel.body import Tables
 from cgra.nest.build import ASSOCIATIVE, op, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Carried, Load, Loop, Statement, Store, Unsupported, operands, statements
+from cgra.nest.tree import (
+    Carried,
+    Load,
+    Loop,
+    Statement,
+    Store,
+    Unsupported,
+    operands,
+    statements,
+    varying,
+)
 from cgra.nest.value import I64, Type, Value, const, symbol
 from cgra.plan.planner import Planner
 from cgra.plan.steps import Box, Meet, Phase, Scope, Sequence, Step, Transfer
@@ -92,7 +102,7 @@ def _update(loop: Loop, load: Reference, store: Reference) -> str | None:
 def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: Planner) -> _Table | None:
     facts, root = planner.facts, refs[0].root
     loaded = {each.value for each in statements([loop]) if isinstance(each, Load)}
-    if root is None or root in facts.varying(loop) or len(refs) % 2:
+    if root is None or root in varying(loop) or len(refs) % 2:
         return None
     names = {_update(loop, *pair) for pair in zip(refs[::2], refs[1::2], strict=True)}
     type_, name = refs[0].access.value.type, names.pop()

@@ -13,6 +13,7 @@ from cgra.analysis.band import LONGEST_RUN, Band
 from cgra.analysis.ranges import Check, CheckKind, Facts, Ranges
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES, Machine
 from cgra.nest.poly import Poly
+from cgra.nest.tree import varying
 from cgra.plan.buffers import Axis, Buffer
 
 # Controller instructions for a tile: fixed, for each loop that is cut, and for each buffer.
@@ -147,7 +148,7 @@ class Tiler:
         total = 0.0
         for ref in table.subscripts:
             inner, depth = ref.path[-1], len(self.band.outer)
-            if ref.address.split(self.facts.varying(inner))[0].atoms != [inner.counter]:
+            if ref.address.split(varying(inner))[0].atoms != [inner.counter]:
                 return 0
             loops = enumerate(ref.path[depth:], depth)
             trips = (self.facts.estimates.mean_trips(loop, ref.path[:n]) for n, loop in loops)

@@ -1,0 +1,92 @@
+"""Each way of running a nest, on sizes that the compiler has not seen."""
+
+import pytest
+from compiler.support import (
+    PROGRAMS,
+    ROOT,
+    array_loops,
+    compiled,
+    main_work_is_on_the_array,
+    verified_run,
+)
+
+# For each program: sizes too small or odd for its copies and clusters, then large ones, with the
+# least speedup on each. The second of two large sizes is past what the fastest version holds.
+SIZES = {
+    "product": ([1, 1, 2, 3, 17, 5, 37, 41], {(61, 67): 150, (23, 3001): 60}),
+    "correlate": ([1, 1, 5, 2, 19, 3, 23, 22], {(83, 7): 150}),
+    "statistics": ([0, 4, 1, 1, 3, 50, 33, 7], {(307, 311): 80, (2, 100_003): 20}),
+    "smooth": ([2, 9, 3, 5, 7, 131, 131, 7], {(211, 223): 100, (601, 997): 150}),
+    "tallies": ([1, 1, 13, 3, 257, 90], {(30_011, 101): 20, (3001, 40_000): 0.1}),
+    "subsequence": ([1, 1, 2, 30, 30, 2, 21, 23], {(131, 127): 10}),
+    "diagonal": ([2, 3, 9, 4, 5, 11, 17, 29], {(101, 103): 5}),
+    "fields": ([1, 1, 3, 2, 17, 5, 35, 9], {(101, 103): 50, (250, 701): 20}),
+    "diffuse": ([2, 3, 3, 1, 18, 2, 131, 5], {(10_007, 9): 30, (100_003, 2): 10}),
+    "eliminate": ([1, 1, 2, 2, 5, 9, 19, 19], {(67, 71): 15, (20, 3001): 5}),
+    "normalise": ([1, 1, 3, 7, 37, 3], {(131, 257): 25}),
+    "triangle": ([1, 4, 2, 1, 3, 9, 19, 5], {(67, 53): 30}),
+    "orbits": ([1, 1, 3, 27, 41, 1], {(1009, 3): 20}),
+    "lagged": ([9, 0, 40, 1, 40, 15, 40, 16, 40, 17, 40, 39], {(9001, 9001): 15, (9001, 19): 3}),
+    "strided": ([1, 1, 7, 0, 19, -1, 33, -3, 33, 2], {(9001, 1): 1, (3001, 40): 2}),
+    "arithmetic": ([1, 1, 300, 1], {(1009, 3): 20}),
+}
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_any_size_gives_the_hosts_result(name):
+    compilation = compiled(PROGRAMS / f"{name}.c")
+    small, large = SIZES[name]
+    assert verified_run(compilation, *small)["launches"] > 0
+    for sizes, speedup in large.items():
+        run = verified_run(compilation, *sizes)
+        assert main_work_is_on_the_array(run), sizes
+        assert run["speedup"] > speedup, sizes
+
+
+@pytest.mark.parametrize(
+    "override",
+    [
+        "memory_units.streams=false",
+        "dma.dimensions=1",
+        "controller.loop_levels=1",
+        "controller.configurations=1",
+        "pe.rotating_registers=false",
+        "scratchpad.size=2048",
+    ],
+)
+def test_machines_that_lack_something(override):
+    overrides = ("array.columns=12", override)
+    for name in ("smooth", "fields"):
+        run = verified_run(compiled(PROGRAMS / f"{name}.c", "16pe", overrides), 5, 7, 37, 41)
+        assert run["launches"] > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "figure"), [("split", "copies"), ("spread", "clusters")], ids=["split", "spread"]
+)
+def test_a_disabled_pass_leaves_one(name, figure):
+    source = PROGRAMS / "smooth.c"
+    with_it, without = compiled(source), compiled(source, disable=name)
+    assert array_loops(with_it)[0][figure] > 1
+    assert array_loops(without)[0][figure] == 1
+    assert verified_run(without, 211, 223)["cycles"] > verified_run(with_it, 211, 223)["cycles"]
+
+
+def test_banking_removes_stalls():
+    source = ROOT / "apps/workloads/mvt.c"
+    plain, banked = (verified_run(compiled(source, disable=name)) for name in ("banking", ""))
+    assert plain["breakdown"]["stall"] > 10 * banked["breakdown"]["stall"]
+
+
+def test_small_work_stays_on_the_host_and_large_work_does_not():
+    compilation = compiled(PROGRAMS / "smooth.c", offload="profitable")
+    (nest,) = verified_run(compilation, 3, 6, 211, 223)["nests"]
+    assert (nest["on_host"], nest["on_array"]) == (1, 1)
+
+
+def test_a_body_too_large_for_the_contexts_runs_in_pieces():
+    compilation = compiled(PROGRAMS / "arithmetic.c", "16pe", ("pe.contexts=8",))
+    kernels = array_loops(compilation)[0]["kernels"]
+    assert len(kernels) > 1
+    assert all(kernel["ii"] <= 8 for kernel in kernels)
+    assert main_work_is_on_the_array(verified_run(compilation, 1, 1, 1009, 3))
