@@ -1,10 +1,11 @@
 """How many cycles a second each array engine simulates with all 1024 PEs busy.
 
-Run `python -m apps.bench_engines`. Busy means that in every cycle each PE computes on a neighbour's
+Run `python -m apps.bench_engines [ENGINE ...]`. Busy means that in every cycle each PE computes on a neighbour's
 word and a register, sends its result to a neighbour and forwards another word. Saturated is the
 worst case: each PE also reads and writes rotating registers, and each memory unit loads or stores.
 """
 
+import sys
 import time
 from collections.abc import Sequence
 
@@ -18,10 +19,12 @@ from cgra.arch.fabric import Fabric, Tile, build_fabric
 from cgra.arch.loader import load_machine
 from cgra.arch.ops import OPS
 from cgra.sim.chip import Chip
+from cgra.sim.rtl.cosim import Cosimulation
 
 _INTEGER_MIX = ("add", "xor", "mul", "sub32", "rotl32", "smax", "select")
 _FLOAT_MIX = ("fadd32", "fmul32")
-_CYCLES = {"compiled": 200_000, "numpy": 10_000}
+_SIMULATORS = ("compiled", "numpy")
+_CYCLES = {"compiled": 200_000, "numpy": 10_000, "rtl": 1_000}
 
 
 def _busy_tile(tile: Tile, fabric: Fabric, saturated: bool) -> TileConfig:
@@ -41,6 +44,13 @@ def _busy_tile(tile: Tile, fabric: Fabric, saturated: bool) -> TileConfig:
         word |= loads if tile.column < 0 else {"op": OPS["store"].code}
     rotating = 2 if saturated and tile.is_pe else 0
     return TileConfig(tile.index, (tuple(word.values()),), rotating, (0,) * tile.registers, streams)
+
+
+def _seconds(chip: Chip) -> float:
+    """The Verilog is timed alone, without the simulator that checks it."""
+    if isinstance(chip.engine, Cosimulation):
+        return chip.engine.verilog_seconds
+    return time.process_time()
 
 
 def cycles_per_second(engine: str, cycles: int, saturated: bool = False) -> float:
@@ -70,18 +80,20 @@ def cycles_per_second(engine: str, cycles: int, saturated: bool = False) -> floa
     count[0] = 1
     chip.launch(launch)
     count[0] = cycles
-    start = time.process_time()
+    start = _seconds(chip)
     result = chip.launch(launch)
-    return result.breakdown["compute"] / (time.process_time() - start)
+    return result.breakdown["compute"] / (_seconds(chip) - start)
 
 
 def measure_engines(
-    engines: Sequence[str] = ("compiled", "numpy"), saturated: bool = False
+    engines: Sequence[str] = _SIMULATORS, saturated: bool = False
 ) -> dict[str, float]:
     return {engine: cycles_per_second(engine, _CYCLES[engine], saturated) for engine in engines}
 
 
 if __name__ == "__main__":
     for load in ("busy", "saturated"):
-        for name, speed in measure_engines(saturated=load == "saturated").items():
+        for name, speed in measure_engines(
+            sys.argv[1:] or _SIMULATORS, load == "saturated"
+        ).items():
             print(f"{name:10} {speed:10,.0f} cycles/s with 1024 PEs {load}")

@@ -114,9 +114,13 @@ class Chip:
         self._resident, self._holders = (0, 0), 0
 
     @property
+    def configurations(self) -> list[Configuration]:
+        """Those loaded so far, in the order of the tables."""
+        return [config for _, config in self._configs.values()]
+
+    @property
     def activity(self) -> Activity:
-        configs = [config for _, config in self._configs.values()]
-        return count_activity(self.state, self.fabric, configs, self._timeline)
+        return count_activity(self.state, self.fabric, self.configurations, self._timeline)
 
     def launch(self, launch: Launch, cycle_limit: int | None = None) -> LaunchResult:
         """Run until every cluster has halted. Raises RunError after `cycle_limit` cycles."""

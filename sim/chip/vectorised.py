@@ -16,7 +16,7 @@ from cgra.sim.chip.engine import Engine
 from cgra.sim.chip.state import MET, Array, State
 from cgra.sim.chip.vector_ops import OPERATIONS, sext32
 
-_CACHED_BATCHES = 512
+_CACHED_BATCHES = 256
 _CELL_FIELDS = ("a", "b", "c", "cell", "first")
 
 # A column for each field, and `cluster`, `origin` (its cell 0) and `row` (its place in the slot).
@@ -28,7 +28,7 @@ def _take(rows: Rows, chosen: Array) -> Rows:
 
 
 def _is(rows: Rows, *names: str) -> Array:
-    return np.isin(rows["code"], [OPS[name].code for name in names])
+    return cast(Array, np.any([rows["code"] == OPS[name].code for name in names], axis=0))
 
 
 class _Batch:
@@ -44,7 +44,11 @@ class _Batch:
         for ports in self.reads, self.writes:
             # Ports of one kind reach the same physical register of their tiles.
             columns = [ports[name] for name in ("cluster", "number", "rotating")]
-            ports["kinds"], ports["kind"] = np.unique(columns, axis=1, return_inverse=True)
+            shape = [int(column.max(initial=0)) + 1 for column in columns]
+            kinds, ports["kind"] = np.unique(
+                np.ravel_multi_index(columns, shape), return_inverse=True
+            )
+            ports["kinds"] = np.array(np.unravel_index(kinds, shape))
         self.replacements = self._join(tables.operations, "replacements")
         self.deliveries = self._join(tables.indices, "deliveries")
         self.moves = self._join(tables.indices, "moves")

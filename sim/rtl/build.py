@@ -99,7 +99,7 @@ def build_bench(fabric: Fabric, trace: bool = False) -> Path:
     # Not in the cache itself, whose path may hold spaces, which Verilator's makefiles refuse.
     with locked(folder), tempfile.TemporaryDirectory(prefix="cgra-rtl-") as name:
         if not library.exists():
-            scratch, jobs = Path(name), min(os.cpu_count() or 1, _MOST_JOBS)
+            scratch, jobs = Path(name), min(len(os.sched_getaffinity(0)), _MOST_JOBS)
             for file, text in files.items():
                 (scratch / file).write_text(text)
             for command, model in zip(commands, ("cluster", "chip"), strict=True):

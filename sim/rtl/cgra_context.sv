@@ -97,7 +97,7 @@ module cgra_context #(
         for (int g = 0; g < STREAM_GROUPS; g++) begin
           at = 32'(STREAM_GROUP_AT[16*g+:16]);
           width = rest[0] ? 32'(STREAM_GROUP_AT[16*g+16+:16]) - at : 0;
-          group = STREAM_BITS'(rest >> 1) & ~({STREAM_BITS{1'b1}} << width);
+          group = STREAM_BITS'({rest >> 1}) & ~({STREAM_BITS{1'b1}} << width);
           unpacked_stream = unpacked_stream | group << at;
           rest = rest[0] ? rest >> (STREAM_GROUP_AT[16*g+16+:16] - STREAM_GROUP_AT[16*g+:16]) : rest;
           rest = rest >> 1;

@@ -51,6 +51,13 @@ module cgra_direct (
     end
   end
 
+  if (DIRECT_UNITS == '0) begin : g_no_direct
+    for (genvar n = 0; n < DIRECT_QUEUE; n++) begin : g_entry
+      assign queue[n] = '0;
+    end
+    wire unused_place = &place[0];
+  end
+
   // ---- The head. `position` counts the bytes that the line before held.
   access_t head;
   logic [ACCESS_BITS-1:0] unit;

@@ -33,9 +33,9 @@ module cgra_loader (
   logic [CONTEXT_BITS:0] ii_of[ENTRIES];
   logic [STAGE_BITS:0] stages_of[ENTRIES];
 
-  function automatic logic [4:0] bit_length(input logic [15:0] value);
+  function automatic logic [4:0] bit_length(input logic [15:0] count);
     bit_length = '0;
-    for (int i = 0; i < 16; i++) if (value[i]) bit_length = 5'(i + 1);
+    for (int i = 0; i < 16; i++) if (count[i]) bit_length = 5'(i + 1);
   endfunction
 
   assign header = front[HEADER_BITS-1:0];

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from cgra.arch import abi, context, control, encoding
 from cgra.arch.context import WordLayout, bits_for, word_layout
+from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric, Tile
 from cgra.arch.machine import LINE_BYTES
 from cgra.arch.ops import OP_BY_CODE, OPCODE_BITS, OPS, Op
@@ -298,6 +299,11 @@ endmodule
 
 def verilog_files(fabric: Fabric) -> dict[str, str]:
     """The Verilog by file name. Its floating point is left out unless the machine has some."""
+    if not any(map(_accesses_memory, fabric.tiles)):
+        raise InputError(
+            f"{fabric.machine.name} has no tile that accesses memory, so no program can run on "
+            "its Verilog; set memory_units.count, or give some PEs memory operations"
+        )
     paths = sorted(_HERE.glob("cgra_*.sv*"))
     files = {path.name: path.read_text() for path in paths}
     if not any(is_floating(OPS[name]) for tile in fabric.tiles for name in tile.ops):

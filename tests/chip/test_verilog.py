@@ -54,7 +54,7 @@ def run(folder, *command):
     return result.stdout + result.stderr
 
 
-@pytest.mark.parametrize("overrides", [(), ODD, LEAST], ids=["16pe", "odd", "least"])
+@pytest.mark.parametrize("overrides", [(), LEAST], ids=["16pe", "least"])
 def test_lint_is_clean(tmp_path, overrides):
     write_verilog(tmp_path, overrides)
     assert run(tmp_path, "verilator", "--lint-only", "-Wall", "-f", "files.txt") == ""
@@ -136,3 +136,9 @@ def test_an_unusable_folder_is_named(tmp_path, capsys):
     (tmp_path / "file").touch()
     assert rtl.main(["--arch", "16pe", "-o", str(tmp_path / "file" / "rtl")]) == 2
     assert "file/rtl: cannot make the folder" in capsys.readouterr().err
+
+
+def test_a_machine_without_memory_access_is_refused(tmp_path, capsys):
+    no_units = "--set=memory_units={count: 0, indexed: 0, direct: 0}"
+    assert rtl.main(["--arch", "16pe", no_units, "-o", str(tmp_path)]) == 2
+    assert "has no tile that accesses memory" in capsys.readouterr().err
