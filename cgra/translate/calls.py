@@ -145,6 +145,7 @@ def call(machine: Machine, signature: Signature) -> None:
         arguments = tuple(_arguments(machine, signature))
     effect = Effect(position.epoch, machine.instruction, arguments, signature, returned)
     machine.effects.append(effect)
+    machine.recent = {}
 
 
 def _arguments(machine: Machine, signature: Signature) -> Iterator[Value]:

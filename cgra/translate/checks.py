@@ -5,7 +5,7 @@ from functools import cache
 from cgra.arch.errors import InputError
 from cgra.translate.calls import FLOAT_ARGUMENTS, INTEGER_ARGUMENTS, is_untyped
 from cgra.translate.code import Code
-from cgra.translate.decode import Instruction, registers
+from cgra.translate.decode import registers
 from cgra.translate.image import Image, Region
 from cgra.translate.pointers import Typed, addresses
 from cgra.translate.values import COMPARISONS, Value, walk
@@ -14,21 +14,21 @@ _CARRIERS = ("phi", "select", "concat", "extract", "zext")
 
 
 def _refuse(code: Code, values: list[Value], culprit: Value, cause: str) -> InputError:
-    """At the first instruction that is known to compute the value, or something from it."""
+    """At an instruction that computes or uses the value, or else something made from it."""
     users: dict[Value, list[Value]] = {}
     for value in values:
         for each in code.inputs(value):
             users.setdefault(each, []).append(value)
     reached = set(walk([culprit], lambda value: users.get(value, ())))
-    known: list[Instruction] = [x for value, x in code.origins.items() if value in reached]
-    known += [
-        effect.instruction
-        for block in code.blocks
-        for effect in code.effects[block]
-        if not reached.isdisjoint(effect.operands)
+    effects = [effect for block in code.blocks for effect in code.effects[block]]
+    candidates = [
+        *(x.instruction for x in effects if culprit in x.operands),
+        *([code.origins[culprit]] if culprit in code.origins else []),
+        *(instruction for value, instruction in code.origins.items() if value in reached),
+        *(x.instruction for x in effects if not reached.isdisjoint(x.operands)),
+        *(x.steps[-1].instruction for x in code.blocks if not reached.isdisjoint(code.endings[x])),
     ]
-    first = min(known, key=lambda each: each.address, default=code.blocks[-1].steps[-1].instruction)
-    return code.origins.get(culprit, first).refuse(cause)
+    return candidates[0].refuse(cause)
 
 
 def check_arguments(code: Code) -> None:

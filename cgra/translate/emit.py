@@ -1,7 +1,7 @@
 """Write a lifted function as LLVM IR.
 
 Each value goes in the first block that has all its operands. Nothing is said that the machine code
-does not justify: there is no `nsw`, `nuw` or `inbounds`, and no operation gives poison that is used.
+does not justify: there is no `nsw`, `nuw` or `inbounds`, and no poison is ever used.
 """
 
 import re
@@ -202,9 +202,9 @@ class FunctionWriter:
             return ["i1", own, own]
         if op in ("load", "gep"):
             return ["ptr", "i64"][: len(args)]
-        if op in COMPARISONS and "ptr" in map(self._type, args):
-            if all(self._type(each) == "ptr" or each.equals(0) for each in args):
-                return ["ptr", "ptr"]
+        are_pointers = all(self._type(each) == "ptr" or each.equals(0) for each in args)
+        if op in COMPARISONS and are_pointers and args[0].bits == 64:
+            return ["ptr", "ptr"]
         return [_FLOATS[each.bits] if op in TAKE_FLOATS else f"i{each.bits}" for each in args]
 
     def _compute(self, value: Value, own: str) -> None:

@@ -1,6 +1,8 @@
 """Run one instruction's P-code on symbolic values."""
 
+import re
 from collections.abc import Sequence
+from itertools import chain
 
 from cgra.translate.decode import Op, Varnode, registers
 from cgra.translate.image import Target
@@ -54,6 +56,8 @@ _PLAIN = {
 }
 # SLEIGH describes these with loops.
 _BIT_SCANS = {"BSF": "cttz", "TZCNT": "cttz", "BSR": "ctlz", "LZCNT": "ctlz"}
+_SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16}
+_MISSTATED_SIZES = {name: 16 for name in PACKED if "UNPCK" in name} | {"EXTRACTPS": 4}
 _WITHOUT_EFFECT = ("NOP", "PAUSE", "SFENCE", "LFENCE", "MFENCE")
 _NOT_TRANSLATED = "this instruction is not translated"
 
@@ -66,6 +70,8 @@ def execute(machine: Machine, ops: Sequence[Op]) -> Value | None:
         run.packed(ops)
     elif mnemonic in _BIT_SCANS:
         run.scan_bits(ops)
+    elif mnemonic == "SHR" and machine.instruction.operands[1] == "0x1":
+        run.halve(ops)
     elif mnemonic not in _WITHOUT_EFFECT:
         return run.interpret(ops)
     return None
@@ -82,7 +88,7 @@ class _Execution:
         guards: dict[int, Value] = {}  # to restore where each jump lands
         for index, op in enumerate(ops):
             self.guard = guards.pop(index, self.guard)
-            if op.code in ("CBRANCH", "BRANCHIND") and index == len(ops) - 1:
+            if op.code in ("CBRANCH", "BRANCHIND", "CALLIND") and index == len(ops) - 1:
                 value = self.read(op.inputs[-1])
                 return self.machine.note(truth(value) if op.code == "CBRANCH" else value)
             if op.code == "CBRANCH":
@@ -212,7 +218,6 @@ class _Execution:
         return node(op, a.bits, a, b, data=self.machine.position)
 
     def _operands(self, ops: Sequence[Op]) -> list[Value]:
-        """Their values. Only the P-code that computes an address is run."""
         values = []
         for text in self.instruction.operands:
             if text in registers():
@@ -224,25 +229,25 @@ class _Execution:
         return values
 
     def _memory_operand(self, ops: Sequence[Op]) -> tuple[Value, int]:
+        """Its address and its bytes. The P-code may access only a part, so the text is read."""
         (text,) = (each for each in self.instruction.operands if "[" in each)
-        size = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16}.get(text.split()[0])
-        for op in ops if size else ():
-            assert size
-            for varnode in (*op.inputs, op.output):
-                if varnode and varnode.space == "ram" and not op.code.endswith("BRANCH"):
-                    return address_of(self.instruction.relative_target(varnode.offset)), size
-            if op.code in ("LOAD", "STORE"):
-                return self._computed(op.inputs[1], ops[: ops.index(op)]), size
-        raise self.instruction.refuse(_NOT_TRANSLATED)
-
-    def _computed(self, varnode: Varnode, before: Sequence[Op]) -> Value:
-        writers = [at for at, op in enumerate(before) if op.output == varnode]
-        if varnode.space == "unique" and writers:
-            op = before[writers[-1]]
-            for each in op.inputs:
-                self._computed(each, before[: writers[-1]])
-            self.write(varnode, self._evaluate(op, 8 * varnode.size))
-        return self.read(varnode)
+        prefix, terms = text.removesuffix("]").split("[")
+        stored = (op.inputs[2].size for op in ops if op.code == "STORE")
+        direct = (op.output.size for op in ops if op.output and op.output.space == "ram")
+        size = _SIZES.get(prefix.partition(" ")[0]) or next(chain(stored, direct), None)
+        size = _MISSTATED_SIZES.get(self.instruction.mnemonic, size)
+        if size is None or re.search(r"[FG]S:|\bE[A-Z]{2}|\bR\d+D", text):
+            raise self.instruction.refuse(_NOT_TRANSLATED)
+        if re.fullmatch(r"0x\w+", terms):
+            return address_of(self.instruction.relative_target(int(terms, 16))), size
+        address = const(0, 64)
+        for term in terms.split(" + "):
+            name, _, scale = term.partition("*")
+            value = (
+                self.machine.get(name) if name in registers() else self._number(int(name, 16), 8)
+            )
+            address = binary("add", address, binary("mul", value, int(scale or "1", 16)))
+        return address, size
 
     def _set_destination(self, ops: Sequence[Op], value: Value) -> None:
         name = self.instruction.operands[0]
@@ -260,6 +265,12 @@ class _Execution:
             last = (b, *rest)[-1]
             result = PACKED[mnemonic](a, b, last.data if last.is_const else 0)
         self._set_destination(ops, self.machine.note(result))
+
+    def halve(self, ops: Sequence[Op]) -> None:
+        """SLEIGH clears the overflow flag, which is to be the operand's sign."""
+        operand = self._operands(ops)[0]
+        self.interpret(ops)
+        self.machine.state[flag("OF")] = compare("slt", operand, 0)
 
     def scan_bits(self, ops: Sequence[Op]) -> None:
         mnemonic, state = self.instruction.mnemonic, self.machine.state

@@ -34,7 +34,8 @@ class Step:
     point: Point
     instruction: Instruction
     ops: tuple[Op, ...]
-    # A branch goes to its first successor if its last op's condition holds.
+    # A branch goes to its first successor if its last op's condition holds. A table is an
+    # indirect jump or call, with a successor for each value of its index.
     kind: Literal["plain", "branch", "table", "call", "return", "trap"]
     successors: tuple[Point, ...] = ()
     callee: Region | int | None = None  # runs first: an import, or the address of a function
@@ -145,7 +146,7 @@ class _Explorer:
             target = instruction.relative_target(last.inputs[0].offset)
         if target and target.region.kind == "unsupported":
             raise instruction.refuse(f"it calls {target.region.name}, which is not translated")
-        return target and target.address
+        return target.address if target else None
 
     def _enter(self, frames: tuple[Frame, ...], address: int) -> Point:
         is_apart = address in self.named and (address != self.entry or bool(frames))
@@ -157,16 +158,20 @@ class _Explorer:
 
     def _call(self, point: Point, instruction: Instruction) -> Step:
         callee = self._direct_target(instruction)
-        if callee is None:
-            raise instruction.refuse("the target of this indirect call is not known")
+        if callee is not None:
+            return Step(point, instruction, (), "call", (self._called(point, instruction, callee),))
+        cases = tuple(self._called(point, instruction, x) for x in self.tables.get(point, ()))
+        without_push = (*instruction.ops[:-3], instruction.ops[-1])
+        return Step(point, instruction, without_push, "table", cases)
+
+    def _called(self, point: Point, call: Instruction, callee: int) -> Point:
         if self.image.is_code(callee):
             callee = self._behind_stub(callee)
-        frames = (*point.frames, Frame(instruction, callee))
-        entered = self._enter(frames, callee)
+        entered = self._enter((*point.frames, Frame(call, callee)), callee)
         is_recursive = callee in (self.entry, *(frame.callee for frame in point.frames))
         if is_recursive or len(self.steps) > _INLINED_INSTRUCTIONS:
-            entered = entered._replace(part="outside")
-        return Step(point, instruction, (), "call", (entered,))
+            return entered._replace(part="outside")
+        return entered
 
     def _behind_stub(self, address: int) -> int:
         first = self.decoder.at(address)

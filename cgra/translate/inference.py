@@ -1,6 +1,7 @@
 """What LLVM's IR states and machine code does not: which values are floats, and alignments."""
 
 from collections import defaultdict
+from typing import cast
 
 from cgra.translate.code import Code
 from cgra.translate.signatures import CType
@@ -100,7 +101,7 @@ class Alignments:
 def _pointer_type(value: Value) -> CType | None:
     """Of a parameter or result, or of a word that is loaded through one."""
     if _declared(value, "pointer"):
-        return value.data[1]
+        return cast(CType, value.data[1])
     if value.op != "load" or value.bits != 64:
         return None
     address = value.args[0]

@@ -65,12 +65,13 @@ class _Lifter:
                 continue
             found = read_table(self.decoder.image, code, block, self._incoming)
             known = tables.get(step.point, [])
-            if found is None or found[1][: len(known)] != known[: len(found[1])]:
-                cause = "the targets of this indirect jump are not known"
+            if found is None or not set(known) <= set(found[1]):
+                kind = "call" if step.instruction.mnemonic == "CALL" else "jump"
+                cause = f"the targets of this indirect {kind} are not known"
                 self.findings.problems.append(step.instruction.refuse(cause))
                 continue
             code.endings[block] = (found[0],)
-            if len(found[1]) > len(known):
+            if found[1] != known:
                 tables[step.point], has_grown = found[1], True
         return has_grown
 
@@ -80,17 +81,21 @@ class _Lifter:
         """Nothing, if a back edge contradicts what was assumed."""
         self.findings, self.exits = Findings(), {}
         code = Code(self.signature, blocks, origins=self.findings.origins)
-        entries = {}
+        entries: dict[Block, State] = {}
+        recent: dict[Block, dict[int, Value]] = {}
         for block in blocks:
             entries[block] = self._join(block, varying) if block.steps else initial_state()
             state = dict(entries[block])
             machine = Machine(self.decoder.image, block, state, self.findings, frame_top)
+            if len(block.predecessors) == 1:
+                machine.recent = recent[block.predecessors[0]]
             if not block.steps:
                 machine.instruction = self.decoder.at(self.entry)
                 calls.receive_arguments(machine, self.signature)
             endings = [self._run(machine, step) for step in block.steps]
             code.endings[block] = endings[-1] if endings else ()
             code.effects[block], self.exits[block] = machine.effects, state
+            recent[block] = machine.recent
         contradicted = {
             (block, cell, half)
             for block in blocks
@@ -122,7 +127,8 @@ class _Lifter:
         depth = len(step.point.frames)
         if step.callee is not None:
             calls.call(machine, self.callees.signature(step.callee, step.instruction))
-        if step.kind == "call":
+        ending = execute(machine, step.ops) if step.ops else None
+        if step.kind in ("call", "table") and step.instruction.mnemonic == "CALL":
             machine.set("RSP", binary("sub", machine.get("RSP"), 8))
             machine.state["return", depth + 1] = machine.get("RSP")
         elif step.kind == "return":
@@ -131,9 +137,7 @@ class _Lifter:
             if not depth:
                 return calls.results(machine, self.signature)
             machine.set("RSP", binary("add", machine.get("RSP"), 8))
-        elif step.ops and (ending := execute(machine, step.ops)):
-            return (ending,)
-        return ()
+        return (ending,) if ending else ()
 
 
 def _halves(value: Value) -> list[Value]:

@@ -29,6 +29,7 @@ State = dict[Cell, Value]
 
 _FLAGS = ("CF", "PF", "AF", "ZF", "SF", "DF", "OF")
 _KNOWN_REGISTERS = r"R([ABCD]X|[SB]P|[SD]I|\d+)|XMM(\d|1[0-5])|xmmTmp\d|FS_OFFSET"
+_PRESERVED = ("RBX", "RBP", "R12", "R13", "R14", "R15")
 _THREAD = node("thread", 64)
 _CANARY_OFFSET = 0x28
 
@@ -86,6 +87,7 @@ class Machine:
         self.image, self.block, self.state = image, block, state
         self.findings, self.frame_top = findings, frame_top
         self.effects: list[Effect] = []
+        self.recent: dict[int, Value] = {}  # what a frame in memory is known to hold, by offset
 
     @property
     def position(self) -> Position:
@@ -157,10 +159,18 @@ class Machine:
                 return self._read("frame", offset, size)
             if offset >= self.frame_top:
                 self.doubt("it reads an argument on the stack that the signature does not give")
+            known = self.state.pop(self._save_slot(offset), None) or self.recent.get(offset)
+            if known and known.bits >= 8 * size:
+                return extract(known, 0, 8 * size)
         target = target_of(address)
         if target and (known := self._constant(target, size)):
             return known
         return self.note(node("load", 8 * size, address, data=self.position))
+
+    def _save_slot(self, offset: int) -> Cell:
+        """The ABI has a callee restore these registers, so nothing else writes where they wait."""
+        mnemonic, operands = self.instruction.mnemonic, self.instruction.operands
+        return {"POP": "".join(operands), "LEAVE": "RBP"}.get(mnemonic, ""), offset
 
     def _constant(self, target: Target, size: int) -> Value | None:
         image = self.image
@@ -171,7 +181,8 @@ class Machine:
         if any(at in image.pointers for at in range(target.address - 7, target.address + size)):
             return None
         number = int.from_bytes(image.read(target, size), "little")
-        return None if size == 8 and self.fixed_target(number) else const(number, 8 * size)
+        pointed = self.fixed_target(number) if size == 8 else None
+        return address_of(pointed) if pointed else const(number, 8 * size)
 
     def fixed_target(self, number: int) -> Target | None:
         """What a number would be the address of, in a file that no relocation describes."""
@@ -185,6 +196,13 @@ class Machine:
             if self.frame_top is None:
                 self._write("frame", offset, value)
                 return
-            if is_undefined(value):  # a register that is only saved
+            if self.instruction.mnemonic == "PUSH" and self.instruction.operands[0] in _PRESERVED:
+                self.state[self.instruction.operands[0], offset] = value
+            end = offset + value.bits // 8
+            apart = {at: x for at, x in self.recent.items() if not offset - x.bits // 8 < at < end}
+            self.recent = apart | {offset: value}
+            if is_undefined(value):
                 return
+        else:
+            self.recent = {}
         self.effects.append(Effect(len(self.effects), self.instruction, (address, value)))

@@ -125,9 +125,9 @@ class _Forms:
         forms = [self.of(each) for each in choices if each.op != "undefined"] or [{}]
         if with_back_edges:
             forms.append(self.of(value))
-        if len(choices) > sum(each.op != "undefined" for each in choices):
-            if any(root.op not in ("parameter", "region", "stack") for root in forms[0]):
-                return None
+        is_from_entry = all(root.op in ("parameter", "region", "stack") for root in forms[0])
+        if not is_from_entry and any(each.op == "undefined" for each in choices):
+            return None
         return forms[0] if all(form == forms[0] for form in forms) else None
 
     def missing_roots(self, address: Value) -> Iterator[Value]:

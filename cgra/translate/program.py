@@ -18,7 +18,7 @@ from cgra.translate.emit import FunctionWriter, Module, declaration
 from cgra.translate.image import Image
 from cgra.translate.lift import lift
 from cgra.translate.pointers import recover_pointers
-from cgra.translate.signatures import Signature, parse_prototype, recorded_signature
+from cgra.translate.signatures import Signature, parse_prototypes, recorded_signature
 
 # The compiler adapts calls of glibc's functions when it moves IR of this target to the host.
 _TARGET = 'target triple = "x86_64-unknown-linux-gnu"'
@@ -41,7 +41,7 @@ def translate(
 ) -> Translation:
     """With an `address` there is one function, and `functions` may give it a name."""
     image = Image(path)
-    declared = {each.name: each for each in map(parse_prototype, prototypes)}
+    declared = {each.name: each for text in prototypes for each in parse_prototypes(text)}
     named = _choose(image, functions, address, declared)
     callees = Callees(image, named, declared)
     module = Module(

@@ -22,6 +22,7 @@ _ENCODINGS[16] = "unsigned"  # char16_t and its kin
 _COMPLEX, _NO_CALL = 3, 3  # DW_ATE_complex_float, DW_CC_nocall
 _TRANSPARENT = ("typedef", "const_type", "volatile_type", "atomic_type", "enumeration_type")
 _POINTERS = ("pointer_type", "reference_type", "rvalue_reference_type")
+_NO_FUNCTION = re.compile(r"\btypedef\b|\}\s*__attribute__")
 _TYPE_HEADERS = "stddef stdint sys/types"
 _LIBRARY_HEADERS = "assert ctype errno malloc math stdio stdlib string strings time unistd wchar"
 # What glibc's headers, and compilers, turn some calls into.
@@ -30,7 +31,8 @@ void __stack_chk_fail(void);
 int __printf_chk(int, const char *, ...), __fprintf_chk(FILE *, int, const char *, ...);
 int __sprintf_chk(char *, int, size_t, const char *, ...);
 int __snprintf_chk(char *, size_t, int, size_t, const char *, ...);
-void *__memcpy_chk(void *, const void *, size_t, size_t), *__memset_chk(void *, int, size_t, size_t);
+void *__memcpy_chk(void *, const void *, size_t, size_t);
+void *__memset_chk(void *, int, size_t, size_t);
 void *__memmove_chk(void *, const void *, size_t, size_t);
 char *__strcpy_chk(char *, const char *, size_t), *__strcat_chk(char *, const char *, size_t);
 char *__strncpy_chk(char *, const char *, size_t, size_t);
@@ -83,10 +85,9 @@ class Signature:
         return None
 
 
-def parse_prototype(text: str) -> Signature:
-    """Declarations of types, and #include lines, may come before the prototype."""
-    body = text.strip().rstrip(";")
-    source = f"{_includes(_TYPE_HEADERS)}{body} {{}}\n"
+def parse_prototypes(text: str) -> list[Signature]:
+    """Declarations of types, and #include lines, may stand among them."""
+    source = f"{_includes(_TYPE_HEADERS)}{_with_bodies(text)}\n"
     elf, complaint = _compile(source, "-I.", "-femit-all-decls", "-fgnu89-inline")
     if elf is None:
         lines = [line for line in complaint.splitlines() if "error: " in line]
@@ -94,10 +95,25 @@ def parse_prototype(text: str) -> Signature:
         hint = "; declare it first, as in 'typedef float real; void f(real *x)'"
         raise InputError(f"--signature {text!r}: {cause}{hint * ('unknown type' in cause)}")
     defined = [die for die in _entries(elf, "subprogram") if "DW_AT_low_pc" in die.attributes]
-    if not defined:
+    found = [_signature(die, _name(die)) for die in defined if _name(die) in text]
+    if not found:
         raise InputError(f"--signature {text!r}: not a prototype, such as 'int f(int n, float *x)'")
-    last = max(defined, key=_position)
-    return _signature(last, _name(last))
+    return found
+
+
+def _with_bodies(text: str) -> str:
+    """Only a definition has the names of its parameters recorded."""
+    result, declaration, depth = "", "", 0
+    for piece in re.split(r"([{};])", f"{text};"):
+        depth += {"{": 1, "}": -1}.get(piece, 0)
+        declaration += piece
+        if piece == ";" and not depth:
+            is_function = re.search(r"\)\s*;$", declaration) and not _NO_FUNCTION.search(
+                declaration
+            )
+            result += declaration[:-1] + " {}" if is_function else declaration
+            declaration = ""
+    return result + declaration
 
 
 @cache
@@ -136,11 +152,6 @@ def recorded_signature(image: Image, name: str, address: int | None) -> Signatur
             if is_typed and _attribute(die, "calling_convention") != _NO_CALL:
                 return _signature(die, name)
     return None
-
-
-def _position(die: Any) -> tuple[bool, int]:
-    """Functions that headers define come before those of the main file, whose number is 0."""
-    return not _attribute(die, "decl_file"), _attribute(die, "decl_line") or 0
 
 
 def _includes(headers: str) -> str:

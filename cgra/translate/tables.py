@@ -1,6 +1,6 @@
 """Jump tables: an indirect jump is resolved only if its index is proved to have a bound."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cgra.translate.code import Code
 from cgra.translate.flow import Block
@@ -72,23 +72,45 @@ def _bound(code: Code, block: Block, index: Value, incoming: Incoming, depth: in
     while index.op == "zext":
         index = index.args[0]
     if not depth or not block.predecessors or index.is_const:
-        return upper_bound(index)
-    base = index.args[0] if index.op == "extract" else index
+        return _largest(index, incoming)
     bounds = []
     for source in block.predecessors:
         value = index
-        if base.op == "phi" and base.data[0] is block:
-            value = extract(incoming(base, source), 0 if base is index else index.data, index.bits)
+        if _phi_block(index) is block:
+            value = _input(index, source, incoming)
         elif index.op == "load" and index.data == (block, 0) and len(block.predecessors) == 1:
             # Memory that was compared in place is read again, with no store in between.
             value = node("load", index.bits, *index.args, data=(source, len(code.effects[source])))
         elif _is_computed_in(index, block):
-            return upper_bound(index)
+            return _largest(index, incoming)
         tested = _tested(code, source, block, value)
         bounds.append(
             _bound(code, source, value, incoming, depth - 1) if tested is None else tested
         )
-    return min(max(bounds), upper_bound(index))
+    return min(max(bounds), _largest(index, incoming))
+
+
+def _phi_block(value: Value) -> Block | None:
+    """If it is a phi, or a part of one."""
+    whole = value.args[0] if value.op == "extract" else value
+    return whole.data[0] if whole.op == "phi" else None
+
+
+def _input(value: Value, source: Block, incoming: Incoming) -> Value:
+    if value.op == "phi":
+        return incoming(value, source)
+    return extract(incoming(value.args[0], source), value.data, value.bits)
+
+
+def _largest(index: Value, incoming: Incoming) -> int:
+    """Of all that is ever assigned to it. The states of an automaton need no test."""
+
+    def choices(value: Value) -> Sequence[Value]:
+        if block := _phi_block(value):
+            return [_input(value, source, incoming) for source in block.predecessors]
+        return {"select": value.args[1:], "zext": value.args}.get(value.op, ())
+
+    return max(upper_bound(each) for each in walk([index], choices) if not choices(each))
 
 
 def _is_computed_in(value: Value, block: Block) -> bool:

@@ -147,10 +147,9 @@ def _fold_bitwise(op: str, a: Value, b: Value) -> Value | None:
 
 def _overlay(low: Value, high: Value) -> Value | None:
     """An `or` that joins two halves, as the dividend of a division does."""
-    if low.op == "zext" and high.op == "concat" and high.args[0].equals(0):
-        if high.args[0].bits == low.args[0].bits:
-            return concat(low.args[0], *high.args[1:])
-    return None
+    if low.op != "zext" or high.op != "concat" or high.args[0] is not const(0, low.args[0].bits):
+        return None
+    return concat(low.args[0], *high.args[1:])
 
 
 def _fold_flags(op: str, a: Value, b: Value) -> Value | None:
@@ -253,15 +252,18 @@ def _variable_shift(op: str, value: Value, amount: Value) -> Value:
     return select(compare("ult", amount, value.bits), shifted, shift(op, value, value.bits))
 
 
-def upper_bound(value: Value) -> int:
+def upper_bound(value: Value, depth: int = 4) -> int:
     """Of the value as an unsigned number, from its form alone."""
     if value.is_const:
         return int(value.data)
+    if not depth or value.op not in (*BITWISE, "zext", "lshr"):
+        return (1 << value.bits) - 1
+    bounds = [upper_bound(each, depth - 1) for each in value.args]
+    if value.op == "lshr":
+        return bounds[0] >> bounds[1] if value.args[1].is_const else bounds[0]
     if value.op in ("and", "zext"):
-        return min(map(upper_bound, value.args))
-    if value.op == "lshr" and value.args[1].is_const:
-        return upper_bound(value.args[0]) >> int(value.args[1].data)
-    return (1 << value.bits) - 1
+        return min(bounds)
+    return max(bounds) | (1 << min(bounds).bit_length()) - 1
 
 
 def select(condition: Value, then: Value, otherwise: Value) -> Value:
@@ -381,9 +383,9 @@ def _join(low: Value, high: Value) -> Value | None:
     bits = low.bits + high.bits
     if low.is_const and high.is_const:
         return const(low.data | high.data << low.bits, bits)
-    if low.op == high.op == "extract" and low.args[0] is high.args[0]:
-        if low.data + low.bits == high.data:
-            return extract(low.args[0], low.data, bits)
+    is_adjacent = low.op == high.op == "extract" and low.data + low.bits == high.data
+    if is_adjacent and low.args[0] is high.args[0]:
+        return extract(low.args[0], low.data, bits)
     if high.op == "sext" and high.args[0].op == "slt" and high.args[0].args[1].equals(0):
         signed = high.args[0].args[0]
         if signed is low or (low.op == "sext" and signed is low.args[0]):
