@@ -1,8 +1,8 @@
 """How many cycles a second each array engine simulates with all 1024 PEs busy.
 
-Run `python -m apps.bench_engines [ENGINE ...]`. Busy means that in every cycle each PE computes on a neighbour's
-word and a register, sends its result to a neighbour and forwards another word. Saturated is the
-worst case: each PE also reads and writes rotating registers, and each memory unit loads or stores.
+Run `python -m apps.bench_engines [ENGINE ...]`. Busy means that in every cycle each PE computes on
+a neighbour's word and a register, sends its result to a neighbour and forwards another word.
+Saturated adds a rotating read and write in each PE, and a load or store in each memory unit.
 """
 
 import sys
