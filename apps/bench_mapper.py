@@ -17,23 +17,32 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from cgra.arch.context import word_layout
 from cgra.arch.encoding import Storage, storage
 from cgra.arch.fabric import Fabric, build_fabric
 from cgra.arch.loader import load_machine
 from cgra.mapper.bounds import homes_of
-from cgra.mapper.configure import configure
+from cgra.mapper.configure import configure, draft_words
 from cgra.mapper.dialects import read_dot
 from cgra.mapper.exchange import read_mappings
+from cgra.mapper.fill import hold_registers, word_table
 from cgra.mapper.graph import Graph
+from cgra.mapper.kernels.words import price_words
+from cgra.mapper.mapping import Mapping
+from cgra.mapper.registers import waits_by_tile
 from cgra.mapper.search import load_kernels, map_graph
+from cgra.mapper.similarity import stored_widths
 from cgra.reports.table import table
 
 APPS = Path(__file__).parent
 LARGE_PROGRAMS = (APPS / "workloads" / "chacha.c", *sorted((APPS / "large").glob("*.c")))
-PARTS = ("peer", "suites", "scale", "storage")
+PARTS = ("peer", "suites", "scale", "storage", "segments")
 
 
 @cache
@@ -165,14 +174,20 @@ def _main_loop(report: dict[str, Any]) -> dict[str, Any]:
     return loop
 
 
-def _stored(program: Path, *options: str) -> tuple[dict[str, Any], Storage, Storage]:
-    """The report of a verified run, and its contexts as stored and with free fields filled."""
+@cache
+def _run(program: Path, *options: str) -> tuple[dict[str, Any], list[tuple[Graph, Mapping]]]:
+    """The report of a verified run, and its kernels with II > 1."""
     fabric = _fabric("1024pe")
     with tempfile.TemporaryDirectory() as folder:
         exported = Path(folder, "mapping.json")
         flags = "--arch", "1024pe", "--function", "kernel", "--run", "--export-mapping", exported
         report = _compile(program.resolve(), *flags, *options)[0]
-        kernels = [pair for pair in read_mappings(exported, fabric) if pair[1].ii > 1]
+        return report, [pair for pair in read_mappings(exported, fabric) if pair[1].ii > 1]
+
+
+def _stored(program: Path, *options: str) -> tuple[dict[str, Any], Storage, Storage]:
+    """The report, and the contexts as stored and with free fields filled."""
+    fabric, (report, kernels) = _fabric("1024pe"), _run(program, *options)
 
     def total(**changes: Any) -> Storage:
         configurations = (configure(g, replace(m, **changes), fabric) for g, m in kernels)
@@ -210,6 +225,40 @@ def _storage_figures(routed: Storage, filled: Storage, annealed: Storage) -> lis
     ]
 
 
+def segments() -> None:
+    """From one segment a field, keep joining the neighbours that save the most bits."""
+    fabric = _fabric("1024pe")
+    layout, tables = word_layout(fabric, True), []
+    kernels = (each for p in LARGE_PROGRAMS for each in _run(p, "--disable", "similarity")[1])
+    for graph, mapping in kernels:
+        drafts, waits = draft_words(graph, mapping, fabric), waits_by_tile(mapping.routes)
+        widths = stored_widths(drafts, min(drafts))
+        for tile in (tile for tile in drafts if fabric.tiles[tile].is_pe):
+            words = word_table(drafts[tile].words, layout, widths, fabric, tile)
+            hold_registers(words, waits.get(tile, []), mapping.rotating.get(tile, 0))
+            tables.append((words, np.cumsum([0, *widths.values()])))
+
+    def bits(cuts: list[int]) -> int:
+        total = 0
+        for words, starts in tables:
+            spans = np.array([cuts[:-1], cuts[1:], np.diff(starts[cuts])], np.int32).T.copy()
+            fresh = words._replace(table=words.table.copy(), held=words.held.copy(), segments=spans)
+            total += price_words(fresh, False) + 2 * len(spans)  # and the tile's flags
+        return total
+
+    cuts = list(range(len(layout.fields) + 1))
+    while (joined := min(([c for c in cuts if c != cut] for cut in cuts[1:-1]), key=bits)) and (
+        bits(joined) < bits(cuts)
+    ):
+        cuts = joined
+    present = [0, *accumulate(map(len, layout.segments))]
+    rows = [
+        (f"{name}: " + " ".join("+".join(layout.fields[a:b]) for a, b in pairwise(own)), bits(own))
+        for name, own in (("found", cuts), ("in use", present))
+    ]
+    _show(("segments", "cost in bits"), rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphs", metavar="GRAPHS", type=Path, nargs="?")
@@ -229,6 +278,8 @@ def main() -> None:
         scale()
     if "storage" in parts:
         context_storage()
+    if "segments" in parts:
+        segments()
 
 
 if __name__ == "__main__":

@@ -100,7 +100,8 @@ def _schedule_faults(graph: Graph, mapping: Mapping, fabric: Fabric) -> Iterator
         for verb, slot in events.items():
             other = owners.setdefault((verb, tile.index, slot), number)
             if other != number:
-                yield f"{graph.describe(other)} and {name} both {verb} on {tile.name} in slot {slot}"
+                rivals = f"{graph.describe(other)} and {name}"
+                yield f"{rivals} both {verb} on {tile.name} in slot {slot}"
     for order in graph.orders:
         if times[order.after] + order.distance * ii - times[order.before] < order.latency:
             before, after = graph.describe(order.before), graph.describe(order.after)

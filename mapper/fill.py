@@ -46,6 +46,15 @@ def word_table(
     )
 
 
+def hold_registers(table: Words, waits: Sequence[Wait], rotating: int) -> None:
+    """Mark the registers that filling must not write."""
+    ii = len(table.table)
+    for wait in waits:
+        home = wait.home(ii, rotating)
+        for cycle in range(*wait.stay):
+            table.held[cycle % ii, register_name(home, cycle, ii, rotating)] = True
+
+
 def filled(
     words: Sequence[Word],
     layout: WordLayout,
@@ -54,11 +63,7 @@ def filled(
     fabric: Fabric,
     tile: int,
 ) -> tuple[tuple[int, ...], ...]:
-    ii = len(words)
     table = word_table(words, layout, layout.widths, fabric, tile)
-    for wait in waits:
-        home = wait.home(ii, rotating)
-        for cycle in range(*wait.stay):
-            table.held[cycle % ii, register_name(home, cycle, ii, rotating)] = True
+    hold_registers(table, waits, rotating)
     price_words(table, True)
     return tuple(tuple(word) for word in table.table.tolist())

@@ -5,73 +5,40 @@ times and is free to shorten wires. The nodes are then list-scheduled where they
 cold annealing moves tiles and times together.
 """
 
-from collections import Counter
-
-import networkx as nx
 import numpy as np
 
-from cgra.mapper.dependences import earliest_times
-from cgra.mapper.kernels.moves import occupy_all
 from cgra.mapper.kernels.place import anneal, lay_all, mend
 from cgra.mapper.kernels.schedule import settle, sweep
 from cgra.mapper.kernels.state import NONE, Records, State
+from cgra.mapper.start import is_large
 from cgra.mapper.tables import NEAREST, Problem, spare_times
 
-# Prices are in hops of wire.
-BANK_PRICE = 24.0
+# Prices and temperatures are in hops of wire.
+BANK_PRICE = 24.0  # of a conflict in every iteration, which costs as much as a higher II
+MELTED = 4.0
+PLIABLE = 2.0  # the overall shape stays
+SETTING = 1.2  # from here on, congestion and broken rules are worth pricing in full
+WARM = 0.7
+SET = 0.2
+FROZEN = 0.05
 MIN_REACH = 10
-
-
-def scatter(problem: Problem, s: State, rng: np.random.Generator) -> bool:
-    """Give every node an issue slot at random. False if there are too few."""
-    ii = int(s.knobs["ii"])
-    classes: dict[bytes, list[int]] = {}
-    for tile, offered in enumerate(s.offers.T):
-        classes.setdefault(offered.tobytes(), []).append(tile)
-    groups = list(classes.values())
-    # Vertices: the source, the sink, the kinds of node, then the classes of tile.
-    first_class = 2 + len(problem.kinds)
-    network: nx.DiGraph[int] = nx.DiGraph()
-    for kind, count in sorted(Counter(s.nodes["kind"].tolist()).items()):
-        network.add_edge(0, 2 + kind, capacity=count)
-    for vertex, tiles in enumerate(groups, start=first_class):
-        network.add_edge(vertex, 1, capacity=len(tiles) * ii)
-        network.add_edges_from((2 + int(k), vertex) for k in np.flatnonzero(s.offers[:, tiles[0]]))
-    placed, flow = nx.maximum_flow(network, 0, 1)
-    if placed < len(s.nodes):
-        return False
-
-    waiting = [np.flatnonzero(s.nodes["kind"] == k).tolist() for k in range(len(problem.kinds))]
-    slots = np.zeros(len(s.nodes), np.int32)
-    for vertex, tiles in enumerate(groups, start=first_class):
-        free = iter(rng.permutation(len(tiles) * ii).tolist())
-        for kind, nodes in enumerate(waiting):
-            for _ in range(flow[2 + kind].get(vertex, 0)):
-                node = nodes.pop()
-                index, slots[node] = divmod(next(free), ii)
-                s.nodes["tile"][node] = tiles[index]
-    times = np.zeros_like(slots)
-    for within in problem.recurrences:
-        for node, time in earliest_times(within, ii)[0].items():
-            times[node] = time
-    s.nodes["time"] = times + (slots - times) % ii
-    occupy_all(s, 1)
-    return True
+BUSY_LINKS = 0.5
 
 
 def _cool(s: State, hot: float, cold: float, steps: int, moves: int) -> None:
     for temperature in np.geomspace(hot, cold, steps):
         s.knobs["temperature"] = temperature
         taken, _ = anneal(s, moves)
+        # As in VPR, moves shorten when few are taken.
         reach = s.knobs["reach"] * (0.65 + taken / moves)
         s.knobs["reach"] = min(max(round(reach), MIN_REACH), NEAREST)
-        if temperature < 1.5:
+        if temperature <= SETTING:
             mend(s, 2, 4)
 
 
 def repair(s: State, effort: float) -> int:
     """Work on what still breaks a rule, for as long as that helps. Returns the fewest breaches."""
-    s.knobs["temperature"] = 0.4
+    s.knobs["temperature"] = 2 * SET
     best, stale = len(s.arcs) + len(s.nodes), 0
     while stale < 1 + 12 * effort**0.5 / best**0.5:
         breaches = mend(s, 48, 4)
@@ -85,7 +52,7 @@ def _moves(s: State, effort: float) -> int:
     return int(effort * 8 * max(len(s.nodes), 20) ** 1.33) + 1
 
 
-def place(s: State, effort: float) -> None:
+def place(problem: Problem, s: State, effort: float) -> None:
     """Anneal the tiles, and the times of recurrences."""
     knobs = s.knobs
     knobs["timed"], knobs["reach"] = False, NEAREST
@@ -95,10 +62,10 @@ def place(s: State, effort: float) -> None:
     s.arcs["penalty"] = knobs["late_price"] = 2.0
     s.arcs["pull"] = 0.1 * s.arcs["share"]
     lay_all(s)
-    _cool(s, 4, 1.2, 12, _moves(s, effort))
+    _cool(s, PLIABLE if is_large(problem) else MELTED, SETTING, 12, _moves(s, effort))
     knobs["congestion_price"], knobs["clash_price"] = 0.5, 2.0
     lay_all(s)
-    _cool(s, 1.2, 0.2, 20, _moves(s, effort))
+    _cool(s, SETTING, SET, 20, _moves(s, effort))
 
 
 def schedule(problem: Problem, s: State, slack: float, effort: float) -> int:
@@ -106,6 +73,7 @@ def schedule(problem: Problem, s: State, slack: float, effort: float) -> int:
     knobs, arcs = s.knobs, s.arcs
     lay_all(s)
     hops = s.hops[s.nodes["tile"][arcs["source"]], s.nodes["tile"][arcs["target"]]]
+    # A branch of a tree may go round by other users, and an arc that was congested needs choices.
     wanted = np.minimum(arcs["depth"] - hops, 2) * (slack > 0) + np.minimum(slack * hops, 4 * slack)
     arcs["slack"] = np.where(arcs["routed"], wanted + np.minimum(arcs["blame"], 2), 0)
     knobs["timed"] = True
@@ -116,15 +84,9 @@ def schedule(problem: Problem, s: State, slack: float, effort: float) -> int:
     knobs["start"], knobs["finish"] = s.nodes["time"].min(), s.nodes["time"].max()
     knobs["late_price"] = 3.0
     arcs["penalty"] = np.maximum(arcs["penalty"], knobs["late_price"])
-    mend(s, 1, 0)
-    _cool(s, 0.3, 0.05, 10, _moves(s, effort * 0.5))
+    mend(s, 1, 0)  # no moves: it only notes which nodes are in trouble
+    _cool(s, 1.5 * SET, FROZEN, 10, _moves(s, effort * 0.5))
     return repair(s, effort) or int(not settle(s))
-
-
-def link_overload(s: State) -> float:
-    """The words an iteration by which the laid trees overfill their channels."""
-    capacity = 2 * s.knobs["ii"] * s.channels["tracks"]
-    return float(np.maximum(s.channels["load"] - capacity, 0).sum() / 2)
 
 
 def broken_recurrences(problem: Problem, s: State) -> list[list[int]]:
@@ -140,20 +102,14 @@ def avoid(s: State, history: Records, effort: float) -> None:
     s.channels["price"] *= 1 + history / (history.max() + 1e-9)
     s.knobs["timed"] = False
     lay_all(s)
-    _cool(s, 0.7, 0.2, 8, _moves(s, effort))
-
-
-def link_use(s: State) -> float:
-    """How full the channels are that words cross, each counting by its load."""
-    load = s.channels["load"]
-    return float(
-        (load * load / (2 * s.knobs["ii"] * s.channels["tracks"])).sum() / (load.sum() + 1)
-    )
+    _cool(s, WARM, SET, 8, _moves(s, effort))
 
 
 def first_slack(s: State) -> float:
     """Where links are idle, routes need no spare cycles, and the schedule is shorter without."""
-    return 0.0 if link_use(s) < 0.3 else 0.5
+    load = s.channels["load"]
+    fullness = load / (2 * s.knobs["ii"] * s.channels["tracks"])
+    return 0.5 if (load * fullness).sum() > BUSY_LINKS * load.sum() else 0.0
 
 
 def parameters_fit(s: State) -> bool:

@@ -27,6 +27,13 @@ from cgra.mapper.tables import (
 RESOURCE_NAMES = ("write ports", "read ports", "registers", "switches", "links")
 # A move that breaks a rule must never pay.
 FORBIDDEN = 1e7
+# The first rounds reroute everything, and operations move only once rerouting has had its chance.
+WHOLE_ROUNDS, FIXED_ROUNDS = 3, 5
+MOVES_FOR_AN_ARC = 2
+FIRST_PRESSURE, PRESSURE_GROWTH, MAX_PRESSURE = 0.5, 1.3, 4.0
+HISTORY_STEP = 0.3
+LABELS_FOR_AN_ARC = 6000
+PATIENCE = 150  # rounds without progress, divided by the overuse that is left
 
 
 class Router:
@@ -49,18 +56,19 @@ class Router:
         start, finish = s.nodes["time"].min(), s.nodes["time"].max()
         room = (self.problem.fabric.machine.pe.stages - 1) * self.ii - 1 - (finish - start)
         knobs["start"], knobs["finish"] = start - min(room // 2, 3), finish + min(room // 2, 3)
-        router["pressure"] = 0.5
-        work_limit = effort**0.5 * 6000 * (len(s.arcs) + 50)
+        router["pressure"] = FIRST_PRESSURE
+        work_limit = effort**0.5 * LABELS_FOR_AN_ARC * (len(s.arcs) + 50)
         fresh = not router["step_count"]
         best, stale, mapping = 1 << 30, 0, None
         for turn in range(int(1000 * effort) + 30):
-            moves = 2 if may_move and turn >= 5 else 0
-            self.overuse = negotiate(s, self.routes, fresh and turn < 3, moves, 0.3)
+            moves = MOVES_FOR_AN_ARC if may_move and turn >= FIXED_ROUNDS else 0
+            whole = fresh and turn < WHOLE_ROUNDS
+            self.overuse = negotiate(s, self.routes, whole, moves, HISTORY_STEP)
             if not self.overuse and (mapping := self.read_out()):
                 break
-            router["pressure"] = min(router["pressure"] * 1.3, 4)
+            router["pressure"] = min(router["pressure"] * PRESSURE_GROWTH, MAX_PRESSURE)
             best, stale = (self.overuse, 0) if self.overuse < best else (best, stale + 1)
-            if stale > 4 + effort**0.5 * 150 / (best + 1) or router["work"] > work_limit:
+            if stale > 4 + effort**0.5 * PATIENCE / (best + 1) or router["work"] > work_limit:
                 break
         knobs["clash_price"] = clash_price
         self.overuse = best

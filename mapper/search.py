@@ -20,11 +20,16 @@ from cgra.mapper.helpers import needed_moves, recomputations, validate
 from cgra.mapper.kernels.state import State
 from cgra.mapper.mapping import Helper, Mapping, with_helpers
 from cgra.mapper.routing import Router
+from cgra.mapper.start import scatter
 from cgra.mapper.tables import Problem, build_problem, build_state
 
+# The tries at one II: how long each anneals, and the shortfall below which the next is worth it.
+TRIES = ((0.25, 0.15), (1.0, 0.03), (2.0, 0.0))
+HOPELESS_SHORTFALL = 0.3  # no other schedule of the same placement will route
 RECOMPUTED_FANOUT = 4
 SMALL_GRAPH = 24  # nodes that CP-SAT can usually settle whole
 RESCHEDULED_NODES = 300
+PATIENT_NODES = 500
 FEW_BREACHES = 4  # that scheduling may yet mend
 
 
@@ -93,9 +98,7 @@ class _Search:
 
     def at(self, ii: int, persist: bool = False) -> Mapping | Failure:
         """With `persist`, there is no other II to go on to."""
-        # Each try: how long it anneals, and the shortfall below which the next is worth it.
-        tries = [(0.25, 0.15), (1.0, 0.03), (2.0, 0.0)]
-        for number, (length, close) in enumerate(tries):
+        for number, (length, close) in enumerate(TRIES):
             fanout = RECOMPUTED_FANOUT if number % 2 else len(self.graph.nodes)
             helpers = self.moves + recomputations(self.graph, self.fabric, ii, fanout)
             if helpers not in self.problems:
@@ -106,15 +109,17 @@ class _Search:
                 return replace(outcome, helpers=helpers)
             if outcome.proved and not helpers:
                 self.impossible.add(ii)
-            if outcome.proved or (outcome.shortfall > close * self.effort**0.5 and not persist):
+            # The longer tries of a very large graph cost more than one more II is worth.
+            close *= self.effort**0.5 * min(PATIENT_NODES / len(self.graph.nodes), 1) ** 2
+            if outcome.proved or (outcome.shortfall > close and not persist):
                 break
         return outcome
 
     def _try(self, problem: Problem, ii: int, length: float, number: int) -> Mapping | Failure:
         s = build_state(problem, ii, int(self.rng.integers(1 << 62)))
-        if not placement.scatter(problem, s, self.rng):
+        if not scatter(problem, s, self.rng):
             return Failure("there are too few issue slots; use more PEs or contexts", np.inf, True)
-        placement.place(s, length)
+        placement.place(problem, s, length)
         breaches = placement.repair(s, length)
         if breaches and (failure := self._mend(problem, s, number, breaches)):
             return failure
@@ -154,7 +159,7 @@ class _Search:
         for turn in range(2 + number):
             breaches = placement.schedule(problem, s, slack, length)
             too_long = np.ptp(s.nodes["time"]) >= stages * s.knobs["ii"]
-            if number and turn and (too_long or breaches) and len(s.nodes) <= RESCHEDULED_NODES:
+            if turn and (too_long or (breaches and number)) and len(s.nodes) <= RESCHEDULED_NODES:
                 from cgra.mapper import exact
 
                 if placement.parameters_fit(s) and exact.reschedule(problem, s, self.effort):
@@ -169,7 +174,7 @@ class _Search:
                 return mapping
             scarce = router.scarcest()
             failures.append(Failure(_SHORTAGES[scarce], _shortfall(s, router.overuse)))
-            if failures[-1].shortfall > 0.3:
+            if failures[-1].shortfall > HOPELESS_SHORTFALL:
                 break
             if scarce in ("links", "switches"):
                 slack += 0.5

@@ -28,8 +28,12 @@ from cgra.mapper.registers import Wait, register_name, waits_by_tile
 from cgra.mapper.routing import FORBIDDEN, Router
 from cgra.mapper.tables import Problem, build_problem, placed_state, records
 
-TEMPERATURES = 24
 FULL_EFFORT_II = 6
+MOVES_FOR_A_NODE = 500
+RENAMINGS_FOR_A_CHOICE = 40
+TEMPERATURES = np.geomspace(9, 1, 24)  # in bits
+# What a step comes to in bits, beyond the fields that the first pass prices exactly.
+STEP_BITS = {state.LINK: 0.5, state.READ: 4.0, state.WRITE: 11.0, state.HOLD: 0.4}
 
 
 def anneal(
@@ -52,7 +56,7 @@ def anneal(
     return min(renamed, mapping, key=stored_bits)
 
 
-def _stored_widths(drafts: dict[int, Draft], tile: int) -> dict[str, int]:
+def stored_widths(drafts: dict[int, Draft], tile: int) -> dict[str, int]:
     """The encoding narrows these fields to what a configuration uses."""
     words = [word for draft in drafts.values() for word in draft.words]
     return drafts[tile].layout.widths | {
@@ -74,15 +78,16 @@ def _rearrange(
     knobs["clash_price"] = routes.router["pressure"] = FORBIDDEN
     knobs["start"], knobs["finish"] = 0, mapping.stages * mapping.ii - 1
     knobs["bank_price"], knobs["reach"] = 1.0, 16
+    # Routes should vary from try to try, and see that a register costs more bits than a link.
     routes.router["noise"] = 0.7
     router.plane(state.WRITE_PORTS)["base"] = 1.2
     drafts = draft_words(graph, mapping, fabric)
-    likeness = _likeness(problem, mapping, _stored_widths(drafts, min(drafts)))
-    b = resemble.want_all(s, routes, likeness)
-    moves = int(effort * 500 * len(s.nodes) / TEMPERATURES) + 1
-    for temperature in np.geomspace(9, 1, TEMPERATURES):
+    likeness = _likeness(problem, mapping, stored_widths(drafts, min(drafts)))
+    resemble.want_all(s, routes, likeness)
+    moves = int(effort * MOVES_FOR_A_NODE * len(s.nodes) / len(TEMPERATURES)) + 1
+    for temperature in TEMPERATURES:
         knobs["temperature"] = temperature
-        b += resemble.resemble(s, routes, likeness, moves)
+        resemble.resemble(s, routes, likeness, moves)
     result = router.read_out() or router.run(effort, may_move=False)
     commuted = tuple(np.flatnonzero(likeness.looks["commuted"]).tolist())
     return result and replace(
@@ -116,17 +121,11 @@ def _likeness(problem: Problem, mapping: Mapping, widths: dict[str, int]) -> res
     count = resemble.CHANNELS + int((tiles["end_channel"] - tiles["first_channel"]).max())
     columns = records(len(tiles) * count, resemble.COLUMN).reshape(len(tiles), count)
     columns["bits"] = widths["a"]
-    columns["bits"][:, resemble.OP], columns["bits"][:, resemble.IMMEDIATE] = (
-        widths["op"],
-        widths["imm"],
-    )
-    flat = np.zeros(5)
-    flat[[state.LINK, state.READ, state.WRITE, state.HOLD]] = (
-        0.5 + widths["a"] * (problem.fabric.machine.links.tracks > 1),
-        4,
-        11,
-        0.4,
-    )
+    columns["bits"][:, resemble.OP] = widths["op"]
+    columns["bits"][:, resemble.IMMEDIATE] = widths["imm"]
+    flat = np.array([STEP_BITS.get(kind, 0.0) for kind in range(max(STEP_BITS) + 1)])
+    if problem.fabric.machine.links.tracks > 1:
+        flat[state.LINK] += widths["a"]
     wanted = np.full((len(tiles), count, mapping.ii), FREE, np.int32)
     return resemble.Likeness(looks, operands, wanted, columns, flat)
 
@@ -155,7 +154,7 @@ def _rename(graph: Graph, mapping: Mapping, fabric: Fabric, seed: int, effort: f
     routes = [list(route) for route in mapping.routes]
     feeds = [list(own) for own in mapping.feeds]
     commuted, ii = set(mapping.commuted), mapping.ii
-    widths = _stored_widths(drafts, min(drafts))
+    widths = stored_widths(drafts, min(drafts))
     narrowed = {name: widths[name] for name in ("op", "stage", "imm")}
     issuing: dict[int, list[int]] = {}
     for number, tile in enumerate(mapping.tiles):
@@ -174,7 +173,8 @@ def _rename(graph: Graph, mapping: Mapping, fabric: Fabric, seed: int, effort: f
         fields = len(draft.layout.fields)
         names = np.array([*range(fields)] * ii + homes + [0], np.int32)
         choices = len(slots) + sum(len(wait.steps) for wait in own_waits)
-        names = _run(_Renamer(words, naming, names, int(effort * 40 * choices) + 1), seed + tile)
+        steps = int(effort * RENAMINGS_FOR_A_CHOICE * choices) + 1
+        names = _run(_Renamer(words, naming, names, steps), seed + tile)
 
         moved = names[: ii * fields].reshape(ii, fields).tolist()
         for wait, home in zip(own_waits, names[ii * fields : -1].tolist(), strict=True):

@@ -14,6 +14,7 @@ from cgra.mapper.kernels.moves import occupy_all
 from cgra.mapper.kernels.place import lay_all
 from cgra.mapper.registers import Stay, allocate, register_name
 from cgra.mapper.search import map_graph
+from cgra.mapper.start import scatter
 from cgra.mapper.tables import build_problem, build_state, spare_times
 from tests.mapper import sample_graphs as samples
 from tests.mapper.sample_graphs import ALWAYS, Builder, fabric_of, tangle
@@ -92,7 +93,7 @@ def test_cp_sat_proves_that_a_recurrence_needs_more_than_its_latency():
 def scattered(graph, fabric, ii):
     problem = build_problem(graph, fabric)
     s = build_state(problem, ii, 0)
-    assert placement.scatter(problem, s, np.random.default_rng(0))
+    assert scatter(problem, s, np.random.default_rng(0))
     return problem, s
 
 
@@ -107,9 +108,17 @@ def test_cp_sat_repairs_a_recurrence_and_schedules_a_placement():
     assert s.results.max() == 1
 
 
+def test_a_large_graph_starts_with_its_neighbours_close():
+    problem, s = scattered(samples.chacha(10), fabric_of("1024pe-flat"), 2)
+    tiles = s.nodes["tile"]
+    hops = [s.hops[tiles[arc.source], tiles[arc.target]] for arc in problem.arcs]
+    assert np.mean(hops) < 0.6 * s.hops.mean()
+    assert (s.issuing >= 0).sum() == len(tiles)
+
+
 def test_costs_kept_move_by_move_equal_those_computed_whole():
     problem, s = scattered(samples.fir(4), REFERENCE, 2)
-    placement.place(s, 0.2)
+    placement.place(problem, s, 0.2)
     assert placement.schedule(problem, s, 0.5, 0.2) == 0
     kept = [s.channels["load"].copy(), s.nodes["length"].copy(), s.tiles["passing"].copy()]
     lay_all(s)
