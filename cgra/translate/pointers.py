@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cgra.translate.code import Code
-from cgra.translate.values import STACK, Value, binary, const, node, select, walk
+from cgra.translate.values import STACK, Value, binary, const, displacement, node, select, walk
 
 Form = dict[Value, int]  # the factor of each root
 _WORD = 1 << 64
@@ -27,9 +27,14 @@ class Typed:
 def recover_pointers(code: Code) -> Typed:
     values = code.values()
     roots = {value for value in values if _is_declared_pointer(value)}
+    differences: set[Value] = set()  # roots that are no pointers
     while True:
-        forms = _Forms(code, values, roots)
+        forms = _Forms(code, values, roots, differences)
         found = [x for address in addresses(code, values) for x in forms.missing_roots(address)]
+        for load, is_pointer in _reloads(code, values, forms):
+            if load not in roots or not (is_pointer or load in differences):
+                found.append(load)
+                differences.update([] if is_pointer else [load])
         if not found:
             break
         roots.update(found)
@@ -57,6 +62,22 @@ def addresses(code: Code, values: list[Value]) -> Iterator[Value]:
             yield from code.endings[block]
 
 
+def _reloads(code: Code, values: list[Value], forms: "_Forms") -> Iterator[tuple[Value, bool]]:
+    """The loads from slots of a frame in memory where a form was spilled, and if it was a pointer.
+
+    As a plain integer, `b - a` would make an address in `b` seem to be based on `a`.
+    """
+    is_pointer: dict[Value, bool] = {}
+    for effect in (each for found in code.effects.values() for each in found if not each.callee):
+        address, stored = effect.operands
+        if displacement(address)[0] is STACK and (form := forms.of(stored)):
+            is_whole = _is_single(form) and forms.is_pointer(*form)
+            is_pointer[address] = is_whole and is_pointer.get(address, True)
+    for value in values:
+        if value.op == "load" and value.bits == 64 and value.args[0] in is_pointer:
+            yield value, is_pointer[value.args[0]]
+
+
 def _is_declared_pointer(value: Value) -> bool:
     if value.op in ("parameter", "result"):
         return bool(value.data[1].kind == "pointer")
@@ -80,8 +101,10 @@ def _is_single(form: Form) -> bool:
 
 
 class _Forms:
-    def __init__(self, code: Code, values: list[Value], roots: set[Value]) -> None:
-        self.code, self.roots = code, set(roots)
+    def __init__(
+        self, code: Code, values: list[Value], roots: set[Value], differences: set[Value]
+    ) -> None:
+        self.code, self.roots, self.differences = code, set(roots), frozenset(differences)
         phis = sorted((x for x in values if x.op == "phi"), key=lambda x: x.data[0].index)
         while True:
             # A loop's phi is taken to keep its first form. Mend the outermost that does not.
@@ -101,6 +124,8 @@ class _Forms:
 
     def is_pointer(self, root: Value) -> bool:
         """A choice between differences of pointers is a root, but no pointer."""
+        if root in self.differences:
+            return False
         return all(_is_single(form) or not form for form in map(self.of, self.choices(root)))
 
     def choices(self, value: Value) -> tuple[Value, ...]:
@@ -134,26 +159,26 @@ class _Forms:
         """The words from memory or from calls that can only be the base of this address."""
 
         def bases(value: Value) -> list[Value]:
-            if form := self.of(value):
-                return list(self.choices(*form)) if _is_single(form) else []
+            if _is_single(form := self.of(value)):
+                return list(self.choices(*form))
             if value.op == "add":
                 possible = [each for each in value.args if self._may_be_base(each)]
                 return possible if len(possible) == 1 else []
             return [value.args[0]] if value.op == "sub" else list(self.choices(value))
 
         for value in walk([address], bases):
-            if _is_unknown_word(value) and value not in self.roots:
+            if self._is_unknown_word(value):
                 yield value
 
     def _may_be_base(self, value: Value) -> bool:
         def terms(each: Value) -> tuple[Value, ...]:
             return {"add": each.args, "sub": each.args[:1]}.get(each.op, self.choices(each))
 
-        return any(map(_is_unknown_word, walk([value], terms)))
+        return any(map(self._is_unknown_word, walk([value], terms)))
 
-
-def _is_unknown_word(value: Value) -> bool:
-    return value.op in ("load", "result", "parameter") and value.bits == 64
+    def _is_unknown_word(self, value: Value) -> bool:
+        is_word = value.op in ("load", "result", "parameter") and value.bits == 64
+        return is_word and value not in self.roots
 
 
 class _Rewriter:

@@ -83,16 +83,21 @@ def _choose(
     image: Image, functions: Sequence[str], address: int | None, declared: dict[str, Signature]
 ) -> dict[int, Signature]:
     """The signature of each function to translate, by its address."""
-    if address is None:
-        symbols = [_symbol(image, name) for name in functions]
-        entries = {image.function(symbol): symbol for symbol in symbols}
-    else:
+    taken = {each.name for each in (*image.regions, *image.symbols)}
+    spare = [each for name, each in declared.items() if name not in taken]
+    entries: dict[int, str] = {}
+    if address is not None:
         entry = image.entry(address)
-        names = (*functions, *declared, image.name_at(entry), f"function_{address:x}")
-        entries = {entry: next(filter(None, names))}
+        names = (*functions, *(each.name for each in spare), image.name_at(entry))
+        entries[entry] = next(filter(None, names), f"function_{address:x}")
+    for name in functions if address is None else ():
+        symbol = _symbol(image, name)
+        if (other := entries.setdefault(image.function(symbol), symbol)) != symbol:
+            raise InputError(f"{image.path}: {other} and {symbol} are one function; name only one")
     named = {}
     for entry, name in entries.items():
-        signature = declared.get(name) or _only_prototype(image, entries, declared)
+        # The names need not match where one function meets one prototype that is no other's.
+        signature = declared.get(name) or (spare[0] if len(spare) == len(entries) == 1 else None)
         signature = signature or recorded_signature(image, image.name_at(entry) or name, entry)
         if signature is None:
             raise InputError(
@@ -117,12 +122,3 @@ def _symbol(image: Image, name: str) -> str:
     if name in symbols or not mangled:
         return name
     return resolve_function(name, list(dict.fromkeys(mangled)), str(image.path))
-
-
-def _only_prototype(
-    image: Image, entries: dict[int, str], declared: dict[str, Signature]
-) -> Signature | None:
-    """The names need not match where one function meets one prototype that is no import's."""
-    imports = {region.name for region in image.regions if region.kind == "import"}
-    spare = [each for name, each in declared.items() if name not in imports]
-    return spare[0] if len(spare) == len(entries) == 1 else None

@@ -8,7 +8,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
@@ -137,7 +137,7 @@ def recorded_signature(image: Image, name: str, address: int | None) -> Signatur
         return None
     with reading(image.path, "the debug information"):
         by_name = []
-        for die in _entries(image.elf, "subprogram"):
+        for die in _subprograms(image):
             start = _attribute(die, "low_pc", inherited=False)
             if not image.is_object and address is not None and start == address:
                 by_name = [die]
@@ -152,6 +152,11 @@ def recorded_signature(image: Image, name: str, address: int | None) -> Signatur
             if is_typed and _attribute(die, "calling_convention") != _NO_CALL:
                 return _signature(die, name)
     return None
+
+
+@lru_cache(maxsize=1)
+def _subprograms(image: Image) -> list[Any]:
+    return list(_entries(image.elf, "subprogram"))
 
 
 def _includes(headers: str) -> str:

@@ -34,6 +34,22 @@ def test_an_address_is_based_on_the_array_that_it_reaches(tmp_path):
     assert not re.search("inttoptr|ptrtoint|nsw|nuw|inbounds", text)
 
 
+def test_a_spilled_difference_is_not_taken_for_an_offset(tmp_path):
+    body = """sub rsi, rdi; mov [rsp-8], rsi; mov byte ptr [rsp+rdx-64], 1
+    mov rax, [rsp-8]; mov dword ptr [rdi+rax], 0; ret"""
+    text = lifted(tmp_path, body, "void f(int *from, int *to, long i)")
+    (address,) = re.findall(r"store i32 0, ptr (\S+),", text)
+    assert f"{address} = inttoptr" in text
+
+
+def test_a_difference_of_loaded_pointers_is_followed(tmp_path):
+    body = """mov rax, [rdi]; mov rcx, [rdi+8]; sub rcx, rax; lea rax, [rax+rsi*4]
+    mov edx, [rax]; mov [rax+rcx], edx; ret"""
+    text = lifted(tmp_path, body, "void f(int **rows, long i)")
+    assert text.count("load ptr") == len(set(re.findall(r"getelementptr i8, ptr %v\S+", text))) == 2
+    assert not re.search("inttoptr|ptrtoint", text)
+
+
 @pytest.mark.parametrize(
     ("parameter", "body", "alignment"),
     [
@@ -57,6 +73,21 @@ def test_a_vector_is_a_phi_for_each_lane(tmp_path):
     assert "bitcast" not in text
 
 
+def test_a_long_chain_of_instructions(tmp_path):
+    body = ".rept 1500; imul rdi, rsi; lea rdi, [rdi+rsi]; .endr; mov rax, rdi; ret"
+    assert lifted(tmp_path, body, "long f(long x, long y)").count(" = mul i64") == 1500
+
+
+def test_cxx_and_several_functions(tmp_path):
+    source = """namespace dsp { int level;
+    __attribute__((noinline)) void set(int &x) { level = x; } }
+    extern "C" int f(int x) { dsp::set(x); return dsp::level; }"""
+    text = translate(compile_c(tmp_path, source, "-g", "-x", "c++"), ["f", "dsp::set"]).text
+    assert "define void @_ZN3dsp3setERi(ptr %x)" in text
+    assert "call void @_ZN3dsp3setERi(ptr" in text
+    assert "@_ZN3dsp5levelE = alias [4 x i8]" in text
+
+
 def test_a_prototype_gives_the_type_of_an_import(tmp_path):
     path = compile_c(tmp_path, "float g(short, float); float f(float x) { return g(3, x) + x; }")
     text = translate(path, ["f"], prototypes=["float f(float x)", "float g(short, float)"]).text
@@ -68,6 +99,22 @@ def test_the_same_file_gives_the_same_text(tmp_path):
         tmp_path, "int f(int n, short *x) { int s = 0; while (n--) s += x[n]; return s; }", "-g"
     )
     assert translate(path, ["f"]).text == translate(path, ["f"]).text
+
+
+def test_other_inputs_share_its_variables(tmp_path, capsys):
+    source = """static int calls = 5; int weights[4]; extern int bias;
+    int f(int i) { return weights[i] + bias + calls++; }"""
+    path, output, caller = compile_c(tmp_path, source, "-g"), tmp_path / "f.ll", tmp_path / "main.c"
+    arguments = [str(path), "--function", "f", "-o", str(output)]
+    assert main(arguments) == 0
+    assert "static variables start as they are in the file (calls)" in capsys.readouterr().err
+    assert main([*arguments, "--export", "calls"]) == 0
+    assert capsys.readouterr().err == ""
+    caller.write_text(
+        "extern int calls, weights[4]; int bias = 20; int f(int);\n"
+        "int main(void) { weights[2] = 10; int x = f(2); return x + calls; }"
+    )
+    assert cgra.compile([caller, output], arch="16pe").run().value == 10 + 20 + 5 + 6
 
 
 @needs_x86
