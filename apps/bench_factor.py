@@ -50,7 +50,9 @@ def _naive_steps(arms: Arms) -> Iterator[Loop]:
     pairs = (pair for pair in exclusive_pairs(arms) if pair[0].op != "select")
     for a, b, condition in sorted(pairs, key=lambda pair: max(map(order.index, pair[:2]))):
         orders = [b.args, b.args[::-1]] if a.op in COMMUTATIVE else [b.args]
-        theirs = max(orders, key=lambda args: sum(x is y for x, y in zip(a.args, args, strict=True)))  # noqa: B023
+        theirs = max(
+            orders, key=lambda args: sum(x is y for x, y in zip(a.args, args, strict=True))
+        )
         operands = (select(condition, x, y) for x, y in zip(a.args, theirs, strict=True))
         shared = make(a.op, a.type, tuple(operands))
         paired = arms.replaced({a: shared, b: shared})

@@ -8,7 +8,7 @@ from functools import partial
 from cgra.ir.arithmetic import choose, compare_floats, is_nan
 from cgra.nest.build import all_of, any_of, cast, identity, make, negate, op, resize, select
 from cgra.nest.tree import Unsupported
-from cgra.nest.value import FALSE, I8, I64, Type, Value, const
+from cgra.nest.value import F32, F64, FALSE, I8, I64, Type, Value, const
 from cgra.transform.flags import flagged
 
 # The host's C library sets no errno in these, so they equal their intrinsics.
@@ -47,13 +47,15 @@ def expand(name: str, args: list[Value], result: Type, flags: frozenset[str]) ->
         return _CONVERTING[name](result, *args)
     if name in _COMPOSITE:
         return _COMPOSITE[name](*args)
+    if name == "fma" and result == F32:
+        return _fused(*args)
     if name == "fma":
         raise Unsupported("it calls fma, and no PE fuses a multiply and an add; write a * b + c")
     raise Unsupported(f"it calls llvm.{name}, which no PE computes")
 
 
 def is_expandable(name: str) -> bool:
-    tables = (_ONE_OPERAND, _TWO_OPERANDS, _CONVERTING, _COMPOSITE, ("fmuladd",))
+    tables = (_ONE_OPERAND, _TWO_OPERANDS, _CONVERTING, _COMPOSITE, ("fmuladd", "fma"))
     return any(name in table for table in tables)
 
 
@@ -131,6 +133,20 @@ def _round(value: Value) -> Value:
     """Halves away from zero: adding the float just below a half cannot carry too far."""
     almost_half = const(value.type, _float(value.type, 0.5).bits - 1)
     return op("ftrunc", op("fadd", value, _copysign(almost_half, value)))
+
+
+def _fused(*floats: Value) -> Value:
+    """In double the product is exact. Rounding the sum to odd makes its second rounding harmless
+    (Boldo and Melquiond, "Emulation of a FMA and Correctly Rounded Sums", 2008)."""
+    a, b, c = (cast("fpext", each, F64) for each in floats)
+    product = op("fmul", a, b)
+    total = op("fadd", product, c)
+    from_c = op("fsub", total, product)
+    error = op("fadd", op("fsub", product, op("fsub", total, from_c)), op("fsub", c, from_c))
+    towards_zero = op("add", _bits(total), op("ashr", op("xor", _bits(total), _bits(error)), 63))
+    odd = cast("bitcast", op("or", towards_zero, 1), F64)
+    is_inexact = op("flt", _float(F64, 0), op("fabs", error))
+    return cast("fptrunc", select(is_inexact, odd, total), F32)
 
 
 def _propagating(name: str, a: Value, b: Value) -> Value:

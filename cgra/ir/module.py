@@ -13,7 +13,7 @@ NAME = r'(?:[-\w$.]+|"[^"]*")'
 
 @dataclass(frozen=True)
 class Operand:
-    """A name, a constant's bits, its members or a constant expression. With none it is undefined."""
+    """A name, a constant's bits, members or a constant expression. With none it is undefined."""
 
     type: IrType
     name: str = ""  # with its % or @

@@ -27,7 +27,7 @@ def gather_partial_sums(site: Site, live_outs: dict[str, Lanes]) -> dict[str, La
         type_ = lanes[0].type
         neutral = const(type_, 1 << type_.bits - 1) if name == "fadd" else identity(name, type_)
         gathered |= {member: (neutral,) * len(live_outs[member]) for member in members}
-        total = reduce(lambda a, b: op(name, a, b), lanes)  # noqa: B023
+        total = reduce(lambda a, b: op(name, a, b), lanes)
         gathered[members[0]] = (total, *gathered[members[0]][1:])
     return gathered
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Load, Loop, Nest, Store
+from cgra.nest.tree import Access, Load, Loop, Nest, Store, loops
 from cgra.nest.value import Value
+from cgra.transform.edit import invariants
 from cgra.transform.scope import Scope
 
 
@@ -36,6 +37,8 @@ class Aliasing:
         self.optimistic = optimistic
         self.pointers = set(nest.pointers)
         self.inputs = {each.value: each for each in nest.inputs}
+        rotating = ({each.value for each in loop.carried} for loop in loops([nest.loop]))
+        self._distinct = [set(invariants(nest)), *rotating]
         self._polys: dict[Value, Poly] = {}
 
     def place(self, access: Access) -> Place:
@@ -55,7 +58,7 @@ class Aliasing:
         """A symbol that both addresses contain has the same value in both."""
         if a.base is None or b.base is None:
             return True
-        if a.base is not b.base and (self.optimistic or self._are_apart(a.base, b.base)):
+        if a.base is not b.base and self._are_apart(a.base, b.base):
             return False
         distance = a.address - b.address
         for gap, least in scope.gaps:
@@ -71,6 +74,9 @@ class Aliasing:
         return scope.ranges.lower(distance) < b.size and scope.ranges.upper(distance) > -a.size
 
     def _are_apart(self, a: Value, b: Value) -> bool:
+        # A loaded pointer may yet turn out to be the other, and then no check would compare them.
+        if self.optimistic and any({a, b} <= group for group in self._distinct):
+            return True
         kinds = {self.inputs[x].kind if x in self.inputs else "pointer" for x in (a, b)}
         return kinds == {"object"} or ("private" in kinds and "pointer" not in kinds)
 

@@ -25,10 +25,10 @@ def solve_count(loop: Loop, outer: Scope, demands: Demands) -> tuple[Value | Non
             counts.append(last + 1)
             demands += needed
             remaining = _given(remaining, test, FALSE)
-    count = None
+    count: Value | None = None
     for each in counts:
-        each = _unclamped(each, outer, demands).value()
-        count = each if count is None else outer.value(op("smin", count, each))
+        plain = _unclamped(each, outer, demands).value()
+        count = plain if count is None else outer.value(op("smin", count, plain))
     return count, remaining
 
 
@@ -79,7 +79,7 @@ class _Solver:
         if self.scope.value(exit_) is TRUE:
             return Poly()
         if exit_.op == "eq":
-            last = self._until_equal(*exit_.args, demands)
+            last = self._until_equal(exit_.args[0], exit_.args[1], demands)
         elif exit_.op in ORDERS:
             last = self._until_ordered(exit_, demands)
         else:

@@ -8,7 +8,7 @@ begin at the iteration, and with the carried values, that the one before it left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from cgra.nest.build import all_of, cast, negate, op
+from cgra.nest.build import all_of, negate, op
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Statement, Store
 from cgra.nest.value import FALSE, TRUE, Value
@@ -20,8 +20,6 @@ from cgra.transform.trace import Memory, Trace
 
 Step = Piece | list[Statement]
 Example = Callable[[Value], int]
-
-_MAX_FORMS = 12
 
 
 class Mismatch(Exception):
@@ -119,29 +117,3 @@ def _placements(body: list[Statement], template: Loop, case: Case) -> Iterator[t
                 copies += 1
             found += [(start, copies)] if copies else []
     yield from sorted(found, key=lambda placement: -placement[1])
-
-
-def plain_forms(poly: Poly) -> list[Poly]:
-    """What a bound may have been before it was rounded down and chosen between."""
-    for atom in poly.atoms:
-        inner = atom.args[0] if atom.op in ("sext", "zext") else atom
-        factor = poly.coefficient(atom).constant or 0
-        options: list[Poly] = []
-        if inner.op == "select":
-            options = [poly.replace({atom: _widened(arm, atom)}) for arm in inner.args[1:]]
-        elif inner.op == "and" and inner.args[1].is_const and not inner.args[1].bits & 1:
-            options = [poly.replace({atom: _widened(inner.args[0], atom)})]
-        elif inner.op == "lshr" and inner.args[1].is_const:
-            scale = 1 << inner.args[1].bits % 64
-            if factor and factor % scale == 0:
-                options = [
-                    poly.replace({atom: 0}) + _widened(inner.args[0], atom) * (factor // scale)
-                ]
-        if options:
-            forms = (form for option in options for form in plain_forms(option))
-            return [*dict.fromkeys([*forms, poly])][:_MAX_FORMS]
-    return [poly]
-
-
-def _widened(value: Value, like: Value) -> Poly:
-    return Scope().residue(value if value.type == like.type else cast(like.op, value, like.type))

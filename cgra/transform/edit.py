@@ -24,7 +24,7 @@ def children(loop: Loop) -> list[Loop]:
 
 
 def invariants(nest: Nest) -> frozenset[Value]:
-    return frozenset(each.value for each in (*nest.inputs, *nest.setup))
+    return frozenset([each.value for each in nest.inputs] + [each.value for each in nest.setup])
 
 
 def roots(body: Sequence[Statement]) -> list[Value]:
@@ -143,7 +143,7 @@ def renumber(nest: Nest) -> Nest:
     copier = Copier(pointers)
     setup = tuple(each for each in copier.body(nest.setup) if isinstance(each, Load))
     loop, change = copier.loop(nest.loop), copier.change
-    symbols = {each.value for each in (*nest.inputs, *setup)}
+    symbols = {each.value for each in nest.inputs} | {each.value for each in setup}
     symbols |= {x.value for x in statements([loop]) if isinstance(x, Load)}
     symbols |= {s for inner in loops([loop]) for c in inner.carried for s in (c.value, c.result)}
     return replace(

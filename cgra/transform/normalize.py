@@ -32,7 +32,11 @@ def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset
     if "lanes" not in disabled:
         fusion = partial(fuse, optimistic=optimistic)
         nest = _repeat(nest, [assume_no_overflow, *memory, fusion, promotion])
-    nest = _repeat(nest, [assume_work, *memory, unroll, promotion, unwrap])
+    tidying = [assume_work, *memory, unroll, promotion, unwrap]
+    nest = _repeat(nest, tidying)
+    # A peeled iteration fits only once the loop after it is known to run.
+    if optimistic and "lanes" not in disabled and (fused := _apply(nest, fusion)) is not nest:
+        nest = _repeat(fused, tidying)
     if "hoist" not in disabled:
         nest = _repeat(nest, [narrow, unroll])
     if "factor" not in disabled:

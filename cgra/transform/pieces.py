@@ -155,7 +155,8 @@ def _partial_sums(
     values = [each.value for each in template.carried]
     index = start + Poly.of(loop.counter) * copies
     nexts = run_copies(template, index, copies, values, Trace(memory, scope), {})
-    groups, taken = {}, set[Carried]()
+    groups: dict[Carried, tuple[Carried, ...]] = {}
+    taken: set[Carried] = set()
     for model, next_ in zip(template.carried, nexts, strict=True):
         if name := operation(model):
             wanted = set(algebra.terms(name, next_))

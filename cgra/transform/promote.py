@@ -23,7 +23,8 @@ from cgra.nest.tree import (
 )
 from cgra.nest.value import TRUE, Value, const, symbol
 from cgra.transform.aliasing import Aliasing, Place, accesses_in, enter
-from cgra.transform.edit import invariants, once, rewrite_nest, with_root
+from cgra.transform.conditions import implies
+from cgra.transform.edit import invariants, once, resolver, rewrite_nest, with_root
 from cgra.transform.evolve import outermost_scope
 from cgra.transform.scope import Scope
 from cgra.transform.traced import sources
@@ -150,6 +151,7 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
     needed = _structural_symbols(nest.loop)
     stores = [x for x in accesses_in(nest.loop, outermost_scope(nest)) if isinstance(x[0], Store)]
     setup = list(nest.setup)
+    same: dict[Value, Value] = {}
 
     def is_overwritten(place: Place) -> bool:
         for store, scope in stores:
@@ -158,7 +160,8 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
                 # The host checks the setup, so only the first store need be seen to miss it.
                 first = target.address.replace(dict.fromkeys(scope.ranges.counts, 0))
                 target = replace(target, address=first)
-            if aliasing.may_overlap(place, target, scope):
+            is_elsewhere = optimistic and target.base is not place.base
+            if not is_elsewhere and aliasing.may_overlap(place, target, scope):
                 return True
         return False
 
@@ -167,31 +170,44 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
         body: list[Statement] = []
         for each in loop.body:
             if isinstance(each, Load) and each.value in needed and each.address.symbols <= known:
+                each = replace(each, address=resolver(same)(each.address))
                 place = aliasing.place(each)
                 guard = TRUE if aliasing.is_readable(place) else all_of(around, each.guard)
                 if guard.symbols <= known and not is_overwritten(place):
-                    setup.append(replace(each, guard=guard))
-                    known.add(each.value)
+                    add(each, resolver(same)(guard))
                     continue
             body.append(lift(each, around) if isinstance(each, Loop) else each)
         return replace(loop, body=tuple(body))
 
-    nest = replace(nest, loop=lift(nest.loop, TRUE), setup=tuple(setup))
-    return _share_with_inputs(nest) if setup else nest
+    def add(load: Load, guard: Value) -> None:
+        known.add(load.value)
+        for earlier in setup:
+            is_alike = _is_alike(earlier.value, load.value, nest)
+            if is_alike and earlier.address is load.address and implies(guard, earlier.guard):
+                same[load.value] = earlier.value
+                return
+        setup.append(replace(load, guard=guard))
 
-
-def _share_with_inputs(nest: Nest) -> Nest:
-    """An input that was loaded from the same place has the same value."""
-    loaded = {(x.address, x.value.type): x.value for x in nest.setup if x.guard is TRUE}
-    same = {
-        value: loaded[address, value.type]
+    # The setup runs before the checks, which may be all that is left of a load's guard.
+    checked = all_of(*nest.checks)
+    loop = lift(nest.loop, checked)
+    lifted = setup[len(nest.setup) :]
+    # An input that was loaded from the same place has the same value.
+    shared = {
+        value: load.value
         for value, address in sources(nest).items()
-        if (address, value.type) in loaded
-        if (value in nest.pointers) == (loaded[address, value.type] in nest.pointers)
+        for load in lifted
+        if load.address is address and _is_alike(value, load.value, nest)
+        if implies(checked, load.guard)
     }
-    change = Substitution(same)
-    hints = {**nest.hints, **{same[x]: hint for x, hint in nest.hints.items() if x in same}}
-    return rewrite_nest(replace(nest, checks=tuple(map(change, nest.checks)), hints=hints), change)
+    checks = (*nest.checks, *map(Substitution(shared), nest.checks)) if shared else nest.checks
+    hints = {**nest.hints, **{shared[x]: hint for x, hint in nest.hints.items() if x in shared}}
+    nest = replace(nest, loop=loop, setup=tuple(setup), checks=checks, hints=hints)
+    return rewrite_nest(nest, resolver(same | shared))
+
+
+def _is_alike(a: Value, b: Value, nest: Nest) -> bool:
+    return a.type == b.type and (a in nest.pointers) == (b in nest.pointers)
 
 
 def _structural_symbols(root: Loop) -> set[Value]:

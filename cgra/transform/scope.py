@@ -215,7 +215,7 @@ class Scope:
         known = [part for part in parts if part is not None]
         if len(known) < len(parts):
             return None
-        poly = known[0] if len(known) == 1 else _combine(name, *known, exact=True)
+        poly = known[0] if len(known) == 1 else _combine(name, known[0], known[1], exact=True)
         if poly is None or signed or not as_signed:
             return poly
         return poly if self.ensure(poly, demands if value.type.bits >= 32 else None) else None

@@ -11,7 +11,8 @@ from cgra.transform.traced import temporaries
 
 # The most iterations, and the most operations that they may come to.
 _SHORT = (8, 320)
-_NEEDED = (64, 2048)
+_FOR_CHAIN = (16, 200)
+_FOR_PRIVATE = (64, 2048)
 
 
 def unroll(nest: Nest) -> Nest:
@@ -21,15 +22,17 @@ def unroll(nest: Nest) -> Nest:
 
     def visit(parent: Loop) -> Loop:
         siblings = children(parent)
-        kept = max(siblings, key=lambda x: (not _fits(x, _NEEDED), _total(x)), default=None)
-        makes_chain = all(_fits(each, _NEEDED) for each in siblings if each is not kept)
+        kept = max(siblings, key=lambda x: (not _fits(x, _FOR_CHAIN), _total(x)), default=None)
+        makes_chain = all(_fits(each, _FOR_CHAIN) for each in siblings if each is not kept)
         body: list[Statement] = []
         for each in parent.body:
             if not isinstance(each, Loop):
                 body.append(each)
                 continue
-            is_needed = each.counter in private or (makes_chain and each is not kept)
-            if _fits(each, _NEEDED if is_needed else _SHORT):
+            limits = [_SHORT]
+            limits += [_FOR_CHAIN] if makes_chain and each is not kept else []
+            limits += [_FOR_PRIVATE] if each.counter in private else []
+            if any(_fits(each, limit) for limit in limits):
                 body += _copies(each, pointers, results)
             else:
                 body.append(visit(each))
@@ -58,7 +61,7 @@ def _count(loop: Loop) -> int | None:
     if loop.count is not None:
         return loop.count.bits if loop.count.is_const else None
     state = {each.value: each.init for each in _stepping(loop)}
-    for index in range(_NEEDED[0]):
+    for index in range(_FOR_PRIVATE[0]):
         change = Substitution({loop.counter: word(index), **state})
         if (exits := change(loop.exit)) is not FALSE:
             return index + 1 if exits is TRUE else None
@@ -88,7 +91,7 @@ def _fits(loop: Loop, limit: tuple[int, int]) -> bool:
 
 def _private_indices(nest: Nest) -> set[Value]:
     """The counters that index temporary arrays which nothing else indexes."""
-    short = [each for each in loops(nest.loop.body) if 0 < (_count(each) or 0) <= _NEEDED[0]]
+    short = [each for each in loops(nest.loop.body) if 0 < (_count(each) or 0) <= _FOR_PRIVATE[0]]
     owners = {
         x: each for each in short for x in (each.counter, *(c.value for c in _stepping(each)))
     }

@@ -18,7 +18,7 @@ from cgra.nest.build import (
     word,
 )
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Loop, Nest, Require, Statement, loops
+from cgra.nest.tree import Loop, Nest, Require, Statement, loops, rewrite
 from cgra.nest.value import FALSE, TRUE, Value, const, symbol, walk
 from cgra.transform.aliasing import enter
 from cgra.transform.conditions import facts
@@ -78,6 +78,7 @@ def assume_no_overflow(nest: Nest) -> Nest:
 
     def visit(loop: Loop, outer: Scope) -> Loop:
         scope = enter(outer, loop)
+        outcomes: dict[Value, Value] = {}
         body: list[Statement] = []
         for each in loop.body:
             if isinstance(each, Loop):
@@ -91,11 +92,11 @@ def assume_no_overflow(nest: Nest) -> Nest:
                         outcomes[test], outcomes[negate(test)] = FALSE, TRUE
                 each = visit(each, scope)
             body.append(each)
-        return replace(loop, body=tuple(body))
+        change = Substitution(outcomes)
+        carried = tuple(replace(each, next=change(each.next)) for each in loop.carried)
+        return replace(loop, body=tuple(rewrite(each, change) for each in body), carried=carried)
 
-    outcomes: dict[Value, Value] = {}
-    loop = visit(nest.loop, outermost_scope(nest))
-    return rewrite_nest(replace(nest, loop=loop), Substitution(outcomes))
+    return replace(nest, loop=visit(nest.loop, outermost_scope(nest)))
 
 
 def _is_overflow_test(test: Value) -> bool:

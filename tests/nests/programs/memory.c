@@ -18,6 +18,13 @@ KERNEL void bound_in_memory(list *l) {
   for (int i = 0; i < l->count; i++) l->data[i] = l->data[i] / 2 + 1;
 }
 
+KERNEL void through_a_reloaded_pointer(int n, int m, list *l, int *out) {
+  for (int i = 0; i < n; i++) {
+    for (int j = 0; j < m; j++) l->data[j] += l->data[0] + l->count;
+    out[i] ^= i;
+  }
+}
+
 KERNEL void slides(int n, const int *restrict a, int *restrict out) {
   for (int i = 1; i < n; i++) out[i] = a[i - 1] + 2 * a[i] - a[i + 1];
 }
@@ -75,6 +82,7 @@ KERNEL void kernel(int n, int *a, int *b) {
   list inside = {n, &inside.count};
   inside.count = n > 0;
   bound_in_memory(&inside);
+  through_a_reloaded_pointer(n, n & 3, n & 3 ? &l : NULL, a + 700);
   slides(n, a, b + 500);
   keeps_the_previous(n, a, b);
   recurs(n, (unsigned *)b, (unsigned *)a);

@@ -1,0 +1,74 @@
+"""Loops that only look like a vector body and its remainder are left as they are."""
+
+import pytest
+
+from cgra.nest.build import cast, op, word
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Input, Load, Loop, Nest, Store, loops
+from cgra.nest.value import I32, I64, symbol
+from cgra.transform.fuse import fuse
+from cgra.transform.ranges import Ranges
+from cgra.transform.scope import Scope
+
+
+def split_copy(resume=0, added=(1, 1, 1, 1, 1), ahead=None):
+    """to[i] = source[i] + 1 in each of many rows, four at a time and then one at a time."""
+    size, source, to = symbol(I32, "n"), symbol(I64, "from"), symbol(I64, "to")
+    n, row = cast("sext", size, I64), symbol(I64, "row")
+    target = Poly.of(to) if ahead is None else Poly.of(source) + 4 * ahead
+
+    def loop(start, count, constants, guard):
+        counter, loads, stores = symbol(I64, "i"), [], []
+        for lane, constant in enumerate(constants):
+            at, value = (Poly.of(counter) * len(constants) + start + lane) * 4, symbol(I32, "x")
+            loads.append(Load(value, (at + source).value()))
+            stores.append(Store(op("add", value, constant), (at + target).value()))
+        return Loop(counter, count, (*loads, *stores), guard=guard)
+
+    done = op("add", op("and", n, -4), resume)
+    vector = loop(word(0), op("lshr", n, 2), added[:4], op("slt", word(3), n))
+    scalar = loop(done, op("sub", n, done), added[4:], op("slt", done, n))
+    inputs = (Input(size), Input(source, "argument"), Input(to, "argument"))
+    root = Loop(row, word(100), (vector, scalar))
+    checks = (op("slt", word(0), n),)
+    return Nest("f", inputs, root, checks=checks, pointers=frozenset({source, to}))
+
+
+def inner_sizes(nest, optimistic=True):
+    return [len(each.body) for each in loops(fuse(nest, optimistic).loop.body)]
+
+
+def test_a_true_split_is_fused():
+    assert inner_sizes(split_copy()) == [2]
+    assert inner_sizes(split_copy(ahead=4)) == inner_sizes(split_copy(ahead=-1)) == [2]
+
+
+@pytest.mark.parametrize("resume", [-1, 1])
+def test_a_gap_or_a_repeat_is_not_fused(resume):
+    assert inner_sizes(split_copy(resume=resume)) == [2, 2]
+
+
+def test_a_different_remainder_is_not_fused():
+    assert inner_sizes(split_copy(added=(1, 1, 1, 1, 2))) == [2, 2]
+
+
+def test_a_different_lane_is_not_rerolled():
+    assert inner_sizes(split_copy(added=(1, 1, 2, 1, 1))) == [8, 2]
+
+
+def test_lanes_that_depend_on_each_other_keep_their_order():
+    assert inner_sizes(split_copy(ahead=3)) == [8, 2]
+    assert inner_sizes(split_copy(), optimistic=False) == [8, 2]
+
+
+def test_a_sum_that_may_wrap_is_not_compared_as_a_polynomial():
+    for type_ in (I32, I64):
+        x = symbol(type_, "x")
+        assert not Scope().value(op("slt", x, op("add", x, 1))).is_const
+
+
+def test_a_triangular_bound_orders_the_counters():
+    n, i, j = (symbol(I64, name) for name in "nij")
+    ranges = Ranges().inside(i, Poly.of(n)).inside(j, Poly.of(n) - i - 1)
+    assert ranges.lower(Poly.of(n) - i - j) == 2
+    assert ranges.lower(Poly.of(i) - j) < 0
