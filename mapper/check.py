@@ -209,9 +209,10 @@ class _Words:
                         yield f"{tile.name}, slot {slot}: {name} cannot hold {value}"
 
     def slot_faults(self) -> Iterator[str]:
-        for (tile, slot), slots in self.delivering.items():
+        for (index, slot), slots in self.delivering.items():
             if len(slots) > 1:
-                yield f"{self.fabric.tiles[tile].name} delivers {len(slots)} results in slot {slot}"
+                name = self.fabric.tiles[index].name
+                yield f"{name} delivers {len(slots)} results in slot {slot}"
         for index, words in self.words.items():
             tile, layout = self.fabric.tiles[index], self.layouts[index]
             exclusive = tile.is_pe and not self.fabric.machine.pe.forwards_while_computing

@@ -136,7 +136,7 @@ def _placement_model(problem: Problem, s: State, choices: dict[int, list[int]]) 
         if not arc.routed:
             continue
         targets = np.array(choices[arc.target])
-        distances = s.hops[np.ix_(choices[arc.source], targets)]
+        distances = s.hops[np.ix_(np.array(choices[arc.source]), targets)]
         for hops in range(1, int(distances.max())):
             near = model.new_bool_var("")
             model.add(exact.apart(arc) >= exact.travel(hops + 1)).only_enforce_if(~near)
@@ -168,10 +168,11 @@ def _limit_links(exact: _Model, problem: Problem) -> None:
                     nets[arc.source] = model.new_bool_var("")
                 local = [exact.on[there][tile]] if tile in exact.on[there] else []
                 model.add_bool_or([~on, *local, nets[arc.source]])
-    for tile in problem.fabric.tiles:
-        for words, links in (entering, tile.inputs), (leaving, tile.outputs):
-            if len(words.get(tile.index, ())) > len(links) * exact.ii:
-                model.add(sum(words[tile.index].values()) <= len(links) * exact.ii)
+    for tile, wiring in enumerate(problem.fabric.tiles):
+        for words, links in (entering, wiring.inputs), (leaving, wiring.outputs):
+            crossing = list(words.get(tile, {}).values())
+            if len(crossing) > len(links) * exact.ii:
+                model.add(cp_model.LinearExpr.sum(crossing) <= len(links) * exact.ii)
 
 
 def place_anywhere(problem: Problem, s: State, nodes: Sequence[int], effort: float) -> Verdict:

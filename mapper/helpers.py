@@ -71,8 +71,8 @@ def needed_moves(graph: Graph, fabric: Fabric) -> tuple[Helper, ...]:
                 positions.setdefault(value, []).append(position)
         machine = fabric.machine
         registers = machine.memory_units.registers if op.is_memory else machine.pe.registers
-        constants = [value for value in positions if isinstance(value, Constant)]
-        parameters = [value for value in positions if isinstance(value, Parameter)]
+        constants: list[Operand] = [value for value in positions if isinstance(value, Constant)]
+        parameters: list[Operand] = [value for value in positions if isinstance(value, Parameter)]
         room = min(machine.pe.read_ports, registers, machine.pe.registers)
         for value in (*constants[0 if op.reads_loop_state else 1 :], *parameters[room:]):
             helpers.append(Helper(value, tuple((number, at) for at in positions[value])))

@@ -21,7 +21,7 @@ from cgra.mapper.kernels.state import State
 from cgra.mapper.mapping import Helper, Mapping, with_helpers
 from cgra.mapper.routing import Router
 from cgra.mapper.start import scatter
-from cgra.mapper.tables import Problem, build_problem, build_state
+from cgra.mapper.tables import Problem, build_problem, build_state, spare_times
 
 # The tries at one II: how long each anneals, and the shortfall below which the next is worth it.
 TRIES = ((0.25, 0.15), (1.0, 0.03), (2.0, 0.0))
@@ -30,6 +30,7 @@ RECOMPUTED_FANOUT = 4
 SMALL_GRAPH = 24  # nodes that CP-SAT can usually settle whole
 RESCHEDULED_NODES = 300
 PATIENT_NODES = 500
+MAX_ROUTE_STATES = 1 << 23  # cycles times tiles, which bounds the router's memory
 FEW_BREACHES = 4  # that scheduling may yet mend
 
 
@@ -168,6 +169,11 @@ class _Search:
                 failures.append(_schedule_failure(problem, s, breaches))
                 slack = 0
                 continue
+            if (
+                spare_times(s)[s.arcs["routed"] != 0].max(initial=0) * len(s.tiles)
+                > MAX_ROUTE_STATES
+            ):
+                return Failure("a word waits too long to be routed; shorten its distance", np.inf)
             router = Router(problem, s, self.lower)
             mapping = router.run(length)
             if mapping:

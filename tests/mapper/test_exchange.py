@@ -1,15 +1,18 @@
 import json
 import random
+from pathlib import Path
 
 import pytest
 
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
 from cgra.arch.loader import load_machine
+from cgra.commands.compile import main as compile_command
 from cgra.driver.graph_only import map_graph_files, summarise_graphs
 from cgra.driver.options import Options
 from cgra.mapper.dot import to_dot
 from cgra.mapper.exchange import read_mappings, to_json
+from cgra.mapper.search import map_graph
 from tests.mapper.sample_graphs import fir, tangle
 
 MACHINE = load_machine("16pe")
@@ -111,3 +114,37 @@ def test_damaged_numbers_are_checked_or_refused(edited):
         except InputError:
             refused += 1
     assert refused > 90
+
+
+SCALE = """
+#include <stdio.h>
+int x[200], y[200];
+__attribute__((noinline)) void kernel(int n) {
+  for (int i = 0; i < n; i++) y[i] = (3 * x[i] + i) ^ (x[i] >> 2);
+}
+int main(int argc, char **argv) {
+  for (int i = 0; i < 200; i++) x[i] = i * i;
+  kernel(199 + argc);
+  printf("%d\\n", y[199]);
+}
+"""
+
+
+def test_a_program_runs_with_a_mapping_made_elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("scale.c").write_text(SCALE)
+    flags = ["scale.c", "--arch", "16pe", "--function", "kernel", "--offload", "always"]
+    assert compile_command([*flags, "--export-mapping", "m.json"]) == 0
+
+    theirs = [
+        (graph, map_graph(graph, FABRIC, seed=5, ii=mapping.ii + 2))
+        for graph, mapping in read_mappings("m.json", FABRIC)
+    ]
+    document = json.loads(to_json(theirs, FABRIC))
+    for kernel in document["kernels"]:
+        without_routes(kernel)
+    Path("m.json").write_text(json.dumps(document))
+    assert compile_command([*flags, "--import-mapping", "m.json", "--run", "--report", "r"]) == 0
+    report = json.loads(Path("r").read_text())
+    assert report["loops"][0]["ii"] in [mapping.ii for _, mapping in theirs]
+    assert report["run"]["verified"] and report["run"]["launches"] == 1
