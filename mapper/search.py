@@ -169,10 +169,8 @@ class _Search:
                 failures.append(_schedule_failure(problem, s, breaches))
                 slack = 0
                 continue
-            if (
-                spare_times(s)[s.arcs["routed"] != 0].max(initial=0) * len(s.tiles)
-                > MAX_ROUTE_STATES
-            ):
+            longest_wait = int(spare_times(s)[s.arcs["routed"] != 0].max(initial=0))
+            if longest_wait * len(s.tiles) > MAX_ROUTE_STATES:
                 return Failure("a word waits too long to be routed; shorten its distance", np.inf)
             router = Router(problem, s, self.lower)
             mapping = router.run(length)
