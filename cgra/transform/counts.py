@@ -27,6 +27,9 @@ def solve_count(loop: Loop, outer: Scope, demands: Demands) -> tuple[Value | Non
             remaining = _given(remaining, test, FALSE)
     count: Value | None = None
     for each in counts:
+        # From any start below its stride, a strided loop may run equally often.
+        if (least := outer.ranges.lower(each)) == outer.ranges.upper(each):
+            each = Poly.of(least)
         plain = _unclamped(each, outer, demands).value()
         count = plain if count is None else outer.value(op("smin", count, plain))
     return count, remaining
@@ -112,8 +115,9 @@ class _Solver:
         if line is None or (step := line[0].constant) is None:
             return None
         distance, step = (-line[1], step) if step > 0 else (line[1], -step)
-        # Then a bound that is behind the start, or is stepped over, cannot occur.
-        cannot_wrap = self.is_only_exit and (self._is_promised(a) or self._is_promised(b))
+        # To step over the bound is then undefined, or means a loop that never ends.
+        is_promised = a.type == I64 or self._is_promised(a) or self._is_promised(b)
+        cannot_wrap = self.is_only_exit and is_promised
         if step >= 1 << (a.type.bits - 1):
             return None
         if not (a.type == I64 and self.is_only_exit):

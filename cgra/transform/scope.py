@@ -334,6 +334,8 @@ class Scope:
             width = Type(mask.bit_length())
             if width.bits == value.type.bits:
                 return poly
+            if width.bits >= 32:  # i - 1 is written i + 0xffffffff under such a mask
+                poly += const(width, poly.offset).signed - poly.offset
             scale = width.bits - 32  # of an unsigned index that has been multiplied by a size
             if 0 <= scale <= zeros and not any(f % (1 << scale) for f in poly.terms.values()):
                 return poly if self.fits(_shifted(poly, scale), I32, False, demands) else None
