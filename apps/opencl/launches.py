@@ -74,7 +74,7 @@ def launch_of(name: str, side: int = 256) -> Launch:
             ulps=8,
         ),
         "kmeans": Launch(
-            [floats(points, 8), floats(16, 8), zeros(points, dtype=i32), *i32([points, 16, 8])],
+            [floats(points, 8), floats(16, 8), zeros(points, dtype=i32), *map(i32, [points, 16, 8])],
             (points,),
         ),
         "cosine": Launch(
@@ -96,6 +96,6 @@ def launch_of(name: str, side: int = 256) -> Launch:
         ),
         # The fast_ functions may be 8192 units off.
         "shade": Launch(
-            [*mesh, tuple(f32([3, 4, 5, 0.8])), zeros(count // 4, 4)], (count // 4,), ulps=8192
+            [*mesh, tuple(map(f32, [3, 4, 5, 0.8])), zeros(count // 4, 4)], (count // 4,), ulps=8192
         ),
     }[name]

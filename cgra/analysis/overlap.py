@@ -98,6 +98,8 @@ def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> _Footprint
     loaded = {each.value for each in accesses(path[:1]) if isinstance(each, Load)}
     indexed = any(not ref.address.symbols.isdisjoint(loaded) for ref in refs)
     indexed |= any(loop.exit is not FALSE for ref in refs for loop in ref.path if _walks(ref, loop))
+    # So may a launch that was rounded up to whole groups, if only a guard stops it.
+    indexed |= any(sum(_stops(ref, loop) for loop in ref.path) > 1 for ref in refs)
     whole = ranges.facts.inspections.extent(root) if indexed or not ends else None
     if ends:
         ranges.checks |= trial.checks
@@ -109,6 +111,11 @@ def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> _Footprint
     if not ends:
         raise Unsupported(f"the pointer {root.name} changes inside the loop, so it may overlap")
     return _Footprint(root, refs, path[:depth], *ends)
+
+
+def _stops(ref: Reference, loop: Loop) -> bool:
+    guards = [ref.access.guard, *(each.guard for each in ref.path)]
+    return loop.independent and any(loop.counter in each.symbols for each in guards)
 
 
 def _walks(ref: Reference, loop: Loop) -> bool:

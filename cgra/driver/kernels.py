@@ -12,41 +12,58 @@ from cgra.driver.compile import Compilation, compile_source
 from cgra.driver.launches import integer_arguments
 from cgra.driver.npz import read_call
 from cgra.driver.options import Options
+from cgra.frontend.read import Source
 from cgra.opencl.front import read_unit
 from cgra.opencl.ndrange import KEYS, Specialisation
 from cgra.opencl.source import kernel_signature, kernel_source
 from cgra.sim.host_call import Call
 
 
-class KernelCompiler:
-    """Reads the files once, and keeps what it has compiled from them."""
+class Kernels:
+    """The kernels of some files, which are read once."""
 
-    def __init__(self, inputs: Sequence[Path], machine: Machine, options: Options) -> None:
+    def __init__(self, inputs: Sequence[Path], options: Options) -> None:
         if others := [path for path in inputs if path.suffix.lower() != ".cl"]:
             raise InputError(f"{others[0]}: cannot be linked with OpenCL kernels")
         self.unit = read_unit(inputs, options.includes, options.defines)
-        self.machine, self.options = machine, options
+        self.function = options.function
         self.signatures = {name: kernel_signature(each) for name, each in self.unit.kernels.items()}
-        self._compiled: dict[tuple[str, str], tuple[Specialisation, Compilation]] = {}
 
-    def compile(self, kernel: str | None, launch: Specialisation) -> Compilation:
-        options = replace(self.options, function=kernel or self.options.function)
-        source = kernel_source(self.unit, options.function, launch)
-        return compile_source(source, self.machine, options)
+    def source(
+        self, kernel: str | None, arguments: Path | None, sizes: Mapping[str, Any]
+    ) -> Source:
+        """For the launch that an .npz file and the sizes describe, as far as they do."""
+        kernel = kernel or self.function
+        if arguments is None:
+            return kernel_source(self.unit, kernel, Specialisation(sizes))
+        call, _ = read_call(self.signatures, kernel, arguments, sizes)
+        return kernel_source(self.unit, call.symbol, self.specialisation(call))
+
+    def specialisation(self, call: Call) -> Specialisation:
+        signature = self.signatures[call.symbol]
+        figures = {each.name: each.value for each in call.arguments[len(signature["parameters"]) :]}
+        dimensions = range(int(figures["work_dim"]))
+        sizes = {key: [int(figures[f"{key}{d}"]) for d in dimensions] for key in KEYS}
+        return Specialisation(sizes, integer_arguments(signature, call))
+
+
+class KernelCompiler:
+    """Compiles launches as they come, and keeps the results."""
+
+    def __init__(self, inputs: Sequence[Path], machine: Machine, options: Options) -> None:
+        self.kernels, self.machine, self.options = Kernels(inputs, options), machine, options
+        self._compiled: dict[tuple[str, str], tuple[Specialisation, Compilation]] = {}
 
     def for_file(
         self, kernel: str | None, arguments: Path | None, sizes: Mapping[str, Any]
     ) -> Compilation:
-        """For the launch that an .npz file and the sizes describe, as far as they do."""
-        if arguments is None:
-            return self.compile(kernel, Specialisation(sizes))
-        call, _ = read_call(self.signatures, kernel or self.options.function, arguments, sizes)
-        return self.compile(call.symbol, self._specialisation(call))
+        source = self.kernels.source(kernel, arguments, sizes)
+        return compile_source(source, self.machine, self.options)
 
     def for_call(self, name: str, values: Sequence[Any], named: Mapping[str, Any]) -> Compilation:
         """An integer argument is a constant until a launch of the same sizes changes it."""
-        call = bind(self.signatures, name, values, named)
-        launch = self._specialisation(call)
+        call = bind(self.kernels.signatures, name, values, named)
+        launch = self.kernels.specialisation(call)
         key = call.symbol, repr(launch.sizes)
         if key in self._compiled:
             before, compilation = self._compiled[key]
@@ -57,12 +74,6 @@ class KernelCompiler:
                 return compilation
             likely = {n: value for n, value in launch.constants.items() if n not in kept}
             launch = replace(launch, constants=kept, likely=likely)
-        self._compiled[key] = launch, self.compile(call.symbol, launch)
+        source = kernel_source(self.kernels.unit, call.symbol, launch)
+        self._compiled[key] = launch, compile_source(source, self.machine, self.options)
         return self._compiled[key][1]
-
-    def _specialisation(self, call: Call) -> Specialisation:
-        signature = self.signatures[call.symbol]
-        figures = {each.name: each.value for each in call.arguments[len(signature["parameters"]) :]}
-        dimensions = range(int(figures["work_dim"]))
-        sizes = {key: [int(figures[f"{key}{d}"]) for d in dimensions] for key in KEYS}
-        return Specialisation(sizes, integer_arguments(signature, call))

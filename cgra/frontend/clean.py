@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import llvmlite.binding as llvm
 import networkx as nx
@@ -222,13 +223,17 @@ def _indexing_loops(function: Function, loops: list[_Loop], array: str) -> list[
 
 
 def _canonicalise(text: str) -> str:
-    llvm.initialize_all_targets()
-    machine = llvm.Target.from_triple(TRIPLE).create_target_machine()
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
     passes = llvm.create_new_module_pass_manager()
     passes.add_lower_switch_pass()
     passes.add_loop_simplify_pass()
     passes.add_lcssa_pass()
+    return run_passes(text, passes)
+
+
+def run_passes(text: str, passes: Any) -> str:
+    llvm.initialize_all_targets()
+    machine = llvm.Target.from_triple(TRIPLE).create_target_machine()
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
     module = parse_module(text)
     passes.run(module, builder)
     return str(module)

@@ -82,10 +82,7 @@ def _parameters(mangled: str) -> list[_Type] | None:
         if not found or (found[5] and found[5] not in _MANGLED):
             return None
         pointer, qualifiers, lanes, earlier, letter = found.groups()
-        if letter:
-            type_ = _Type(_MANGLED[letter], int(lanes or 1))
-        else:
-            type_ = seen[int(earlier or -1) + 1]
+        type_ = _Type(_MANGLED[letter], int(lanes or 1)) if letter else seen[int(earlier or -1) + 1]
         seen += [type_] * (bool(lanes) + bool(qualifiers))
         if pointer:
             type_ = replace(type_, is_pointer=True)

@@ -7,7 +7,6 @@ stack slot here; the optimiser turns them back into values.
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from cgra.frontend.listing import NAME, Call, Function, Listing, split_list
 from cgra.ir.module import Instruction, Module
@@ -17,11 +16,6 @@ from cgra.opencl.ndrange import DIMENSIONS, FIGURES, ID_LIMIT
 from cgra.opencl.prepare import QUERY
 from cgra.opencl.regions import RETURN, Piece, Region, Regions, incoming
 from cgra.opencl.variance import EVERY, LOCALS, Variance, is_barrier, is_ordered
-
-# serial: group by group, reusing one group's memory, as a processor would.
-# grouped: group by group, each with memory of its own, so that groups can run side by side.
-# wide: region by region over all the groups, where the barriers allow it.
-Schedule = Literal["serial", "grouped", "wide"]
 
 # A larger private array is shared by the work-items in turn, unless it must outlast a barrier.
 _LARGEST_PRIVATE_BYTES = 1024
@@ -92,13 +86,13 @@ class EntryBuilder:
         grouped |= set(DIMENSIONS) if self.barriers or self.scratch else set()
         return rank, Items(self.listing, self.code, figures, grouped)
 
-    def build(self, schedule: Schedule) -> Entry:
-        is_wide = schedule == "wide" and not any(
-            self.variance.control[each.block] for each in self.barriers
-        )
+    def build(self, parallel: bool) -> Entry:
+        """For a processor, groups run in turn and reuse one group's memory. If `parallel`, each
+        has its own, and where the barriers allow it a region runs over all groups at once."""
+        is_wide = parallel and not any(self.variance.control[each.block] for each in self.barriers)
         self.regions = Regions(self.variance, EVERY if is_wide else LOCALS)
         self.inner = ("group", "local") if is_wide else ("local",)
-        self.owners = () if schedule == "serial" else ("group",)
+        self.owners = ("group",) if parallel else ()
         self._provide_memory()
 
         code, start = self.code, self._location(self.header.after, "scopeLine")
@@ -285,7 +279,8 @@ class EntryBuilder:
         if instruction.op == "alloca":
             names[name] = self._address(name)
         elif instruction.callee.startswith(QUERY):
-            names[name] = self.items.query(instruction.callee.removeprefix(QUERY))
+            wide = self.items.query(instruction.callee.removeprefix(QUERY))
+            names[name] = self.code.value(f"trunc nuw nsw i64 {wide} to i32")
         elif name:
             names[name] = self.code.value(self._translate(text, names), name)
         else:

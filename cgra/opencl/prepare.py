@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from cgra.frontend.clean import clean_up
+import llvmlite.binding as llvm
+
+from cgra.frontend.clean import clean_up, run_passes
 from cgra.frontend.listing import LOCAL, Function, Listing
-from cgra.frontend.load import parse_module
 from cgra.opencl.front import Unit
 from cgra.opencl.ndrange import DIMENSIONS, EXTENTS, FIGURES, ID_LIMIT
 
@@ -13,6 +14,18 @@ from cgra.opencl.ndrange import DIMENSIONS, EXTENTS, FIGURES, ID_LIMIT
 QUERY = "__cl_"
 BARRIER = f"{QUERY}barrier"
 
+_GROUP_ID = re.compile(rf"call .*@{QUERY}group\d")
+_LOCAL_ID = """define i32 @{query}local{d}() {{
+  %item = call i32 @{query}item{d}()
+  %group = call i32 @{query}group{d}()
+  %size = call i32 @{query}local_size{d}()
+  %first = mul i32 %group, %size
+  %id = sub i32 %item, %first
+  ret i32 %id
+}}
+declare i32 @{query}item{d}()
+declare i32 @{query}group{d}()
+declare i32 @{query}local_size{d}()"""
 _PROMISES = re.compile(r" (?:noalias|byval\([^)]*\))")
 
 
@@ -20,7 +33,24 @@ def prepare(
     unit: Unit, kernels: Mapping[str, Mapping[str, int]], constants: Mapping[str, int]
 ) -> str:
     """`kernels` has the figures that are known of each one's launch."""
+    text = _optimised(unit, kernels, constants, by_global_id=False)
+    if f"@{BARRIER}" not in text and _GROUP_ID.search(text):
+        # Many kernels want the group's id only to work out the global one.
+        rebased = _optimised(unit, kernels, constants, by_global_id=True)
+        return text if _GROUP_ID.search(rebased) else rebased
+    return text
+
+
+def _optimised(
+    unit: Unit,
+    kernels: Mapping[str, Mapping[str, int]],
+    constants: Mapping[str, int],
+    by_global_id: bool,
+) -> str:
     listing = Listing(unit.text)
+    for d in DIMENSIONS if by_global_id else ():
+        if listing.functions.pop(f"@{QUERY}local{d}", None):
+            listing.add_functions(_LOCAL_ID.format(query=QUERY, d=d))
     for function in listing.definitions():
         if function.name in kernels:
             _open_stub(function, unit, constants)
@@ -33,11 +63,18 @@ def prepare(
         if all(figures.get(name) == value for figures in kernels.values())
     }
     _define_queries(listing, shared)
-    listing = Listing(clean_up(str(parse_module(str(listing))), None))
+    listing = Listing(clean_up(_inlined(str(listing)), None))
     for function in listing.definitions():
         # Names that are numbers must be consecutive, and no other name may start with one.
         function.body = [re.sub(r"(%|^)(?=\d)", r"\1v.", line) for line in function.body]
     return str(listing)
+
+
+def _inlined(text: str) -> str:
+    """First, since the optimiser would otherwise reshape loops around what the built-ins hide."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    return run_passes(text, passes)
 
 
 def _open_stub(stub: Function, unit: Unit, constants: Mapping[str, int]) -> None:
@@ -72,13 +109,14 @@ def _define_queries(listing: Listing, figures: Mapping[str, int]) -> None:
             ranges[f"{name}{d}"] = 0, figures.get(f"{extent}{d}", ID_LIMIT)
     for name, (low, end) in ranges.items():
         symbol = f"@{QUERY}{name}"
-        if listing.functions.pop(symbol, None) is None:
+        if symbol not in listing.functions or listing.functions[symbol].body:
             continue
+        del listing.functions[symbol]
         if end == low + 1:
-            listing.add_functions(f"define internal i64 {symbol}() {{\n  ret i64 {low}\n}}")
+            listing.add_functions(f"define internal i32 {symbol}() {{\n  ret i32 {low}\n}}")
         else:
             pure = "speculatable willreturn nounwind memory(none)"
-            listing.add_functions(f"declare range(i64 {low}, {end}) i64 {symbol}() {pure}")
+            listing.add_functions(f"declare range(i32 {low}, {end}) i32 {symbol}() {pure}")
     for function in listing.definitions():
         for index, call in function.calls():
             # clang takes every call in OpenCL for one that may hold a barrier.

@@ -132,7 +132,7 @@ class Regions:
         return frozenset().union(*(self.repeatable.get(name, {name}) for name in known))
 
     def _region(self, start: str) -> Region:
-        pieces, exits, pending = {start: None}, {}, [start]
+        pieces, exits, pending = {start: None}, dict[str, None](), [start]
         while pending:
             for each in self.pieces[pending.pop()].successors:
                 if each == RETURN or each in self._starts:

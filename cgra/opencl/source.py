@@ -12,7 +12,7 @@ from cgra.frontend.load import parse_module
 from cgra.frontend.names import resolve_function
 from cgra.frontend.read import Source
 from cgra.ir.reader import read_module
-from cgra.opencl.entry import Entry, EntryBuilder, Schedule
+from cgra.opencl.entry import Entry, EntryBuilder
 from cgra.opencl.front import Kernel, Unit
 from cgra.opencl.ndrange import NDRange, Specialisation, read_ndrange
 from cgra.opencl.prepare import QUERY, prepare
@@ -38,10 +38,10 @@ def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> S
         if users:
             raise InputError(f"{users[0].place}: {users[0].name} uses recursion, as OpenCL may not")
 
-    def program(schedule: Schedule) -> tuple[str, list[Entry]]:
+    def program(parallel: bool) -> tuple[str, list[Entry]]:
         listing = Listing(prepared)
         entries = [
-            EntryBuilder(unit, module, listing, each, figures[each.name]).build(schedule)
+            EntryBuilder(unit, module, listing, each, figures[each.name]).build(parallel)
             for each in kernels
         ]
         for kernel, entry in zip(kernels, entries, strict=True):
@@ -54,14 +54,12 @@ def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> S
         purify_mathematics(listing)
         return str(parse_module(str(listing))), entries
 
-    import os
-
-    text, entries = program(os.environ.get("SCHED", "wide"))
+    text, entries = program(parallel=True)
     signatures = {
         kernel.name: kernel_signature(kernel, entry, ranges.get(kernel.name), launch.constants)
         for kernel, entry in zip(kernels, entries, strict=True)
     }
-    return Source(program("serial")[0], clean_up(text, None), function, signatures)
+    return Source(program(parallel=False)[0], clean_up(text, None), function, signatures)
 
 
 def kernel_signature(

@@ -63,7 +63,7 @@ def plan_hoisted(loop: Loop, scope: Scope, planner: Planner) -> Step | None:
     dependences = planner.dependences(loop, scope)
     dimensions = Dimensions(loop, dependences.references)
     tables = _Search(dimensions, planner.facts).tables()
-    ordered = _reordered(loop, dependences, planner.facts)
+    ordered = reordered(loop, dependences, planner.facts)
     if not tables and ordered is loop:
         return None
 
@@ -195,7 +195,7 @@ def _reading(root: Loop, tables: list[_Table]) -> Loop:
     return visit(root, frozenset(), tables)
 
 
-def _reordered(root: Loop, dependences: Dependences, facts: Facts) -> Loop:
+def reordered(root: Loop, dependences: Dependences, facts: Facts) -> Loop:
     """The outer parallel loops, with the one that walks memory in the smallest steps innermost.
 
     Among equals, the one that the least work varies with goes there.

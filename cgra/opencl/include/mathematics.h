@@ -162,6 +162,12 @@ inline float rootn(float x, int n) {
     float magnitude = power_of(fabs(x), 1.0 / n);
     return n & 1 ? copysign(magnitude, x) : x < 0 || !n ? not_a_number : magnitude;
 }
+inline double rootn(double x, int n) {
+    // A step of Newton's method makes up for the rounding of 1 / n.
+    double root = pow(fabs(x), 1.0 / n), excess = pown(root, n) / fabs(x) - 1;
+    root -= fabs(excess) < 0x1p-20 ? root * excess / n : 0;
+    return n & 1 ? copysign(root, x) : x < 0 || !n ? not_a_number : root;
+}
 inline float cbrt(float x) { return rootn(x, 3); }
 inline float hypot(float x, float y) {
     return isinf(x) || isinf(y) ? infinity : sqrt(double(x) * x + double(y) * y);
@@ -174,7 +180,12 @@ inline float native_sin(float x) { return sine_of_turns(x * (0.5 / pi)); }
 inline float native_cos(float x) { return cosine_of_turns(x * (0.5 / pi)); }
 inline float sinpi(float x) { return sine_of_turns(centred(x * 0.5)); }
 inline float cospi(float x) { return cosine_of_turns(centred(x * 0.5)); }
-inline float tanpi(float x) { return sinpi(x) / cospi(x); }
+inline double sinpi(double x) {
+    double r = 2 * centred(x / 2);
+    return sin(pi * (fabs(r) > 0.5 ? copysign(1.0, r) - r : r));
+}
+inline double cospi(double x) { return sin(pi * (0.5 - fabs(2 * centred(x / 2)))); }
+template <class T> T tanpi(T x) { return sinpi(x) / cospi(x); }
 template <class T> T sincos(T x, T *cosine) {
     *cosine = cos(x);
     return sin(x);

@@ -1,10 +1,11 @@
 // The work-item functions, in terms of one call for each figure and dimension. A launch's sizes
-// become constants or parameters, and the ids become loop counters.
+// become constants or parameters, and the ids become loop counters. They are 32 bits wide here, or
+// the optimiser would widen the ints that kernels keep them in, and hide their evolution.
 
-#define FIGURE(name) extern "C" ulong __cl_##name() __attribute__((const, nothrow));
+#define FIGURE(name) extern "C" uint __cl_##name() __attribute__((const, nothrow));
 #define BY_DIMENSION(name, beyond)                                                              \
     FIGURE(name##0) FIGURE(name##1) FIGURE(name##2)                                             \
-    inline ulong name(uint d) {                                                                 \
+    inline uint name(uint d) {                                                                  \
         return d == 0 ? __cl_##name##0() : d == 1 ? __cl_##name##1() : d == 2 ? __cl_##name##2() \
              : beyond;                                                                          \
     }
@@ -17,7 +18,7 @@ BY_DIMENSION(global_offset, 0) FIGURE(work_dim)
 extern "C" void __cl_barrier() __attribute__((convergent, noduplicate, nothrow));
 
 inline uint get_work_dim() { return __cl_work_dim(); }
-inline ulong get_global_id(uint d) { return item(d) + global_offset(d); }
+inline ulong get_global_id(uint d) { return item(d) + ulong(global_offset(d)); }
 inline ulong get_local_id(uint d) { return local(d); }
 inline ulong get_group_id(uint d) { return group(d); }
 inline ulong get_global_size(uint d) { return global_size(d); }

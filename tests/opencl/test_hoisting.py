@@ -1,0 +1,103 @@
+"""Hoisting, on nests of C: each run is also verified against the original loops."""
+
+import numpy as np
+import pytest
+from opencl.support import QUICK, integers
+
+import cgra
+from cgra.analysis.dependence import Trust, find_dependences
+from cgra.analysis.ranges import Facts
+from cgra.nest.build import word
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Input, Load, Loop, Nest, Store
+from cgra.nest.value import I32, I64, symbol
+from cgra.plan.hoisting import reordered
+
+NORMS = """
+void f(int n, const int *a, const int *b, int *out) {
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < 48; j++) {
+            int dot = 0, rows = 1, columns = 1, all = 0;
+            for (int k = 0; k < 24; k++) {
+                dot += a[i * 24 + k] * b[j * 24 + k];
+                rows += a[i * 24 + k] / (k + 1);
+                columns ^= b[j * 24 + k] %% (k + 2);
+                all += b[k] / (k + 3);
+            }
+            out[i * 48 + j] = dot * rows + columns - all;
+            %s
+        }
+}"""
+
+
+def compiled(folder, source, *disabled):
+    (folder / "nest.c").write_text(source)
+    return cgra.compile(folder / "nest.c", **(QUICK | {"disable": ["similarity,split", *disabled]}))
+
+
+def norms(a, b):
+    k = np.arange(24)
+    rows, columns = 1 + (a // (k + 1)).sum(1), 1 ^ np.bitwise_xor.reduce(b % (k + 2), 1)
+    return a @ b.T * rows[:, None] + columns - (b[0] // (k + 3)).sum()
+
+
+@pytest.fixture(scope="module")
+def hoisted(tmp_path_factory):
+    return compiled(tmp_path_factory.mktemp("norms"), NORMS % "")
+
+
+def test_inner_loops_that_vary_with_fewer_loops_run_first(hoisted, tmp_path):
+    a, b, cycles = integers(37, 24, high=20), integers(48, 24, high=30), []
+    for program, kernels in ((hoisted, 4), (compiled(tmp_path, NORMS % "", "hoist"), 1)):
+        out = integers(37, 48)
+        report = program.call("f", 37, a, b, out).report
+        np.testing.assert_array_equal(out, norms(a, b))
+        assert len(report["loops"][0]["kernels"]) == kernels
+        cycles.append(report["run"]["cycles"])
+    assert cycles[0] < 0.7 * cycles[1]
+
+
+def test_tables_are_not_used_when_the_output_overlaps_their_inputs(hoisted):
+    memory, b = integers(4 * 48, high=2), integers(48, 24, high=2)
+    stale = norms(memory[:96].reshape(4, 24), b)
+    assert hoisted.call("f", 4, memory, b, memory).report["run"]["verified"]
+    assert memory[0] == stale[0, 0] and (memory != stale.ravel()).any()
+
+
+def test_memory_that_the_nest_writes_is_read_in_place(tmp_path):
+    source = (NORMS % "a[i * 24 + j / 2] = j;").replace("const int *a", "int *a")
+    a, out = integers(5, 24, high=20), integers(5, 48)
+    compiled(tmp_path, source).call("f", 5, a, integers(48, 24, high=30), out)
+    np.testing.assert_array_equal(a[3], np.arange(1, 48, 2))
+
+
+def test_a_guard_becomes_the_bounds_of_its_loop(tmp_path):
+    source = """void f(const int *a, int *out) {
+        for (int y = 0; y < 64; y++)
+            for (int x = 0; x < 64; x++)
+                if (y > 9 && y <= 20 && x != 0 && x < 33) out[y * 64 + x] = a[y * 64 + x - 1] + x;
+    }"""
+    a, cycles = integers(64, 64), []
+    expected = np.zeros_like(a)
+    expected[10:21, 1:33] = a[10:21, :32] + np.arange(1, 33)
+    for disabled in ("", "hoist"):
+        out = np.zeros_like(a)
+        cycles.append(
+            compiled(tmp_path, source, disabled).call("f", a, out).report["run"]["cycles"]
+        )
+        np.testing.assert_array_equal(out, expected)
+    assert cycles[0] < cycles[1] / 2
+
+
+def test_parallel_loops_are_ordered_along_memory():
+    array, x, y, value = *(symbol(I64, name) for name in "axy"), symbol(I32, "value")
+    address = Poly.of(array) + Poly.of(x) * 4 + Poly.of(y) * 400
+
+    def outermost(shift):
+        body = Load(value, (address + shift).value()), Store(value, address.value())
+        root = Loop(x, word(50), (Loop(y, word(50), body),))
+        facts = Facts(Nest("f", (Input(array, "argument"),), root, pointers=frozenset([array])))
+        return reordered(root, find_dependences(root, (), facts, Trust.PARTS), facts).counter
+
+    assert outermost(shift=0) is y
+    assert outermost(shift=400 - 4) is x  # the dependence would be reversed
