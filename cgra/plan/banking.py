@@ -14,15 +14,17 @@ from numpy.typing import NDArray
 from cgra.arch.machine import BANK_WORD_BYTES, Machine
 from cgra.kernel.body import Kernel, MemoryOp
 from cgra.mapper.graph import BankUse
+from cgra.nest.build import Substitution
 from cgra.nest.poly import Poly
 from cgra.nest.value import Value
 from cgra.plan.layout import Layout, Padding, lay_out
 from cgra.plan.tiling import Tiling
 
-_PERIODS = 192
-_PASSES = 2
-# Padding for its own sake wastes room: a word of it must save this many stalls a period.
-_PRICE_OF_A_WORD = 1e-4
+_PERIODS, _STRETCH = 192, 24
+_PASSES = 3
+_NEGLIGIBLE = 0.004  # stalls a period
+# Of layouts that are equally good, the smallest wins. In stalls a period, for the whole room.
+_PRICE_OF_ROOM = 0.002
 
 Words = NDArray[np.int64]
 
@@ -80,7 +82,10 @@ class _Slot:
 
 
 class Replay:
-    """Bank conflicts of a kernel's affine accesses, as a function of the layout."""
+    """Bank conflicts of a kernel's affine accesses, as a function of the layout's `symbols`.
+
+    `samples` are likely values of the loops around it.
+    """
 
     def __init__(
         self,
@@ -90,13 +95,14 @@ class Replay:
         counts: Sequence[int],
         symbols: Sequence[Value],
         known: Mapping[Value, int],
+        samples: Sequence[Substitution],
         banks: int,
     ) -> None:
-        self.symbols, self.banks = list(symbols), banks
+        self.symbols, self.samples, self.banks = list(symbols), samples, banks
         total = math.prod(counts)
         # Runs of neighbouring periods, so that every phase of a stride is seen.
-        picks = np.arange(min(_PERIODS, total))
-        self.periods = (picks // 24 * max(total * 24 // _PERIODS, 24) + picks % 24) % total
+        picks, apart = np.arange(_PERIODS), max(total * _STRETCH // _PERIODS, _STRETCH)
+        self.periods = (picks // _STRETCH * apart + picks % _STRETCH) % total
         slots: dict[int, list[tuple[Words, NDArray[np.bool_], bool]]] = {}
         for access, time in times.items():
             if _is_affine(kernel, access):
@@ -120,10 +126,17 @@ class Replay:
             row = next((n for n, each in enumerate(self.symbols) if each in monomial), -1)
             term = np.full(len(self.periods), factor, np.int64)
             for atom in monomial:
-                # What only a run will tell is taken to be odd.
-                term *= 1 if atom in self.symbols else values.get(atom, 3)
+                if atom not in self.symbols:
+                    term *= values[atom] if atom in values else self._likely(atom)
             parts[row] += term
         return parts
+
+    def _likely(self, atom: Value) -> Words:
+        """By period, from the samples in turn. What only a run will tell is taken to be odd."""
+        found = (sample(atom) for sample in self.samples)
+        numbers = np.array([each.signed % (1 << 20) if each.is_const else 3 for each in found])
+        likely: Words = numbers[np.arange(len(self.periods)) // _STRETCH % len(numbers)]
+        return likely
 
     def stalls(self, numbers: Mapping[Value, int]) -> float:
         """Cycles a period."""
@@ -164,15 +177,18 @@ def tune(
         layout = lay_out(candidate, tiling, start, replay.banks)
         if layout.end > end:
             return math.inf
-        spent = sum(sum(pads[1:]) for pads in candidate.values())
-        return replay.stalls(layout_numbers(layout, {})) + _PRICE_OF_A_WORD * spent
+        spent = (layout.end - start) / (end - start)
+        return replay.stalls(layout_numbers(layout, {})) + _PRICE_OF_ROOM * spent
 
     best = score(padding)
     for _ in range(_PASSES):
+        before = best
         for buffer in padding:
             for position in reversed(range(len(buffer.axes))):
-                for amount in range(min(replay.banks, 32) if best > 0.004 else 0):
-                    pads = (*padding[buffer][:position], amount, *padding[buffer][position + 1 :])
-                    if (trial := score(padding | {buffer: pads})) < best:
-                        best, padding = trial, padding | {buffer: pads}
+                for bank in range(min(replay.banks, 32) if best > _NEGLIGIBLE else 0):
+                    banks = (*padding[buffer][:position], bank, *padding[buffer][position + 1 :])
+                    if (cost := score(padding | {buffer: banks})) < best:
+                        best, padding = cost, padding | {buffer: banks}
+        if best == before:
+            break
     return padding, best

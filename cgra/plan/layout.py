@@ -7,8 +7,9 @@ from cgra.nest.value import Value
 from cgra.plan.buffers import Buffer
 from cgra.plan.tiling import Tiling, round_up
 
-# For each buffer, in bank words: the bank of its first byte, then what is added to each pitch.
-Padding = dict[Buffer, tuple[int, ...]]
+# For each buffer: the bank of its first byte, then how many banks each pitch moves on. None is
+# whatever comes without padding.
+Padding = dict[Buffer, tuple[int | None, ...]]
 
 
 @dataclass(frozen=True)
@@ -26,19 +27,23 @@ class Layout:
 
 
 def no_padding(buffers: list[Buffer]) -> Padding:
-    return {buffer: (0,) * len(buffer.axes) for buffer in buffers}
+    return {buffer: (None,) * len(buffer.axes) for buffer in buffers}
 
 
 def lay_out(padding: Padding, tiling: Tiling, start: int, banks: int) -> Layout:
     turn = banks * BANK_WORD_BYTES
     slots, pitches = {}, {}
+
+    def padded(amount: int, bank: int | None) -> int:
+        whole = round_up(amount, BANK_WORD_BYTES)
+        return whole if bank is None else whole + (bank * BANK_WORD_BYTES - whole) % turn
+
     for buffer, (bank, *pads) in padding.items():
         size, *rows = tiling.extents(buffer)
-        size = round_up(size, BANK_WORD_BYTES)
         for axis, count, pad in zip(buffer.axes[1:], rows, pads, strict=True):
-            pitches[axis.near_pitch] = size + pad * BANK_WORD_BYTES
+            pitches[axis.near_pitch] = padded(size, pad)
             size = pitches[axis.near_pitch] * count
-        address = start + (bank * BANK_WORD_BYTES - start) % turn
+        address = padded(start, bank)
         spare = address + round_up(size, turn) if buffer in tiling.doubled else None
         slots[buffer] = Slot(address, size, spare)
         start = (address if spare is None else spare) + size

@@ -21,9 +21,9 @@ from cgra.plan.tiling import Tiling, ceil_div
 # Another candidate is mapped only if it promises to be this much better than what there is.
 _WORTH_A_TRY = 0.97
 # In nodes, over all the mappings of a kernel's candidates.
-_MAPPING_BUDGET, _SMALLEST_CHARGE = 1100, 100
+_MAPPING_BUDGET, _SMALLEST_CHARGE = 1500, 100
 # Mappings of one candidate, while its share of conflicts is small enough to be bad luck.
-_MOST_FITTINGS, _HOPELESS_CONFLICTS = 2, 0.15
+_MOST_FITTINGS, _HOPELESS_CONFLICTS = 3, 0.15
 
 Mapper = Callable[[Graph, int | None, int], GraphMapping]
 
@@ -66,8 +66,8 @@ class Realiser:
         """For buffers that several kernels share: an odd pitch spreads a column over the banks."""
         banks, scope = self.context.machine.scratchpad.banks, phase.scope
         plain = lay_out(no_padding(phase.buffers), phase.tiling, scope.start, banks)
-        padding = {
-            buffer: (n * 5, *(1 - plain.pitches[a.near_pitch] // 8 % 2 for a in buffer.axes[1:]))
+        padding: Padding = {
+            buffer: (n * 5, *(plain.pitches[a.near_pitch] // 8 | 1 for a in buffer.axes[1:]))
             for n, buffer in enumerate(phase.buffers)
         }
         padded = lay_out(padding, phase.tiling, scope.start, banks)
@@ -162,7 +162,8 @@ class _Banker:
     ) -> tuple[Padding, float]:
         symbols = list(layout_numbers(self.layout(padding), {}))
         banks, scope = self.context.machine.scratchpad.banks, self.phase.scope
-        replay = Replay(self.kernel, times, ii, self.counts, symbols, self.numbers, banks)
+        samples = self.context.facts.estimates.samples(scope.path)
+        replay = Replay(self.kernel, times, ii, self.counts, symbols, self.numbers, samples, banks)
         return tune(replay, padding, self.tiling, scope.start, scope.end)
 
     def annotate(self, lowered: Lowered, padding: Padding) -> Lowered:

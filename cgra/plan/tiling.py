@@ -13,7 +13,8 @@ from cgra.analysis.band import LONGEST_RUN, Band
 from cgra.analysis.ranges import Check, CheckKind, Facts, Ranges
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES, Machine
 from cgra.nest.poly import Poly
-from cgra.nest.tree import varying
+from cgra.nest.tree import loops, varying
+from cgra.nest.value import FALSE
 from cgra.plan.buffers import Axis, Buffer
 
 # Controller instructions for a tile: fixed, for each loop that is cut, and for each buffer.
@@ -21,13 +22,15 @@ _TILE_OVERHEAD, _LOOP_OVERHEAD, _BUFFER_OVERHEAD = 8, 12, 14
 # The share of them that the array waits for, when the next fetch is issued behind its run.
 _EXPOSED = 0.6
 _SHARPNESS = 5
+# How much longer than the mean the slowest cluster takes over one tile of uneven work.
+_IMBALANCE = 0.7
 # Instructions before the first transfer.
 _OPENING_OVERHEAD, _OPENING_PER_BUFFER = 10, 9
 # Room that is kept for padding a row against bank conflicts, in bytes.
 _ROW_PADDING = 16
 _LONGEST_TILE = 1 << 20
-# How far a size limit is raised above the estimate when there is room.
-_MOST_STRETCH = 16
+# How often a limit is raised by a third above the estimate, as far as there is room.
+_STRETCHES_OF_A_KNOWN_SIZE, _STRETCHES_OF_A_GUESS = 2, 10
 
 _SHORT = "the loop at {0.location} is short enough to run in one piece"
 
@@ -102,6 +105,11 @@ class Tiler:
         self.samples = self._sample_counts()
         self.counts = tuple(map(max, zip(*self.samples, strict=True)))
         self.widths = {axis: self._likely_width(b, axis) for b in buffers for axis in b.axes}
+        inner, inside = loops(band.root.body), varying(band.root)
+        self.uneven = any(
+            loop.exit is not FALSE or not (loop.count and inside.isdisjoint(loop.count.symbols))
+            for loop in inner
+        )
         self.aligned = {buffer for buffer in buffers if self._is_aligned(buffer)}
         self.serial = {
             buffer
@@ -316,6 +324,11 @@ class Tiler:
             elif lines:
                 exposed += (lines + latency) * max(times - 1, 0)
         compute = tile * math.prod(steps)
+        if self.uneven and math.prod(grid) > 1:
+            # Tiles are dealt in turn, so the more there are, the more alike the clusters' shares.
+            compute *= 1 + _IMBALANCE / math.prod(
+                s for s, c in zip(steps, grid, strict=True) if c > 1
+            )
         transfers = hidden + max(tile - last, 0)
         opening = _OPENING_OVERHEAD + _OPENING_PER_BUFFER * len(self.buffers)
         edges = first + last + latency * ((first > 0) + (last > 0))
@@ -345,7 +358,8 @@ class Tiler:
             # The rest is for padding.
             return self._bytes(caps, widths, tiling.doubled) <= self.room * 5 // 8
 
-        for _ in range(2 * _MOST_STRETCH.bit_length()):
+        known = all(estimates.is_exact(level.count) for level in levels)
+        for _ in range(_STRETCHES_OF_A_KNOWN_SIZE if known else _STRETCHES_OF_A_GUESS):
             for axis in open_axes:
                 before, widths[axis] = widths[axis], widths[axis] * 4 // 3 + 1
                 widths[axis] = widths[axis] if fits() else before
