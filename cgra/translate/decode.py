@@ -16,7 +16,9 @@ _REFUSED = {
     r"SYS(CALL|ENTER)|INT$": "it is a system call; call the C library instead",
     r"F": "x87 instructions (long double) are not translated",
     r"V|K[A-Z]+[BWDQ]$": "AVX instructions are not translated; build without -mavx or -march",
-    r".*\.LOCK": "atomic instructions are not translated",
+    r".*\.LOCK|XADD|CMPXCHG": "atomic instructions are not translated",
+    r"LAHF|PUSHF|POPF": "the flags are not translated as a word",
+    r"LAR$|(WB)?INVD|IRET|RETF|CALLF|JMPF|CLI$|STI$": "system instructions are not translated",
 }
 
 

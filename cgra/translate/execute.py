@@ -283,4 +283,6 @@ class _Execution:
         state[flag("ZF")] = is_zero
         index = binary("xor", count, source.bits - 1) if mnemonic == "BSR" else count
         # Every processor leaves the destination alone for a zero, and LLVM relies on it.
-        self._set_destination(ops, select(is_zero, old, index))
+        if old.bits == 32:
+            old = self.machine.read(registers()[self.instruction.operands[0]].offset, 8)
+        self._set_destination(ops, select(is_zero, old, zext(index, old.bits)))

@@ -78,6 +78,22 @@ def _dot_product(a: Value, b: Value) -> Value:
     return binary("add", *map(partial(_wide, "mul", sext), lanes(a, 16), lanes(b, 16)))
 
 
+def _byte_dot_product(a: Value, b: Value) -> Value:
+    pairs = zip(lanes(a, 8), lanes(b, 8), strict=True)
+    products = [binary("mul", zext(x, 32), sext(y, 32)) for x, y in pairs]
+    return _clamp(binary("add", *products), 16, is_signed=True)
+
+
+def _rounded_product(a: Value, b: Value) -> Value:
+    return extract(shift("lshr", binary("add", _wide("mul", sext, a, b), 1 << 14), 15), 0, 16)
+
+
+def _with_sign(a: Value, b: Value) -> Value:
+    zero = const(0, a.bits)
+    kept = select(compare("eq", b, 0), zero, a)
+    return select(compare("slt", b, 0), binary("sub", zero, a), kept)
+
+
 def _sum_of_differences(a: Value, b: Value) -> Value:
     pairs = zip(lanes(a, 8), lanes(b, 8), strict=True)
     terms = [_intrinsic("abs", binary("sub", zext(x, 32), zext(y, 32))) for x, y in pairs]
@@ -188,6 +204,8 @@ def _horizontal(bits: int, scalar: Scalar, a: Value, b: Value, _: int) -> Value:
 def _integer_table() -> dict[str, Packed]:
     table: dict[str, Packed] = {
         "PMADDWD": _lanewise(32, _dot_product),
+        "PMADDUBSW": _lanewise(16, _byte_dot_product),
+        "PMULHRSW": _lanewise(16, _rounded_product),
         "PSADBW": _lanewise(64, _sum_of_differences),
         "PMULHW": _lanewise(16, partial(_high_product, sext)),
         "PMULHUW": _lanewise(16, partial(_high_product, zext)),
@@ -211,6 +229,7 @@ def _integer_table() -> dict[str, Packed]:
             "PMULL": partial(binary, "mul"),
             "PCMPEQ": partial(_mask, "eq"),
             "PCMPGT": partial(_mask, "slt"),
+            "PSIGN": _with_sign,
             "PAVG": _average,
             "PABS": lambda _, b: _intrinsic("abs", b),
         }

@@ -83,7 +83,7 @@ def _choose(
     image: Image, functions: Sequence[str], address: int | None, declared: dict[str, Signature]
 ) -> dict[int, Signature]:
     """The signature of each function to translate, by its address."""
-    taken = {each.name for each in (*image.regions, *image.symbols)}
+    taken = {each.name for each in image.regions} | {each.name for each in image.symbols}
     spare = [each for name, each in declared.items() if name not in taken]
     entries: dict[int, str] = {}
     if address is not None:

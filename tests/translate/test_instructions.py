@@ -32,7 +32,7 @@ punpckhqdq pshufb phaddw phaddd phsubw phsubd psllw pslld psllq psrlw psrld psrl
 pmovsxbw pmovsxbd pmovsxbq pmovsxwd pmovsxwq pmovsxdq pmovzxbw pmovzxbd pmovzxwd pmovzxdq pblendvb
 blendvps blendvpd andps andnps orps xorps andpd andnpd orpd xorpd unpcklps unpckhps unpcklpd
 unpckhpd movaps movapd movups movupd movdqa movdqu movss movsd movq movddup movshdup movsldup
-cvtdq2ps cvtdq2pd"""
+cvtdq2ps cvtdq2pd pmaddubsw pmulhrsw psignb psignw psignd"""
 ARITHMETIC = "add sub mul div sqrt min max cmpeq cmplt cmple cmpunord cmpneq cmpnlt cmpnle cmpord"
 OTHER_FLOAT = """cvtss2sd cvtsd2ss cvtps2pd cvtpd2ps cvtps2dq cvttps2dq cvtpd2dq cvttpd2dq haddps
 haddpd hsubps hsubpd addsubps addsubpd"""
@@ -45,14 +45,14 @@ SCALARS = {
     | neg eax | inc eax | dec rcx | add eax, -1 | and eax, ecx | or ah, cl | xor rax, rcx
     | test eax, eax | test cl, 1 | add [rdi+32], ecx | shl eax, 1 | sar rax, 1 | shr ax, 1
     | ucomiss xmm0, xmm1 | comisd xmm0, [rdi+32] | ucomisd xmm0, xmm0 | popcnt eax, ecx
-    | xadd eax, ecx | ptest xmm0, xmm1 | shr dword ptr [rdi+32], 1 | sbb [rdi+32], al
+    | ptest xmm0, xmm1 | shr dword ptr [rdi+32], 1 | sbb [rdi+32], al
     | dec word ptr [rdi+32] | neg qword ptr [rdi+32] | adc ah, 1""",
     "b e s": "shl eax, cl | shr rax, cl | sar eax, cl | shl rax, 32 | sar eax, 31 | shr rax, 8"
     "| shld rax, rdx, cl | shrd eax, edx, 5",
     "b o": "imul eax, ecx | imul rax, rcx, -77 | imul rcx | mul ecx | mul rcx | mul cl",
     "b": "rol eax, 7 | ror rax, cl | rol al, cl | rol ax, 8 | bt eax, ecx | bts rax, rcx"
     "| btr rax, 63 | btc eax, 3 | stc | cmc | rcl eax, 1 | rcr rax, 1",
-    "e": "bsf rax, rcx | bsr rax, rcx | or ecx, 64; bsr eax, ecx | or ecx, 64; tzcnt eax, ecx",
+    "e": "bsf rax, rcx | bsr rax, rcx | bsr eax, ecx | or ecx, 64; tzcnt eax, ecx",
     "": """cmovl eax, ecx | cmova rax, [rdi+32] | cmovne ax, cx | movsx eax, ch
     | and ecx, 1; pinsrb xmm0, [rdi+rcx*4+33], 2
     | lea r9, [rdi+48]; paddw xmm0, [r9-16]

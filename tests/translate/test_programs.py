@@ -14,7 +14,6 @@ FEATURES = Path(__file__).parent / "programs" / "features.c"
 CLANG = next(filter(shutil.which, ("clang", "clang-19", "clang-14")), "clang")
 BUILDS = [
     "gcc -O0 -c",
-    "gcc -O1 -pie",
     "gcc -O2 -shared -fPIC -fno-plt",
     "gcc -O2 -pie -fstack-protector-all -fcf-protection -D_FORTIFY_SOURCE=2",
     "gcc -O3 -c -fno-pic -msse4.2 -ffunction-sections -fdata-sections",

@@ -42,6 +42,7 @@ def scale(tmp_path_factory):
         ("paddd mm0, mm1; ret", "MMX"),
         ("lock add [rsi], rdi; ret", "atomic"),
         ("rdtsc; ret", "`rdtsc`: this instruction is not translated"),
+        ("lahf; ret", "the flags are not translated as a word"),
         ("cpuid; ret", "`cpuid`: this instruction is not translated"),
         ("ldmxcsr [rsi]; ret", "`ldmxcsr .*`: it uses a register that is not translated"),
         (".byte 0x06; ret", "the bytes 06 c3 .* begin no instruction"),
