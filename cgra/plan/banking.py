@@ -177,7 +177,7 @@ def tune(
         layout = lay_out(candidate, tiling, start, replay.banks)
         if layout.end > end:
             return math.inf
-        spent = (layout.end - start) / (end - start)
+        spent = (layout.end - start) / max(end - start, 1)
         return replay.stalls(layout_numbers(layout, {})) + _PRICE_OF_ROOM * spent
 
     best = score(padding)
