@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 TYPED := build/typed
 
-.PHONY: demo test bench fuzz rtl lint clean
+.PHONY: demo test bench bench-opencl fuzz rtl lint clean
 
 demo: $(INSTALLED)
 	@mkdir -p build
@@ -19,6 +19,9 @@ test: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m apps.bench $(ARGS)
+
+bench-opencl: $(INSTALLED)
+	$(BIN)/python -m apps.bench_opencl $(ARGS)
 
 fuzz: $(INSTALLED)
 	$(BIN)/python -m apps.fuzz $(ARGS)

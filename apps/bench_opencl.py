@@ -68,7 +68,7 @@ def main() -> None:
     results = {}
     for name in flags.kernels:
         results[name] = {each: measure(name, machine, each) for each in ("", *PASSES)}
-        print(f"{name}: {results[name][''].speedup:.0f}×", file=sys.stderr)
+        print(name, *results[name].values(), sep="\n  ", file=sys.stderr)
     header = ["kernel", "speedup"]
     for label in ("cycles", *(f"no {each}" for each in PASSES)):
         header += [label, "accesses", "lines"]

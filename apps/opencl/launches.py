@@ -74,7 +74,12 @@ def launch_of(name: str, side: int = 256) -> Launch:
             ulps=8,
         ),
         "kmeans": Launch(
-            [floats(points, 8), floats(16, 8), zeros(points, dtype=i32), *map(i32, [points, 16, 8])],
+            [
+                floats(points, 8),
+                floats(16, 8),
+                zeros(points, dtype=i32),
+                *map(i32, [points, 16, 8]),
+            ],
             (points,),
         ),
         "cosine": Launch(
