@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from cgra.arch.context import BASES, PARAMETERS, PATTERNS, WordLayout, bits_for, word_layout
-from cgra.arch.control import INSTRUCTION_BYTES, MAX_LEVELS, SHAPES, Shape
+from cgra.arch.control import INSTRUCTION_BYTES, SHAPES, Shape
 from cgra.arch.encoding import STREAM_GROUPS
 from cgra.arch.fabric import Fabric, Tile
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES, Machine
@@ -159,7 +159,9 @@ def _contexts(tile: Tile, layout: WordLayout, machine: Machine, stream_bits: int
     slot = layout.word_bits + len(layout.segments) + stream_bits
     tags = tile.registers * (bits_for(PARAMETERS) + 1)
     record = sram(contexts * slot // LINE_BITS + 3, LINE_BITS, reads=2)
-    unpacker = _shifter(LINE_BITS, LINE_BITS) + len(layout.fields) * _selector(2, slot)
+    # A window on two lines, then a step for each field, and the parameters' tags.
+    unpacker = _shifter(2 * LINE_BITS, LINE_BITS) + len(layout.fields) * _selector(3, slot)
+    unpacker += 2 * _shifter(tags, tags)
     running = _register(layout.word_bits + 2 * len(layout.segments) * bits_for(contexts), 2)
     by_entry = _register_file(entries, layout.word_bits + tags)
     return sram(contexts, slot) + record + unpacker + running + by_entry
@@ -175,8 +177,10 @@ def scratchpad_bill(fabric: Fabric) -> Bill:
     crossbar = scratchpad.banks * _selector(pieces, word + bits_for(rows))
     crossbar += pieces * (_selector(scratchpad.banks, word) + _register(word))
     aligners = 2 * pieces * _shifter(word, BANK_WORD_BYTES)
-    port = 2 * _shifter(8 * fabric.machine.dma.port_bytes, scratchpad.banks * BANK_WORD_BYTES)
-    return banks + crossbar + aligners + port
+    # The DMA's port, each way: an unaligned line touches one word more than it holds.
+    span = fabric.machine.dma.port_bytes // BANK_WORD_BYTES + 1
+    port = span * (_selector(scratchpad.banks, word) + _shifter(word, BANK_WORD_BYTES))
+    return banks + crossbar + aligners + 2 * port
 
 
 def _controller(fabric: Fabric) -> Bill:
@@ -184,7 +188,7 @@ def _controller(fabric: Fabric) -> Bill:
     machine, controller = fabric.machine, fabric.machine.controller
     offered = frozenset().union(*(tile.ops for tile in fabric.pes))
     integer = {op.name for op in OPS.values() if op.op_class in ("integer", "multiply")}
-    iteration = min(controller.loop_levels, MAX_LEVELS) * (_COUNTER_BITS + 8) + 8
+    iteration = controller.loop_levels * (_COUNTER_BITS + 8) + 8
     return (
         _arithmetic(offered | integer | {"sdiv"}, 64)
         + _register_file(controller.registers, 64, reads=3)

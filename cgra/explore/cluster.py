@@ -50,8 +50,10 @@ class Cluster:
             return key, future.result()
         except KilledWorker:
             return key, Measurement(status="failed", reason="each worker that took it died")
-        except (CancelledError, OSError) as error:
-            raise RunError(f"the cluster failed ({error}); run again to resume") from None
+        except CancelledError:
+            raise RunError("the scheduler is gone; run the study again to resume") from None
+        except OSError as error:
+            raise RunError(f"a worker failed: {error}; run the study again to resume") from None
         except ImportError as error:
             raise RunError(f"the scheduler and every worker need cgra installed: {error}") from None
         finally:
@@ -81,13 +83,12 @@ class Cluster:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs each connection and each cancelled task; we say what went wrong ourselves."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    before = logging.root.manager.disable
+    logging.disable()
     try:
         yield
     finally:
-        logger.setLevel(level)
+        logging.disable(before)
 
 
 @contextmanager

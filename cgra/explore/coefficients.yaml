@@ -28,7 +28,7 @@ area:
   full_adder: {value: 4.256, source: nangate}
   sram_bit: {value: 0.506, source: fakeram}  # the slope between the two sizes
   sram_column: {value: 11.2, source: fakeram}  # what is left, for each bit of a port
-  integer_unit: {value: 5000, source: yosys}  # 32 bits; grows with the width
+  integer_unit: {value: 3300, source: yosys}  # 32 bits; grows with the width
   multiplier: {value: 3495, source: horowitz}  # 32 bits; grows with its square
   float_adder: {value: 4184, source: horowitz}
   float_multiplier: {value: 7700, source: horowitz}

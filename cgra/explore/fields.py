@@ -21,7 +21,7 @@ class Field:
 
     def unexpected(self, expected: str) -> InputError:
         value = self.node.value
-        kinds = {dict: "a mapping", list: "a list"}
+        kinds: dict[type, str] = {dict: "a mapping", list: "a list"}
         found = kinds.get(type(value)) or (repr(str(value)[:60]) if value else "nothing")
         return self.error(f"expected {expected}, found {found}")
 

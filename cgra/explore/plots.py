@@ -1,8 +1,10 @@
 """Pareto plots: speedup against each cost."""
 
+import textwrap
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -20,6 +22,8 @@ _TITLES = {
     "storage": "configuration storage (bits, all programs)",
 }
 _MAX_NAMED = 24
+# Neighbours on a front are often close, so their names take turns in the free space above it.
+_NAME_OFFSETS = ((-26, -3), (-16, 16), (8, 20))
 _MAX_COLOURS = 10
 _MAX_TITLE = 60
 _LOGARITHMIC_SPAN = 5
@@ -45,7 +49,9 @@ def _figure(study: Study, designs: Sequence[Design], cost: str) -> Figure:
     if 1 < len(labels) <= _MAX_COLOURS:
         for number, label in enumerate(labels):
             some = [each for each in ranked if each.choice[0] == number]
-            axes.scatter(*places(some), s=30, label=_short(f" {study.axes[0].name}: {label}"))
+            # Matplotlib hides a label that starts with an underscore.
+            name = _short(f"{study.axes[0].name}: {label}").lstrip("_")
+            axes.scatter(*places(some), s=30, label=name if some else None)
     else:
         axes.scatter(*places(ranked), s=30)
     axes.legend(fontsize=8, loc="best")
@@ -55,7 +61,7 @@ def _figure(study: Study, designs: Sequence[Design], cost: str) -> Figure:
         if values and 0 < _LOGARITHMIC_SPAN * min(values) < max(values):
             set_scale("log")
             _plain_ticks(axis)
-    axes.margins(0.08)
+    axes.margins(0.1)
     axes.grid(color="#e8e8e8")
     axes.set(xlabel=_TITLES[cost], ylabel="simulated speedup (geometric mean)", axisbelow=True)
     missing = len(designs) - len(ranked)
@@ -76,12 +82,13 @@ def _short(text: str) -> str:
 
 
 def _name_designs(axes: Axes, key: Axes, study: Study, front: list[Design], cost: str) -> None:
-    lines = [_short(", ".join(axis.name for axis in study.axes)), ""]
+    lines = [*textwrap.wrap(", ".join(_short(axis.name) for axis in study.axes), _MAX_TITLE), ""]
     for number, design in enumerate(front):
         place = design.objectives[cost], design.objectives["speedup"]
-        # Neighbours on a front are often close, so their names take turns in two places.
-        offset, align = ((-8, -3), "right") if number % 2 else ((0, 8), "center")
-        axes.annotate(design.name, place, offset, textcoords="offset points", ha=align, size=8)
+        offset = _NAME_OFFSETS[number % len(_NAME_OFFSETS)]
+        leader = {"arrowstyle": "-", "lw": 0.5, "shrinkA": 0, "shrinkB": 6}
+        style: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "size": 8}
+        axes.annotate(design.name, place, offset, arrowprops=leader, **style)
         lines.append(_short(f"{design.name}:  {', '.join(study.labels(design.choice).values())}"))
     key.set_axis_off()
     key.text(0, 1, "\n".join(lines), va="top", size=8, linespacing=1.5)

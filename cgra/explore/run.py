@@ -11,6 +11,8 @@ from cgra.arch.errors import InputError
 from cgra.arch.files import read_file
 from cgra.arch.loader import ImpossibleMachine
 from cgra.arch.machine import Machine
+from cgra.driver.compile import are_kernels
+from cgra.driver.kernels import Kernels
 from cgra.driver.options import Options
 from cgra.explore.cluster import Cluster
 from cgra.explore.designs import Design, appraise, impossible
@@ -122,8 +124,12 @@ class Exploration:
 
 
 def _read(program: Program, options: Options) -> Workload:
+    if are_kernels(program.inputs):
+        source = Kernels(program.inputs, options).source(program.call, program.input, {})
+    else:
+        source = read_program(program.inputs, options.includes, options.defines, options.function)
     return Workload(
-        read_program(program.inputs, options.includes, options.defines, options.function),
+        source,
         program.arguments,
         {path.name: _data(path) for path in program.files},
         _data(program.stdin) if program.stdin else b"",

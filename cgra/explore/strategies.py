@@ -44,7 +44,7 @@ class ModelSearch:
         self.total, self.window = min(search.budget, study.size), search.parallel
         self._study, self._objectives = study, search.objectives
         sampler = optuna.samplers.TPESampler(seed=search.seed, n_startup_trials=_RANDOM_DESIGNS)
-        directions = ["minimize"] * len(search.objectives)
+        directions = [optuna.study.StudyDirection.MINIMIZE] * len(search.objectives)
         self._model = optuna.create_study(sampler=sampler, directions=directions)
         self._random = random.Random(search.seed)
         self._proposed: set[Choice] = set()

@@ -1,7 +1,7 @@
 """The study file: which programs to measure, on which machines, and how to choose among them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ MAX_VALUES = 1024  # of one axis
 
 _KEYS = ("machine", "set", "options", "programs", "sweep", "search", "timeout", "coefficients")
 _PROGRAM_KEYS = ("inputs", "name", "options", "arguments", "files", "stdin", "call", "input")
-_OPTIONS = {
+_OPTIONS: dict[str, Callable[[Field], object]] = {
     "function": Field.text,
     "includes": Field.texts,
     "defines": Field.texts,

@@ -28,7 +28,7 @@ class _Process:
         self._pipe, its_end = multiprocessing.Pipe()
         command = [sys.executable, "-P", "-m", "cgra.explore.measure", str(its_end.fileno())]
         with its_end, open(self._home / "log", "wb") as log:
-            # A session of its own: Ctrl-C is ours to handle, and a kill must reach clang too.
+            # A process group of its own: Ctrl-C is ours to handle, and a kill must reach clang too.
             self._child = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -37,7 +37,7 @@ class _Process:
                 pass_fds=[its_end.fileno()],
                 cwd=self._home,
                 env=_environment(),
-                start_new_session=True,
+                process_group=0,
             )
         _running.add(self)
         warm_up = self._answer(None)

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cgra.arch.loader import load_machine
@@ -120,6 +121,7 @@ machine: 16pe
 programs:
   - wild.c
   - {inputs: reader.c, options: {includes: headers}, files: data/in.txt, arguments: in.txt}
+  - {inputs: twice.cl, input: twice.npz}
   - endless.c
 """
 READER = """
@@ -135,19 +137,22 @@ def test_points_that_go_wrong_are_recorded_and_the_rest_go_on(tmp_path, capsys):
         # Each division is slow to emulate, so the cycle limit is far off.
         "endless.c": "int main(void) { for (volatile double x = 3;;) x = 7 / x; }",
         "reader.c": READER,
+        "twice.cl": "kernel void twice(global int *x) { x[get_global_id(0)] *= 2; }",
         "headers/offset.h": "#define OFFSET 1",
         "data/in.txt": "A",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
+    np.savez(tmp_path / "twice.npz", x=np.arange(512, dtype=np.int32), global_size=[512])
     arguments = [*study_in(tmp_path, FAULTY), "-j1"]
     assert main(arguments) == 1
-    wild, reader, endless = rows_in(tmp_path)
+    wild, reader, twice, endless = rows_in(tmp_path)
     assert wild["status"] == "failed" and "a null pointer" in wild["reason"]
     assert (reader["status"], reader["exit_status"]) == ("ok", str(ord("A") + 1))
+    assert (twice["status"], twice["nests_on_array"]) == ("ok", "1")
     assert endless["status"] == "timeout" and "not finished after" in endless["reason"]
 
     capsys.readouterr()
     assert main(arguments) == 1
-    assert "measured 0, and found 3 done" in capsys.readouterr().err
+    assert "measured 0, and found 4 done" in capsys.readouterr().err
