@@ -12,20 +12,26 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from cgra import progress
+from cgra.arch.errors import RunError
+from cgra.arch.loader import load_machine
 from cgra.commands.common import command
+from cgra.driver.compile import compile_program
+from cgra.driver.options import Options
 from cgra.reports.table import table
+from cgra.sim.run import run_package
 
 APPS = Path(__file__).parent
 SMALL_GRAPHS = (
-    "vecadd dot fir gemm mvt conv_layer jacobi2d histogram motion kmeans".split()  # noqa: SIM905
-)
+    "vecadd", "dot", "fir", "gemm", "mvt", "conv_layer", "jacobi2d", "histogram", "motion", "kmeans"
+)  # fmt: skip
 LARGE_GRAPHS = ("workloads/chacha", "large/dct2d", "large/fft16", "large/sha_rounds")
 # Some address or loop bound of these comes from the data, or changes stride from step to step.
 NOT_AFFINE = ("crc32", "fft", "histogram", "mandelbrot", "spmv")
@@ -75,54 +81,63 @@ def _independent_counts() -> dict[str, tuple[int, int]]:
     return {name: (int(count), int(moved)) for name, count, moved in map(str.split, lines)}
 
 
-def measure(source: Path, arch: str, *flags: str) -> Result:
-    """In processes of their own, as a user runs them."""
-    tools = Path(sys.executable).parent
-    with tempfile.TemporaryDirectory() as folder:
-        package, report = Path(folder, "app.cgra"), Path(folder, "report.json")
-        compiling: list[str | Path] = [
-            tools / "cgra-compile",
-            source,
-            "--arch",
-            arch,
-            "--function",
-            "kernel",
-        ]
-        started = perf_counter()
-        with open(Path(folder, "log"), "w+") as log:
-            process = subprocess.Popen([*compiling, "-o", package, *flags], stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds, process.returncode = perf_counter() - started, status
-            running: list[str | Path] = [tools / "cgra-sim", package, "--report", report]
-            if status or subprocess.call(running, stdout=subprocess.DEVNULL, stderr=log):
-                log.seek(0)
-                raise SystemExit(f"{source.name} on {arch} {' '.join(flags)}:\n{log.read()}")
-        figures = json.loads(report.read_text())
-    own = figures["run"]["baseline_cycles"]
+def _result(source: Path, report: dict[str, Any], seconds: float = 0, peak: float = 0) -> Result:
+    if not report["run"]["verified"]:
+        raise RunError(f"{source.name} is not verified: {report['run']['difference']}")
+    own = report["run"]["baseline_cycles"]
     count, floor = _independent_counts().get(source.stem, (own, 0))
-    return Result(source.stem, figures, min(count, own), floor, seconds, usage.ru_maxrss / 1024)
+    return Result(source.stem, report, min(count, own), floor, seconds, peak)
 
 
-@dataclass
+def timed(source: Path) -> Result:
+    """On 1024pe with the commands themselves, as a user runs them."""
+    tools = Path(sys.executable).parent
+    with tempfile.TemporaryDirectory() as folder, open(Path(folder, "log"), "w+") as log:
+        package, report = Path(folder, "app.cgra"), Path(folder, "report.json")
+        flags = ["--arch", "1024pe", "--function", "kernel", "-o", str(package)]
+        started = perf_counter()
+        process = subprocess.Popen([tools / "cgra-compile", source, *flags], stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = perf_counter() - started, status
+        running: list[str | Path] = [tools / "cgra-sim", package, "--report", report]
+        if status or subprocess.call(running, stdout=subprocess.DEVNULL, stderr=log):
+            log.seek(0)
+            raise RunError(f"{source.name}:\n{log.read()}")
+        return _result(source, json.loads(report.read_text()), seconds, usage.ru_maxrss / 1024)
+
+
+def evaluated(source: Path, arch: str, options: Options, form: str) -> Result:
+    """`form` is a clang command that first turns the source into IR, if it is not empty."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"{source.stem}.ll") if form else source
+        if form:
+            subprocess.run([*form.split(), "-S", "-emit-llvm", source, "-o", path], check=True)
+        compilation = compile_program([path], load_machine(arch), options)
+    return _result(source, compilation.report | {"run": run_package(compilation.package).report})
+
+
 class Bench:
-    sources: list[Path]
-    jobs: int
+    def __init__(self, sources: list[Path], pool: Executor) -> None:
+        self.sources, self.pool = sources, pool
+        self.done: dict[tuple[object, ...], Result] = {}
 
-    def __post_init__(self) -> None:
-        self._done: dict[tuple[object, ...], Result] = {}
-
-    def results(self, sources: Sequence[Path], arch: str, *flags: str) -> list[Result]:
-        missing = [source for source in sources if (source, arch, flags) not in self._done]
-        with ThreadPoolExecutor(self.jobs) as pool:
-            futures = [pool.submit(measure, source, arch, *flags) for source in missing]
-            tracked = progress.track(futures, " ".join([arch, *flags]))
-            for source, future in zip(missing, tracked, strict=True):
-                self._done[source, arch, flags] = future.result()
-        return [self._done[source, arch, flags] for source in sources]
+    def results(
+        self, sources: Sequence[Path], arch: str = "1024pe", form: str = "", **choices: Any
+    ) -> list[Result]:
+        setup = arch, Options(function="kernel", **choices), form
+        missing = [source for source in sources if (source, *setup) not in self.done]
+        futures = [self.pool.submit(evaluated, source, *setup) for source in missing]
+        tracked = progress.track(futures, " ".join([arch, form, *choices.values()]))
+        for source, future in zip(missing, tracked, strict=True):
+            self.done[source, *setup] = future.result()
+        return [self.done[source, *setup] for source in sources]
 
     def speedups(self) -> None:
         """Speedup over the host processor on 1024pe, every run verified"""
-        results = self.results(self.sources, "1024pe")
+        timed(APPS / "workloads/dct.c")  # fills the caches, so that times are warm
+        results = [timed(source) for source in progress.track(self.sources, "1024pe")]
+        for source, result in zip(self.sources, results, strict=True):
+            self.done[source, "1024pe", Options(function="kernel"), ""] = result
         headings = ("program", "speedup", "cycles", "floor", "predicted", "stalls", "II", "copies")
         rows = [
             [
@@ -143,18 +158,20 @@ class Bench:
         if affine := [each for each in results if each.name not in NOT_AFFINE]:
             stalls = max(affine, key=lambda each: each.stall_share)
             error = max(affine, key=lambda each: abs(each.predicted / each.cycles - 1))
+            total = {k: sum(x.run["breakdown"][k] for x in affine) for k in ("stall", "compute")}
             print(
-                f"affine programs: most stalls {stalls.stall_share:.1%} ({stalls.name}), worst "
-                f"prediction {error.predicted / error.cycles - 1:+.1%} ({error.name})"
+                f"affine programs: stalls {total['stall'] / total['compute']:.1%} in all and "
+                f"{stalls.stall_share:.1%} at most ({stalls.name}); worst prediction "
+                f"{error.predicted / error.cycles - 1:+.1%} ({error.name})"
             )
 
     def passes(self) -> None:
         """Cycles with a pass disabled, over cycles with all, on the small graphs"""
         sources = [source for source in self.sources if source.stem in SMALL_GRAPHS]
-        names, full = ("split", "spread", "banking"), self.results(sources, "1024pe")
+        names, full = ("split", "spread", "banking"), self.results(sources)
         columns = [
             [a.cycles / b.cycles for a, b in zip(without, full, strict=True)]
-            for without in (self.results(sources, "1024pe", "--disable", name) for name in names)
+            for without in (self.results(sources, disable=name) for name in names)
         ]
         _show_ratios(names, [each.name for each in full], columns)
 
@@ -171,9 +188,9 @@ class Bench:
     def storage(self) -> None:
         """Context bits of the large graphs on 1024pe: as routed, and after annealing"""
         sources = [APPS / f"{name}.c" for name in LARGE_GRAPHS]
-        routed = self.results(sources, "1024pe", "--disable", "similarity")
+        routed = self.results(sources, disable="similarity")
         rows = []
-        for before, after in zip(routed, self.results(sources, "1024pe"), strict=True):
+        for before, after in zip(routed, self.results(sources), strict=True):
             old, new, nest = before.report["config"], after.report["config"], after.nests[0]
             rows.append([
                 after.name,
@@ -185,6 +202,21 @@ class Bench:
             ])  # fmt: skip
         bits = ("plain", "segmented", "annealed", "saved")
         _show(("program", "II/bound", *bits, "similarity", "in busy slots", "cycles"), rows)
+
+    def forms(self) -> None:
+        """Cycles from clang's x86-64 IR over cycles from C, with --offload always"""
+        forms = [f"clang-{v} {level}" for v in (14, 19) for level in ("-O0", "-O2", "-O3 -g")]
+        from_c = self.results(self.sources, offload="always")
+        columns = [self.results(self.sources, form=form, offload="always") for form in forms]
+        ratios = [[a.cycles / b.cycles for a, b in zip(x, from_c, strict=True)] for x in columns]
+        _show_ratios([form[6:] for form in forms], [each.name for each in from_c], ratios)
+        on_host = [
+            f"{each.name} ({form})"
+            for form, results in zip(["C", *forms], [from_c, *columns], strict=True)
+            for each in results
+            if 4 * each.run["breakdown"]["host"] >= each.baseline
+        ]
+        print(f"main work not on the array: {', '.join(on_host) or 'none'}")
 
     def engines(self) -> None:
         """Simulation speed with 1024 PEs busy"""
@@ -206,19 +238,19 @@ def _show_ratios(headings: Sequence[str], names: list[str], columns: list[list[f
 
 @command("bench")
 def main(arguments: Sequence[str]) -> None:
-    names = ("speedups", "passes", "machines", "storage", "engines")
+    usual = ("speedups", "passes", "machines", "storage", "engines")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", help="workloads by name, or C files (default: all)")
-    parser.add_argument("--table", choices=names, action="append", help="only these")
-    parser.add_argument("--jobs", type=int, default=1, help="more than 1 lengthens compile times")
+    tables = (*usual, "forms")
+    parser.add_argument("--table", choices=tables, action="append", help="forms needs two clangs")
     flags = parser.parse_args(arguments)
     chosen = [Path(p) if p.endswith(".c") else APPS / f"workloads/{p}.c" for p in flags.programs]
-    bench = Bench(chosen or sorted(APPS.glob("workloads/*.c")), flags.jobs)
-    measure(APPS / "workloads/dct.c", "1024pe")  # fills the caches, so that times are warm
-    for name in flags.table or names:
-        section: Callable[[], None] = getattr(bench, name)
-        print(f"\n{section.__doc__}")
-        section()
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        bench = Bench(chosen or sorted(APPS.glob("workloads/*.c")), pool)
+        for name in flags.table or usual:
+            section: Callable[[], None] = getattr(bench, name)
+            print(f"\n{section.__doc__}")
+            section()
 
 
 if __name__ == "__main__":

@@ -175,11 +175,11 @@ class _Generator:
 
     def _with_offset(self, each: Value) -> dict[str, Register | int]:
         """A word as the r[a] + imm that many instructions take."""
-        rest, offset = (
-            (each.args if each.op == "add" else (each, word(0))) if each.args else (each, word(0))
-        )
+        rest, offset = each, word(0)
         if each.is_const:
-            rest, offset = word(0), each
+            rest, offset = offset, rest
+        elif each.op == "add":
+            rest, offset = each.args
         if offset.is_const and within(self.selector.range(offset), _IMMEDIATE):
             return {"a": self._register(rest), "imm": offset.signed}
         return {"a": self._register(each)}

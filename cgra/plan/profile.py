@@ -20,7 +20,7 @@ from cgra.mapper.bounds import bounds
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph, Use
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Unsupported, varying
+from cgra.nest.tree import Unsupported
 
 # The share of slots that the mapper fills: of all PEs, and of a scarcer kind of tile.
 _FILL_OF_ALL, _FILL_OF_SOME = 0.8, 0.9
@@ -119,15 +119,11 @@ class Profile:
         address = self.recipe.places[access.source].address if access.source else Poly()
         band = self.recipe.band
         strides = (address.coefficient(level.loop.counter) for level in band.levels)
-        # Padding can make any two pitches alike.
-        # An offset that an outer loop changes puts an access in another bank each time.
-        outer = (
-            varying(band.outer[0]) - {loop.counter for loop in band.outer} if band.outer else set()
-        )
-        drift = Poly(t for t in address.terms.items() if len(t[0]) == 1).split(
-            outer - varying(band.root)
-        )[0]
-        return _Motion(tuple(stride.constant for stride in strides), drift)
+        # An offset that an outer loop steps, as it halves, is in another bank each time.
+        stepped = {each.value for loop in band.outer for each in loop.carried}
+        offsets = Poly(term for term in address.terms.items() if len(term[0]) == 1)
+        # Pitches are None, as padding can make any two alike.
+        return _Motion(tuple(stride.constant for stride in strides), offsets.split(stepped)[0])
 
     def _at(self, unroll: tuple[int, ...]) -> dict[object, float]:
         totals = dict.fromkeys(self.keys, 0.0)
