@@ -32,7 +32,7 @@ def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset
     if "lanes" not in disabled:
         fusion = partial(fuse, optimistic=optimistic)
         nest = _repeat(nest, [assume_no_overflow, *memory, fusion, promotion])
-    tidying = [assume_work, *memory, unroll, promotion, unwrap]
+    tidying: list[Pass] = [assume_work, *memory, unroll, promotion, unwrap]
     nest = _repeat(nest, tidying)
     # A peeled iteration fits only once the loop after it is known to run.
     if optimistic and "lanes" not in disabled and (fused := _apply(nest, fusion)) is not nest:
