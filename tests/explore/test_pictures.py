@@ -80,7 +80,8 @@ def browser():
 
     programs = shutil.which("chromium"), shutil.which("chromedriver")
     if not all(programs):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromium-driver")
+        stop = pytest.fail if os.environ.get("CGRA_REQUIRE_BROWSER") else pytest.skip
+        stop("needs chromium and chromium-driver")
     options = webdriver.ChromeOptions()
     options.binary_location = programs[0]
     flags = "--headless --no-sandbox --disable-gpu --window-size=1400,1000 --no-proxy-server"
