@@ -114,6 +114,7 @@ def _loop(loop: Loop, outer: Scope) -> Loop | None:
         outer.equals.update({each.result: each.init for each in loop.carried})
         return None
     entered = outer.assuming(guard)
+    loop = _count_two(loop, outer.equals)
     changing = varying(loop)
     _close_induction_variables(loop, changing, outer.equals)
     demands: Demands = []
@@ -136,6 +137,22 @@ def _loop(loop: Loop, outer: Scope) -> Loop | None:
     return replace(
         loop, guard=guard, count=count, exit=exit_, body=tuple(body), carried=tuple(carried)
     )
+
+
+def _count_two(loop: Loop, equals: dict[Value, Value]) -> Loop:
+    """LLVM writes a loop of two iterations with a flag, and its counter as two constants."""
+    fixed = [each for each in loop.carried if each.init.is_const and each.next.is_const]
+    if loop.count is not None or not fixed:
+        return loop
+    first = substitute(loop.exit, {each.value: each.init for each in fixed})
+    second = substitute(loop.exit, {each.value: each.next for each in fixed})
+    if first is not FALSE or second is not TRUE:
+        return loop
+    for each in fixed:
+        if each.value.type != I1 and not each.value.type.is_float:
+            step = op("sub", each.next, each.init)
+            equals[each.value] = _closed_form(each, loop.counter, step, frozenset())
+    return replace(loop, count=word(2), exit=FALSE)
 
 
 def _predictable(loop: Loop, count: Value | None, exit_: Value, scope: Scope) -> frozenset[Value]:

@@ -79,11 +79,22 @@ __kernel void k(__global int *out) {
             get_group_id(d), get_global_size(d), get_local_size(d), get_num_groups(d),
             get_global_offset(d), 1));
     vstore8(figures, at, out);
+    if (out[8 * at] < 0) printf("!");  // spares the planner six loops of unknown counts
 }"""
 
 
 def test_one_package_takes_launches_of_every_shape(tmp_path):
-    compiled(tmp_path, FIGURES, offload="profitable", effort=0.05).save(tmp_path / "k.cgra")
+    compiled(tmp_path, FIGURES).save(tmp_path / "k.cgra")
     program = cgra.load(tmp_path / "k.cgra")
-    for sizes in [((6,), (3,), (2,)), ((4, 6), (4, 2)), ((6, 4, 2), (2, 2, 1), (1, 0, 5))]:
-        agree(program, FIGURES, "k", Launch([integers(48, 8)], *sizes))
+    for sizes in [((6,), (3,), (2,)), ((4, 6), (4, 2), (0, 0)), ((6, 4, 2), (2, 2, 1), (1, 0, 5))]:
+        keys = ("global_size", "local_size", "global_offset")
+        out = integers(np.prod(sizes[0]), 8)
+        program.call("k", out, **dict(zip(keys, sizes, strict=True)))
+        rank = len(sizes[0])
+        padded = [(*each, *[int(n < 2)] * (3 - rank)) for n, each in enumerate(sizes)]
+        for row, ids in zip(out, np.ndindex(padded[0][::-1]), strict=True):
+            expected = rank
+            for at, size, local, offset in zip(ids[::-1], *padded, strict=True):
+                figures = [at + offset, at % local, at // local, size, local, size // local]
+                expected = expected * 16 + np.array([*figures, offset, 1])
+            np.testing.assert_array_equal(row, expected)

@@ -75,7 +75,7 @@ def test_exact_float_functions(tmp_path, type_, dtype):
     calls += [f"{name}(a)" for name in ("isfinite", "isinf", "isnan", "isnormal", "signbit")]
     calls += ["fma(a, b, c)", "fract(a, &t)", "t", "modf(a, &t)", "ldexp(a, 5)", "fmax(a, 1)"]
     # Not of a NaN, which PoCL does not take to 0.
-    calls += [f"convert_{to}{lanes}_sat{mode}(fmax(a, -INFINITY))" for to, mode in
+    calls += [f"convert_{to}{lanes}_sat{mode}(fmax(a, ({type_})-INFINITY))" for to, mode in
               [("uchar", "_rte"), ("short", "_rtn"), ("int", ""), ("uint", "_rtp")]]  # fmt: skip
     converted = [f"convert_double{lanes}({each})" for each in calls]
     assert_as_pocl(tmp_path, type_, dtype, f"double{lanes}", "f8", converted)
