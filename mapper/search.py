@@ -29,7 +29,7 @@ HOPELESS_SHORTFALL = 0.3  # no other schedule of the same placement will route
 RECOMPUTED_FANOUT = 4
 SMALL_GRAPH = 24  # nodes that CP-SAT can usually settle whole
 RESCHEDULED_NODES = 300
-PATIENT_NODES = 500
+RETRIED_NODES = 1500
 MAX_ROUTE_STATES = 1 << 23  # cycles times tiles, which bounds the router's memory
 FEW_BREACHES = 4  # that scheduling may yet mend
 
@@ -111,7 +111,8 @@ class _Search:
             if outcome.proved and not helpers:
                 self.impossible.add(ii)
             # The longer tries of a very large graph cost more than one more II is worth.
-            close *= self.effort**0.5 * min(PATIENT_NODES / len(self.graph.nodes), 1) ** 2
+            size = len(self.graph.nodes) / (RETRIED_NODES * max(self.effort, 1))
+            close *= self.effort**0.5 * min(1.5 * (1 - size), 1)
             if outcome.proved or (outcome.shortfall > close and not persist):
                 break
         return outcome
