@@ -219,11 +219,12 @@ class Bench:
         print(f"main work not on the array: {', '.join(on_host) or 'none'}")
 
     def engines(self) -> None:
-        """Simulation speed with 1024 PEs busy"""
+        """Cycles a second with 1024 PEs busy, and with their registers and all memory units too"""
         from apps.bench_engines import measure_engines
 
-        rows = [[name, f"{speed:,.0f}"] for name, speed in measure_engines().items()]
-        _show(("engine", "cycles/s"), rows)
+        busy, saturated = measure_engines(), measure_engines(saturated=True)
+        rows = [[name, f"{busy[name]:,.0f}", f"{saturated[name]:,.0f}"] for name in busy]
+        _show(("engine", "busy", "saturated"), rows)
 
 
 def _show(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

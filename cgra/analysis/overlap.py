@@ -56,7 +56,7 @@ def source_checks(facts: Facts) -> list[Check]:
                         raise Unsupported(f"cannot check before the loop that {reason}")
 
     visit((facts.nest.loop,))
-    reason = "inner loops run, and take their usual path"
+    reason = "its loops run and take their usual path"
     return [*(Check("source", check, reason) for check in facts.nest.checks), *ranges.checks]
 
 

@@ -11,6 +11,7 @@ from cgra.driver.versions import Version, plan_versions
 from cgra.ir.sites import Site
 from cgra.ir.splice import Offload
 from cgra.ir.structure import nest_of
+from cgra.mapper.bounds import bounds
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
 from cgra.nest.tree import Nest, Unsupported
@@ -23,6 +24,7 @@ from cgra.progress import stage
 _MODEST_SPEEDUP = 3.0
 # A graph that does not map is cut into smaller pieces, down to this many nodes.
 _SMALLEST_PIECE = 12
+_MANY_ORDERS = 40
 
 
 @dataclass(frozen=True)
@@ -136,17 +138,22 @@ class NestCompiler:
         with stage("loading the mapper, which is compiled on first use"):
             load_kernels()
         options, started = self.options, time.perf_counter()
+        ii = options.ii
+        if not ii and len(graph.orders) > _MANY_ORDERS and _stalls_on_main_memory(graph):
+            # Its II matters little beside the stalls, and the search for a low one is long.
+            limits, contexts = bounds(graph, self.fabric), self.fabric.machine.pe.contexts
+            ii = min(limits.mii * 3 // 2 + 2, contexts)
+            if 4 * ii < 5 * limits.mii:
+                raise Unsupported(f"{limits.explain()}, too near pe.contexts, {contexts}, to route")
         try:
-            return map_graph(
-                graph,
-                self.fabric,
-                options.seed + attempt,
-                options.ii,
-                None if options.ii else max_ii,
-                options.effort,
-            )
+            seed = options.seed + attempt
+            return map_graph(graph, self.fabric, seed, ii, None if ii else max_ii, options.effort)
         finally:
             self.mapping_seconds += time.perf_counter() - started
+
+
+def _stalls_on_main_memory(graph: Graph) -> bool:
+    return any(node.op == "gather_main_now" for node in graph.nodes)
 
 
 class _NotWorthIt(Unsupported):

@@ -29,6 +29,7 @@ _FALLBACK_NODES = 96
 _HOST_BASE, _HOST_PER_CHECK, _HOST_PER_BUFFER = 25, 9, 8
 # Cycles to fetch a cluster program, and for its first instructions.
 _PROGRAM_LOAD = 30
+_REFUTED = "the array needs that {}, and with this program's sizes that is never so"
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def plan_versions(
             policy = replace(policy, most_nodes=_FALLBACK_NODES)
         else:
             refuted = next(check for check, verdict in verdicts.items() if verdict is False)
-            failures.append(Unsupported(f"it could run on the array only if {refuted.reason}"))
+            failures.append(Unsupported(_REFUTED.format(refuted.reason)))
         policy = _relaxed(policy, {c.kind for c, verdict in verdicts.items() if not verdict})
     if not found:
         raise failures[-1]
