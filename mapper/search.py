@@ -96,6 +96,8 @@ class _Search:
         self.moves = needed_moves(graph, fabric)
         self.problems: dict[tuple[Helper, ...], Problem] = {}
         self.impossible: set[int] = set()
+        # Another try at a very large graph costs more than a lower II is worth.
+        self.patience = 1.5 * (1 - len(graph.nodes) / (RETRIED_NODES * max(effort, 1)))
 
     def at(self, ii: int, persist: bool = False) -> Mapping | Failure:
         """With `persist`, there is no other II to go on to."""
@@ -110,9 +112,7 @@ class _Search:
                 return replace(outcome, helpers=helpers)
             if outcome.proved and not helpers:
                 self.impossible.add(ii)
-            # The longer tries of a very large graph cost more than one more II is worth.
-            size = len(self.graph.nodes) / (RETRIED_NODES * max(self.effort, 1))
-            close *= self.effort**0.5 * min(1.5 * (1 - size), 1)
+            close *= self.effort**0.5 * min(self.patience, 1)
             if outcome.proved or (outcome.shortfall > close and not persist):
                 break
         return outcome
@@ -179,7 +179,7 @@ class _Search:
                 return mapping
             scarce = router.scarcest()
             failures.append(Failure(_SHORTAGES[scarce], _shortfall(s, router.overuse)))
-            if failures[-1].shortfall > HOPELESS_SHORTFALL:
+            if failures[-1].shortfall > HOPELESS_SHORTFALL * min(self.patience, 1):
                 break
             if scarce in ("links", "switches"):
                 slack += 0.5
