@@ -30,6 +30,8 @@ _MAGIC = b"\x89CGRA\r\n\x1a"
 _FIELDS = struct.Struct("<8sIIQ")  # magic, version, manifest bytes, file bytes
 _HEADER_BYTES = _FIELDS.size + hashlib.sha256().digest_size
 
+Origin = tuple[int, int, str]  # a tile, a slot, and the "file:line" of what it issues there
+
 
 @dataclass(frozen=True)
 class Image:
@@ -40,6 +42,7 @@ class Image:
     nest: int  # position in the report's loops
     address: int
     bits: bytes
+    origins: tuple[Origin, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Package:
     signatures: dict[str, Any] = field(default_factory=dict)
     # The report's "loops" and "config", as JSON.
     report: dict[str, Any] = field(default_factory=dict)
+    # The text of the lines that the images' origins name, by "file:line".
+    source_lines: dict[str, str] = field(default_factory=dict)
 
 
 class _Blob(BaseModel):
@@ -68,6 +73,7 @@ class _ImageEntry(BaseModel):
     nest: NonNegativeInt
     address: int
     bits: _Blob
+    origins: tuple[Origin, ...] = ()
 
 
 class _Manifest(BaseModel):
@@ -81,6 +87,7 @@ class _Manifest(BaseModel):
     tolerance: float = Field(ge=0, allow_inf_nan=False)
     signatures: dict[str, Any]
     report: dict[str, Any]
+    source_lines: dict[str, str] = {}
 
 
 def write_package(package: Package, path: str | Path) -> None:
@@ -175,11 +182,15 @@ def _parse(text: bytes, blobs: bytes) -> Package:
         manifest.machine,
         load(manifest.host),
         load(manifest.baseline),
-        tuple(Image(e.kind, e.name, e.nest, e.address, load(e.bits)) for e in manifest.images),
+        tuple(
+            Image(e.kind, e.name, e.nest, e.address, load(e.bits), e.origins)
+            for e in manifest.images
+        ),
         manifest.function,
         manifest.tolerance,
         manifest.signatures,
         manifest.report,
+        manifest.source_lines,
     )
 
 

@@ -158,7 +158,7 @@ def _compile(
     if flags.run:
         report = report | {"run": simulate(package, flags, argv, observer)}
     estimates = observer.estimates()
-    observer.draw_package(package, flags.inputs, flags.includes, compilation.outcomes)
+    observer.draw_package(package, flags.inputs, flags.includes)
     return report | estimates
 
 

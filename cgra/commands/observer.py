@@ -19,7 +19,6 @@ from cgra.arch.package import Package
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
-    from cgra.driver.nests import Outcome
     from cgra.mapper.graph import Graph
     from cgra.mapper.mapping import Mapping
     from cgra.reports.kernels import Kernel
@@ -100,31 +99,31 @@ class Observer:
         return {"estimates": estimates}
 
     def draw_package(
-        self,
-        package: Package,
-        inputs: Sequence[Path],
-        includes: Sequence[str] = (),
-        outcomes: Sequence["Outcome"] = (),
+        self, package: Package, inputs: Sequence[Path], includes: Sequence[str] = ()
     ) -> None:
         if self.draws:
-            from cgra.reports.kernels import package_kernels, source_lines
+            from cgra.reports.kernels import package_kernels
 
-            kernels = package_kernels(package, outcomes)
-            self._draw(kernels, inputs, source_lines(kernels, inputs, includes))
+            self._draw(package_kernels(package), inputs, includes, package.source_lines)
 
     def draw_graphs(
         self, mapped: Sequence[tuple["Graph", "Mapping"]], inputs: Sequence[Path]
     ) -> None:
         if self.draws:
-            from cgra.reports.kernels import graph_kernels, source_lines
+            from cgra.reports.kernels import graph_kernels
 
-            kernels = graph_kernels(mapped, self._fabric)
-            self._draw(kernels, inputs, source_lines(kernels, inputs, ()))
+            self._draw(graph_kernels(mapped, self._fabric), inputs, (), {})
 
     def _draw(
-        self, kernels: Sequence["Kernel"], inputs: Sequence[Path], source: dict[str, str]
+        self,
+        kernels: Sequence["Kernel"],
+        inputs: Sequence[Path],
+        includes: Sequence[str],
+        quoted: dict[str, str],
     ) -> None:
+        """A line that is `quoted` is as it was compiled; its file may have changed since."""
         from cgra.reports.page import Page, page_text
+        from cgra.reports.source_lines import read_source_lines
 
         with progress.stage("drawing"):
             run = self._run_pictures()
@@ -132,6 +131,8 @@ class Observer:
                 _write_pictures(self._flags.pictures, run, kernels, self._fabric)
             if self._flags.html:
                 title = f"{', '.join(path.name for path in inputs)} on {self._machine.name}"
+                origins = (origin for kernel in kernels for origin in kernel.origins)
+                source = read_source_lines(origins, inputs, includes) | quoted
                 page = Page(title, self._fabric, self._summaries, run, kernels, source)
                 write_file(self._flags.html, page_text(page))
 

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
 from cgra.arch.machine import Machine
-from cgra.arch.package import Package
+from cgra.arch.package import Image, Package
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.nests import NestCompiler, Outcome
 from cgra.driver.options import Options
@@ -19,7 +19,9 @@ from cgra.host.build import build_baseline, build_host
 from cgra.ir.reader import read_module
 from cgra.ir.sites import find_sites
 from cgra.ir.splice import splice
+from cgra.plan.steps import MappedKernel
 from cgra.progress import stage
+from cgra.reports.source_lines import origins_of, read_source_lines
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,15 @@ def are_kernels(inputs: Sequence[Path]) -> bool:
 def compile_program(inputs: Sequence[Path], machine: Machine, options: Options) -> Compilation:
     started = time.perf_counter()
     source = read_program(inputs, options.includes, options.defines, options.function)
-    compilation = compile_source(source, machine, options)
+    compilation = compile_source(source, machine, options, inputs)
     compilation.report["seconds"]["total"] = time.perf_counter() - started
     return compilation
 
 
-def compile_source(source: Source, machine: Machine, options: Options) -> Compilation:
-    """The stages that depend on the machine, and need none of the program's files."""
+def compile_source(
+    source: Source, machine: Machine, options: Options, inputs: Sequence[Path] = ()
+) -> Compilation:
+    """The stages that depend on the machine. `inputs` are read only to quote their lines."""
     started = time.perf_counter()
     module = read_module(source.clean)
     fabric = build_fabric(machine)
@@ -60,14 +64,45 @@ def compile_source(source: Source, machine: Machine, options: Options) -> Compil
         baseline = build_baseline(source.baseline)
     report = compile_report(nests.outcomes, nests.fabric)
     tolerance = REORDERING_TOLERANCE if reorders_floats(nests.outcomes) else 0.0
-    images = tuple(nests.images.found)
+    images = _with_origins(nests.images.found, nests.outcomes)
+    lines = _quoted_lines(images, inputs, options.includes)
     package = Package(
-        machine, host, baseline, images, source.function, tolerance, source.signatures, report
+        machine,
+        host,
+        baseline,
+        images,
+        source.function,
+        tolerance,
+        source.signatures,
+        report,
+        lines,
     )
     seconds = {"total": time.perf_counter() - started, "mapping": nests.mapping_seconds}
     return Compilation(
         package, {"schema": 1, **report, "seconds": seconds}, tuple(nests.outcomes), nests.final
     )
+
+
+def _with_origins(images: Sequence[Image], outcomes: Sequence[Outcome]) -> tuple[Image, ...]:
+    """The configurations lie among the images in the order of their kernels."""
+    versions = (built for outcome in outcomes for built in outcome.versions)
+    kernels = (phase.work for built in versions for _, phase in built.configurations)
+
+    def placed(image: Image) -> Image:
+        kernel = next(kernels)
+        assert isinstance(kernel, MappedKernel)
+        return replace(image, origins=origins_of(kernel.lowered.graph, kernel.mapping))
+
+    return tuple(placed(image) if image.kind == "configuration" else image for image in images)
+
+
+def _quoted_lines(
+    images: Sequence[Image], inputs: Sequence[Path], includes: Sequence[str]
+) -> dict[str, str]:
+    """The source behind IR is no input, so the package's bytes must not depend on it."""
+    sources = [path for path in inputs if path.suffix.lower() not in (".ll", ".bc")]
+    origins = (origin for image in images for origin in image.origins)
+    return read_source_lines(origins, sources, includes) if sources else {}
 
 
 def _check_named_loops(options: Options, outcomes: Sequence[Outcome]) -> None:

@@ -92,7 +92,7 @@ def _kernel(section: Element, kernel: Kernel, page: Page) -> None:
         section, {"routes": routes_in_layers(kernel, fabric)} | kernel_heatmaps(kernel, fabric)
     )
     slots: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for (index, slot), location in sorted(kernel.locations.items()):
+    for index, slot, location in kernel.origins:
         slots[index][location].append(slot)
     for config in kernel.live.tiles:
         tile = fabric.tiles[config.tile]

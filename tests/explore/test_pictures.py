@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from chip.kit import require
 
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
@@ -72,6 +73,30 @@ def test_the_pictures_show_the_figures_of_the_report(folder):
     assert all(measured[link] < planned[link] for link in planned)
     energy = report["estimates"]["energy_uj"]
     assert energy["total"] == pytest.approx(sum(energy["parts"].values())) and energy["total"] > 0
+
+
+def templates(page):
+    """What pointing at each tile shows."""
+    return re.findall(r"<template.*?</template>", page.read_text(), re.DOTALL)
+
+
+def test_a_package_brings_its_source_lines_along(folder, tmp_path):
+    shutil.copy(folder / "a.cgra", tmp_path)
+    (tmp_path / NAME).write_text("edited since\n" * 20)
+    assert sim.main([str(tmp_path / "a.cgra"), "--html", str(tmp_path / "a.html")]) == 0
+    shown = templates(tmp_path / "a.html")
+    assert shown == templates(folder / "a.html")
+    assert any("mul" in each and "int product = a[i] * b[i];" in each for each in shown)
+
+
+def test_the_page_of_a_graph_quotes_its_lines(tmp_path):
+    graph, page = tmp_path / "mac.dot", tmp_path / "mac.html"
+    nodes = "x [opcode=load];\nsquare [opcode=mul];\ny [opcode=store];\n"
+    graph.write_text(f"digraph {{\n{nodes}x -> square; x -> square; square -> y;\n}}\n")
+    assert compile_command.main([str(graph), "--arch", "16pe", "--html", str(page)]) == 0
+    (multiplier,) = (each for each in templates(page) if "mac.dot:3, slot 0" in each)
+    assert " mul " in multiplier and "<code>square [opcode=mul];</code>" in multiplier
+    assert "Nothing was run" in page.read_text()
 
 
 @pytest.fixture
@@ -177,6 +202,13 @@ def test_the_trace_shows_the_words_that_the_program_computes(folder):
     window = trace(folder, *every, f"--trace-cycles={middle}..{middle + 4}", "--engine=numpy")
     expected = [line for line in lines[1:] if middle <= int(line.split()[0]) <= middle + 4]
     assert [line.split() for line in window[1:]] == [line.split() for line in expected]
+
+
+def test_the_verilog_gives_the_same_trace(folder):
+    require("verilator")
+    flags = ["--trace", "0:0..3,-1..4"]
+    lines = trace(folder, *flags)
+    assert len(lines) > 100 and trace(folder, *flags, "--rtl") == lines
 
 
 def test_a_trace_of_idle_cycles_says_so(folder):

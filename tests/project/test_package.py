@@ -19,7 +19,9 @@ from cgra.arch.package import (
 )
 
 PROGRAM = Image("program", "nest0", 0, IMAGE_START, bytes(range(16)))
-CONFIGURATION = Image("configuration", "nest0.main", 0, IMAGE_START + 64, b"\xff\x00\x01")
+CONFIGURATION = Image(
+    "configuration", "nest0.main", 0, IMAGE_START + 64, b"\xff\x00\x01", ((3, 0, "café.c:8"),)
+)
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +36,7 @@ def package():
         tolerance=1e-5,
         signatures={"kernel": {"result": "void", "parameters": ["i32"]}},
         report={"loops": [{"location": "café.c:7", "ii": 1}], "config": {"similarity": 0.5}},
+        source_lines={"café.c:8": "y[i] += x[i];"},
     )
 
 
