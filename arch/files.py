@@ -1,13 +1,21 @@
 """Reading and writing the user's files: a failure names the file and leaves no half of one."""
 
+import codecs
 import os
+import re
 import secrets
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from cgra.arch.errors import InputError
+
+# Held while a half-written file exists, so that nothing ends the process just then.
+SCRATCH_IN_USE = threading.RLock()
+
+_DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
 
 
 def read_file(path: str | Path, limit_bytes: int) -> bytes:
@@ -17,9 +25,34 @@ def read_file(path: str | Path, limit_bytes: int) -> bytes:
             data = file.read(limit_bytes + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror}") from None
+    except ValueError:
+        raise InputError(f"{str(path)!r}: cannot read: no file can have this name") from None
     if len(data) > limit_bytes:
-        raise InputError(f"{path}: larger than the limit of {limit_bytes >> 10:,} KiB")
+        limit = f"{limit_bytes >> 20:,} MiB" if limit_bytes >> 20 else f"{limit_bytes >> 10} KiB"
+        raise InputError(f"{path}: larger than the limit of {limit}")
     return data
+
+
+def read_text(path: str | Path, limit_bytes: int) -> str:
+    try:
+        return decode_text(read_file(path, limit_bytes))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text; save it as UTF-8") from None
+
+
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, or UTF-16 with a byte-order mark, with any line ending."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot make the folder: {error.strerror}") from None
 
 
 def write_file(path: str | Path, content: bytes | str) -> None:
@@ -27,7 +60,8 @@ def write_file(path: str | Path, content: bytes | str) -> None:
     data = content.encode() if isinstance(content, str) else content
     with _writing(path):
         if _is_stream(path):
-            Path(path).write_bytes(data)
+            with open(path, "ab") as stream:
+                stream.write(data)
             return
         target = _target(path)
         with _scratch_beside(target) as scratch:
@@ -56,8 +90,9 @@ def _writing(path: str | Path) -> Iterator[None]:
 
 
 def _is_stream(path: str | Path) -> bool:
-    """A pipe or a device, such as /dev/stdout, is written through and never replaced."""
-    return Path(path).is_fifo() or Path(path).is_char_device()
+    """A pipe, a device, or a file that the shell opened, is written through and never replaced."""
+    file = Path(path)
+    return bool(_DESCRIPTOR.fullmatch(str(path))) or file.is_fifo() or file.is_char_device()
 
 
 def _target(path: str | Path) -> Path:
@@ -76,8 +111,10 @@ def _target(path: str | Path) -> Path:
 def _scratch_beside(target: Path) -> Iterator[Path]:
     # Not `tempfile`, whose files are private whatever the umask says.
     scratch = target.with_name(f".cgra-{secrets.token_hex(8)}.part")
-    scratch.touch(exist_ok=False)
-    try:
-        yield scratch
-    finally:
-        scratch.unlink(missing_ok=True)
+    with SCRATCH_IN_USE:
+        try:
+            scratch.touch(exist_ok=False)
+            yield scratch
+        finally:
+            if scratch.exists():
+                scratch.unlink()

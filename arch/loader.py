@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import yaml
 from pydantic import ValidationError
 
 from cgra.arch.document import MAX_DEPTH, MAX_DOCUMENT_BYTES, Node, fold, parse_document
@@ -50,11 +51,19 @@ def load_machine(name_or_path: str | Path, overrides: Sequence[str | Node] = ())
     return machine
 
 
+def machine_text(machine: Machine) -> str:
+    """Every field, as a file that `load_machine` reads back."""
+    fields = machine.model_dump(mode="json")
+    return yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, width=100)
+
+
 def find_machine(name: str, folder: Path, asked_at: str = "") -> Path:
     def is_file(path: Path) -> bool:
         # Unlike Path.is_file, this takes a pipe, and raises for no name.
         return os.path.exists(path) and not os.path.isdir(path)
 
+    if "\0" in name:
+        raise InputError(f"{asked_at}{name!r}: no file can have this name")
     shipped = {fold(known): path for known, path in shipped_machines().items()}
     path = folder / os.path.expanduser(name)
     for candidate in (path, shipped.get(fold(name)), Path(f"{path}.yaml")):

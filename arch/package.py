@@ -17,10 +17,11 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from cgra.arch.abi import IMAGE_START, MEMORY_END
 from cgra.arch.control import INSTRUCTION_BYTES
-from cgra.arch.errors import InputError
+from cgra.arch.errors import InputError, blaming
 from cgra.arch.files import read_file, write_file
 from cgra.arch.machine import LINE_BYTES, Machine
 from cgra.arch.rules import first_problem, key_text
+from cgra.arch.signatures import Signature
 
 FORMAT_VERSION = 1
 MAX_PACKAGE_BYTES = 1 << 30
@@ -90,6 +91,22 @@ class _Manifest(BaseModel):
     source_lines: dict[str, str] = {}
 
 
+class _Loop(BaseModel):
+    function: str = ""
+    location: str = ""
+
+
+class _Report(BaseModel):
+    loops: list[_Loop] = []
+
+
+class _Contents(BaseModel):
+    """What commands rely on in the parts that stay plain JSON."""
+
+    signatures: dict[str, Signature]
+    report: _Report
+
+
 def write_package(package: Package, path: str | Path) -> None:
     write_file(path, package_to_bytes(package))
 
@@ -120,11 +137,9 @@ def package_to_bytes(package: Package) -> bytes:
 
 def package_from_bytes(data: bytes, source: str = "package") -> Package:
     """The package in `data`, checked. Messages call it `source`."""
-    try:
+    with blaming(source):
         package = _parse(*_unwrap(data))
         _check(package)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
     return package
 
 
@@ -162,6 +177,7 @@ def _invalid(place: str, cause: str) -> InputError:
 def _parse(text: bytes, blobs: bytes) -> Package:
     try:
         manifest = _Manifest.model_validate_json(text, strict=True)
+        _Contents.model_validate_json(text, strict=True)
     except ValidationError as error:
         first = error.errors()[0]
         place = key_text(("manifest", *first["loc"]))
@@ -198,8 +214,6 @@ def _check(package: Package) -> None:
     if problem := first_problem(package.machine):
         raise _invalid(key_text(("machine", *problem.key)), problem.message)
     loops = package.report.get("loops", [])
-    if not (isinstance(loops, list) and all(isinstance(loop, dict) for loop in loops)):
-        raise _invalid("report.loops", "expected a list of objects")
     for image in package.images:
         place, size = f"{image.kind} {image.name!r}", len(image.bits)
         if image.address % LINE_BYTES:

@@ -14,15 +14,15 @@ import networkx as nx
 from cgra.arch.context import PARAMETERS, Stream
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
-from cgra.arch.files import read_file
+from cgra.arch.files import read_text
 from cgra.arch.ops import OPS
 from cgra.arch.rules import likely_fix
-from cgra.mapper.dot_syntax import Drawing, Edge, Vertex, parse_dot
+from cgra.mapper.accesses import access_problem
+from cgra.mapper.dot_syntax import MAX_VERTICES, Drawing, Edge, Vertex, parse_dot
 from cgra.mapper.graph import BankUse, Constant, Graph, Init, Node, Operand, Order, Parameter, Use
 from cgra.mapper.helpers import MAX_DISTANCE
 
 MAX_FILE_BYTES = 16 << 20
-MAX_NODES = 20_000
 
 _SPELLINGS = {
     "mov": "imp exp output phi bitcast trunc ret",
@@ -62,14 +62,10 @@ def read_dot(
     path: str | Path, fabric: Fabric, declared: Mapping[str, str] | None = None
 ) -> list[Graph]:
     """The file's graphs. `declared` says which known operation each unknown one is like."""
-    try:
-        text = read_file(path, MAX_FILE_BYTES).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start} is not UTF-8; is this a DOT file?") from None
     graphs = []
-    for drawing in parse_dot(text.replace("\r\n", "\n"), str(path)):
-        if not 0 < len(drawing.vertices) <= MAX_NODES:
-            raise InputError(f"{path}: a graph needs from 1 to {MAX_NODES:,} nodes")
+    for drawing in parse_dot(read_text(path, MAX_FILE_BYTES), str(path)):
+        if not drawing.vertices:
+            raise InputError(f"{path}: a graph needs from 1 to {MAX_VERTICES:,} nodes")
         reader = _Reader(str(path), drawing, fabric)
         if any("inputs" in vertex.attributes for vertex in drawing.vertices.values()):
             graphs.append(reader.own(drawing.name or Path(path).stem))
@@ -116,6 +112,8 @@ class _Reader:
                 graph.nodes.append(self.own_node(vertex, uses[vertex.name]))
             except (ValueError, TypeError, KeyError):
                 self.fail(vertex, "its inputs, init, stream or bank is not in the documented form")
+            if problem := access_problem(graph.nodes[-1]):
+                self.fail(vertex, problem)
         return graph
 
     def own_node(self, vertex: Vertex, uses: dict[int, Use]) -> Node:
@@ -255,6 +253,4 @@ def _stream(text: str) -> Stream:
 def _bank(text: str) -> BankUse:
     group, offset, stride, granule, activity = text.split()
     numbers = int(offset), int(stride), int(granule)
-    if max(map(abs, numbers)) >= 1 << 40 or not 0 <= float(activity) <= 1:
-        raise ValueError(text)
     return BankUse(None if group == "none" else int(group), *numbers, float(activity))

@@ -9,7 +9,9 @@ from typing import NamedTuple, NoReturn
 from cgra.arch.errors import InputError
 
 MAX_NESTING = 64
+MAX_VERTICES = 20_000
 MAX_EDGES = 200_000
+MAX_ATTRIBUTES = 256  # defaults, which every vertex or edge copies
 
 _TOKEN = re.compile(
     r"""(?P<skip>\s+|//[^\n]*|/\*.*?\*/|(?<![^\n])\#[^\n]*)
@@ -142,6 +144,8 @@ class _Parser:
             kind = self.token.kind
             if self.accept("node", "edge", "graph"):
                 defaults[kind] = defaults[kind] | self.attributes()
+                if len(defaults[kind]) > MAX_ATTRIBUTES:
+                    self.fail(f"more than the limit of {MAX_ATTRIBUTES} default attributes")
             elif not self.accept(";"):
                 named += self.statement(defaults, depth)
         return list(dict.fromkeys(named))
@@ -175,6 +179,8 @@ class _Parser:
         while self.accept(":"):
             self.name()
         self.result.vertices.setdefault(name, Vertex(name, dict(defaults["node"]), line))
+        if len(self.result.vertices) > MAX_VERTICES:
+            self.fail(f"more than the limit of {MAX_VERTICES:,} nodes")
         return [name]
 
     def attributes(self) -> Attributes:

@@ -1,6 +1,7 @@
 """Graphs and their mappings as JSON, for tools that map or study them elsewhere."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -10,7 +11,9 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
-from cgra.arch.files import read_file
+from cgra.arch.files import read_text
+from cgra.arch.rules import key_text
+from cgra.mapper.accesses import access_problem
 from cgra.mapper.bounds import bounds
 from cgra.mapper.check import check, check_schedule
 from cgra.mapper.errors import IllegalMapping, MappingError
@@ -96,22 +99,33 @@ def read_mappings(
     path: str | Path, fabric: Fabric, effort: float = 1.0
 ) -> list[tuple[Graph, Mapping]]:
     """Every mapping has passed the checker. Raises InputError."""
-    text = read_file(path, MAX_FILE_BYTES).removeprefix(b"\xef\xbb\xbf")
+    text = read_text(path, MAX_FILE_BYTES)
     try:
         document = TypeAdapter(_File).validate_json(text)
     except ValidationError as error:
         first = error.errors()[0]
-        place = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"])
-        raise InputError(f"{path}: {place[1:]}{': ' * bool(place)}{first['msg']}") from None
+        parts = (str(path), key_text(first["loc"]), first["msg"])
+        raise InputError(": ".join(filter(None, parts))) from None
     try:
+        json.loads(text, object_pairs_hook=_refuse_duplicates, parse_int=str)
         return [(each.graph, _checked(each, fabric, effort)) for each in document.kernels]
-    except (IllegalMapping, MappingError) as error:
+    except (InputError, IllegalMapping, MappingError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _refuse_duplicates(pairs: list[tuple[str, Any]]) -> None:
+    """pydantic would keep the last."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise InputError(f"duplicate key {key!r}; keep one")
 
 
 def _checked(kernel: _Kernel, fabric: Fabric, effort: float) -> Mapping:
     graph, given = kernel.graph, kernel.mapping
     validate(graph, fabric)
+    for number, node in enumerate(graph.nodes):
+        if problem := access_problem(node):
+            raise InputError(f"{graph.describe(number)}: {problem}")
     lower = bounds(graph, fabric)
     absent: dict[str, Any] = {"routes": (), "rotating": {}, "parameters": {}}
     fields = {name: absent[name] if value is None else value for name, value in vars(given).items()}

@@ -31,7 +31,6 @@ _SLICE_CYCLES = 5_000_000
 _TRANSLATION_BYTES = 64 << 20
 _LITTERED_BYTES = 8 << 20
 _JUMPERS = ("__cgra_longjmp", "_ZN9libunwind15Registers_riscv6jumptoEv")
-_RETURN = b"\x82\x80"
 _READS = (unicorn.UC_MEM_READ_UNMAPPED, unicorn.UC_MEM_READ_PROT)
 _WRITES = (unicorn.UC_MEM_WRITE_UNMAPPED, unicorn.UC_MEM_WRITE_PROT)
 
@@ -90,14 +89,11 @@ class Host:
         program = self.program
         events: list[tuple[int, int, int]] = list(program.marks)
         if function := self._settings.function:
-            copies = [each.address for each in program.symbols if is_copy_of(each.name, function)]
-            events += [(at, hooks.CALLED, 0) for at in copies or [program.address_of(function)]]
-        starts = program.instruction_starts()
-        for symbol in filter(None, map(program.find, _JUMPERS)):
-            offset = program.code.content.index(_RETURN, symbol.address - program.code.address)
-            while offset % 2 or not starts[offset // 2]:
-                offset = program.code.content.index(_RETURN, offset + 1)
-            events.append((program.code.address + offset, hooks.JUMPS, 0))
+            named = (each.address for each in program.symbols if is_copy_of(each.name, function))
+            copies = list(filter(program.code.holds, named)) or [program.code_address_of(function)]
+            events += [(at, hooks.CALLED, 0) for at in copies]
+        jumpers = filter(program.find, _JUMPERS)
+        events += [(program.return_of(name), hooks.JUMPS, 0) for name in jumpers]
         # A function can begin with a mark, which then lies inside the call.
         return sorted(events, key=lambda event: (event[0], event[1] != hooks.CALLED))
 

@@ -12,6 +12,7 @@ from cgra.sim.host_world import LARGEST_FILE_BYTES, World, failure
 _ACCESS, _READ_ONLY, _WRITE_ONLY = 3, 0, 1
 _CREATE, _EXCLUSIVE, _TRUNCATE, _APPEND = 0o100, 0o200, 0o1000, 0o2000
 _MOST_DESCRIPTORS = 1024
+_MOST_NOISE_BYTES = (32 << 20) - 1  # in one read, as on Linux
 _TMPFILE = "/tmp/tmpfile_"  # how the C library's tmpfile() names its own
 
 Sink = Callable[[bytes], object]
@@ -60,7 +61,7 @@ class Noise(Stream):
         self._generator = random.Random(0)
 
     def read(self, size: int) -> bytes:
-        return self._generator.randbytes(size)
+        return self._generator.randbytes(min(size, _MOST_NOISE_BYTES))
 
 
 class File(Stream):

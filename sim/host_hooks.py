@@ -7,6 +7,7 @@ between runs of it, where an exception or a Ctrl-C cannot be lost inside a callb
 import ctypes
 from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 import numba
@@ -20,6 +21,7 @@ from unicorn.riscv_const import UC_RISCV_REG_RA, UC_RISCV_REG_SP
 from unicorn.unicorn_py3.unicorn import uclib
 
 from cgra.arch.abi import Mark
+from cgra.arch.cache import with_cached_code
 from cgra.sim.host_memory import STACK_END, STACK_START
 
 _FIELDS = (
@@ -83,8 +85,7 @@ _inlined: Callable[[Any], Any] = numba.njit(inline="always")
 
 
 def _native(result: Any, *parameters: Any) -> Callable[[Any], Any]:
-    decorate: Callable[[Any], Any] = numba.cfunc(result(*parameters), cache=True)
-    return decorate
+    return partial(with_cached_code, numba.cfunc(result(*parameters), cache=True))
 
 
 @_intrinsic

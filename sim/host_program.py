@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from elftools.common.exceptions import DWARFError, ELFError
 from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 from numpy.typing import NDArray
@@ -17,8 +16,10 @@ from cgra.arch.errors import InputError
 
 PAGE_BYTES = 4096
 
+_RETURN = b"\x82\x80"
 _SYMBOL = struct.Struct("<IBBHQQ")
 _SYMBOL_TYPES = (0, 1, 2)  # labels, objects and functions
+_MOST_NESTS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Segment:
     content: bytes  # the rest is zero
     writable: bool
     executable: bool
+
+    def holds(self, address: int) -> bool:
+        """Whether a 2-byte parcel of its content begins there."""
+        return 0 <= address - self.address < len(self.content) - 1
 
 
 @dataclass(frozen=True)
@@ -43,26 +48,18 @@ class HostProgram:
             self._elf = elf = ELFFile(io.BytesIO(executable))
             self.entry: int = elf["e_entry"]
             self.segments = [_segment(each) for each in elf.iter_segments("PT_LOAD")]
-            (self.code,) = (segment for segment in self.segments if segment.executable)
+            self.code = _code_among(self.segments)
             self.symbols = _read_symbols(elf)
-            section = elf.get_section_by_name(abi.MARK_SECTION)
-            pairs = struct.iter_unpack("<QQ", section.data()) if section else ()
-            # Marks in functions that the linker dropped have no address.
-            self.marks = [
-                (address, abi.Mark(word & 3), word >> 2)
-                for address, word in pairs
-                if 0 <= address - self.code.address < self.code.size
-            ]
+            self.marks = _read_marks(elf, self.code)
             first = next(elf.iter_segments("PT_LOAD"))
-        except (ELFError, ValueError, TypeError, AttributeError, struct.error) as error:
-            raise InputError(f"the package's executable is damaged: {error}") from None
-        for before, after in pairwise(self.segments):
-            if (before.address + before.size - 1) // PAGE_BYTES >= after.address // PAGE_BYTES:
-                raise InputError("the package's executable is damaged: its segments overlap")
+        except Exception as error:  # pyelftools raises whatever the damage happens to cause
+            raise _damaged(str(error)) from None
         # The C library finds its thread-local data through the program headers.
         self.headers: tuple[int, int] = (first["p_vaddr"] + elf["e_phoff"], elf["e_phnum"])
         self.end = max(segment.address + segment.size for segment in self.segments)
         self._by_name = {symbol.name: symbol for symbol in self.symbols}
+        if not self.code.holds(self.entry):
+            raise _damaged("its entry point is not code")
 
     def find(self, name: str) -> Symbol | None:
         return self._by_name.get(name)
@@ -72,6 +69,20 @@ class HostProgram:
         if symbol is None:
             raise InputError(f"the package's executable has no symbol {name}")
         return symbol.address
+
+    def code_address_of(self, name: str) -> int:
+        address = self.address_of(name)
+        if not self.code.holds(address):
+            raise _damaged(f"{name} is not code")
+        return address
+
+    def return_of(self, name: str) -> int:
+        """The address of a function's first `ret`."""
+        starts, code = self.instruction_starts(), self.code
+        for offset in range(self.code_address_of(name) - code.address, len(code.content) - 1, 2):
+            if starts[offset // 2] and code.content.startswith(_RETURN, offset):
+                return code.address + offset
+        raise _damaged(f"{name} never returns")
 
     def symbol_at(self, address: int) -> Symbol | None:
         return next((s for s in self.symbols if 0 <= address - s.address < s.size), None)
@@ -95,7 +106,7 @@ class HostProgram:
         name = symbol.name if symbol else f"{address:#x}"
         try:
             line = self._line(address) if self._elf.has_section(".debug_info") else None
-        except (DWARFError, ELFError):
+        except Exception:  # damaged line tables must not hide the fault that is being reported
             line = None
         return f"{name} ({line})" if line else name
 
@@ -114,6 +125,10 @@ class HostProgram:
         return None
 
 
+def _damaged(cause: str) -> InputError:
+    return InputError(f"the package's executable is damaged: {cause}")
+
+
 def _segment(header: Any) -> Segment:
     flags = header["p_flags"]
     segment = Segment(
@@ -123,9 +138,29 @@ def _segment(header: Any) -> Segment:
         bool(flags & P_FLAGS.PF_W),
         bool(flags & P_FLAGS.PF_X),
     )
-    if segment.address < abi.MEMORY_START or len(segment.content) > segment.size:
+    if segment.address < abi.MEMORY_START or segment.size < max(len(segment.content), 1):
         raise ValueError(f"a segment at {segment.address:#x} is impossible")
     return segment
+
+
+def _code_among(segments: list[Segment]) -> Segment:
+    for before, after in pairwise(segments):
+        if (before.address + before.size - 1) // PAGE_BYTES >= after.address // PAGE_BYTES:
+            raise ValueError("its segments overlap")
+    code = [segment for segment in segments if segment.executable]
+    if len(code) != 1:
+        raise ValueError(f"it has {len(code)} segments of code")
+    return code[0]
+
+
+def _read_marks(elf: Any, code: Segment) -> list[tuple[int, abi.Mark, int]]:
+    section = elf.get_section_by_name(abi.MARK_SECTION)
+    pairs = struct.iter_unpack("<QQ", section.data()) if section else ()
+    # Marks in functions that the linker dropped have no address.
+    marks = [(at, abi.Mark(word & 3), word >> 2) for at, word in pairs if code.holds(at)]
+    if any(nest >= _MOST_NESTS for _, _, nest in marks):
+        raise ValueError("a mark belongs to no nest")
+    return marks
 
 
 def _read_symbols(elf: Any) -> list[Symbol]:
@@ -135,5 +170,5 @@ def _read_symbols(elf: Any) -> list[Symbol]:
     return [
         Symbol(names[name : names.index(0, name)].decode(errors="replace"), address, size)
         for name, info, _, section, address, size in _SYMBOL.iter_unpack(table)
-        if section and info & 15 in _SYMBOL_TYPES
+        if section and info & 15 in _SYMBOL_TYPES and abi.MEMORY_START <= address < abi.MEMORY_END
     ]

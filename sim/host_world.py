@@ -34,7 +34,8 @@ class World:
         self._input = bytearray(stdin or b"")
         self._input_is_open = stdin is None
         # An argument allows the one file that it names, also as in --output=FILE.
-        self._files = {_real(text) for word in named for text in (word, word.partition("=")[2])}
+        names = (text for word in named for text in (word, word.partition("=")[2]))
+        self._files = {_real(name) for name in names if name}
         self._writable = [_real(path) for path in allow]
         self._readable = self._writable + [_real(path) for path in allow_read]
         self._originals: dict[Path, bytes | None] = {}
@@ -78,9 +79,10 @@ class World:
         if path not in self._originals:
             try:
                 with path.open("rb") as file:
-                    content = (
-                        file.read(LARGEST_FILE_BYTES) if path.is_char_device() else file.read()
-                    )
+                    if os.fstat(file.fileno()).st_size > LARGEST_FILE_BYTES:
+                        self.notice(f"{path} passes the limit of {LARGEST_FILE_BYTES >> 30} GiB")
+                        raise failure(errno.EFBIG)
+                    content = file.read() if path.is_file() else file.read(LARGEST_FILE_BYTES)
             except FileNotFoundError:
                 content = None
             self._originals[path] = content

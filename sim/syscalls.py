@@ -10,13 +10,14 @@ from collections.abc import Callable, Sequence
 from cgra.sim.host_files import File, Files, Stream
 from cgra.sim.host_memory import AddressSpace
 from cgra.sim.host_program import PAGE_BYTES
-from cgra.sim.host_world import Clock, World, failure
+from cgra.sim.host_world import LARGEST_FILE_BYTES, Clock, World, failure
 
 # The calendar starts here in every run, so that even srand(time(0)) repeats.
 _EPOCH_SECONDS = 1_700_000_000
 _NANOSECONDS = 10**9
 _PROCESS = 100
 _MAP_SHARED, _MAP_FIXED, _MAP_ANONYMOUS, _PROT_WRITE = 1, 0x10, 0x20, 2
+_MOST_BUFFERS = 1024  # IOV_MAX
 _EMPTY_PATH = 0x1000
 _ENOSYS = 38  # the other error numbers in use here are the same on every Unix
 _SIGNALS = {6: "aborted"}
@@ -87,6 +88,8 @@ class Kernel:
         self._memory.put(address, struct.pack(f"<{layout}", *values))
 
     def _pairs(self, address: int, count: int) -> Sequence[tuple[int, int]]:
+        if count > _MOST_BUFFERS:
+            raise failure(errno.EINVAL)
         return list(struct.iter_unpack("<QQ", self._memory.view(address, 16 * count).tobytes()))
 
     @_syscall(93, 94)
@@ -224,6 +227,8 @@ class Kernel:
         return len(data)
 
     def _gather(self, stream: Stream, buffers: Sequence[tuple[int, int]]) -> int:
+        if sum(size for _, size in buffers) > LARGEST_FILE_BYTES:
+            raise failure(errno.EINVAL)
         data = b"".join(self._memory.view(*buffer).tobytes() for buffer in buffers)
         stream.write(data)
         return len(data)

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cgra.arch import abi
 from cgra.sim.host import Host
 from cgra.sim.host_memory import MAPPINGS_END
 from cgra.sim.host_program import PAGE_BYTES
@@ -237,7 +238,7 @@ def _describe(host: Host, address: int) -> str:
     if spans := host.program.find("__cgra_spans"):
         entry = host.memory.view(spans.address + address // PAGE_BYTES * 8, 8)
         start, stride = entry.view(np.uint32).tolist()
-        if stride:
+        if stride and abi.MEMORY_START <= start <= address:  # the program may have overwritten it
             head = host.memory.view(address - (address - start) % stride, 8)
             data, size = head.view(np.uint32).tolist()
             if 0 <= address - data < size:

@@ -6,14 +6,14 @@ import json
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from cgra import progress
-from cgra.arch.errors import InputError, RunError
+from cgra.arch.errors import InputError, RunError, describe_bug
 from cgra.arch.files import check_writable, write_file
+from cgra.commands.interrupts import Interrupt, prompt_interrupts
 
 FAILED = 1
 BAD_INPUT = 2
@@ -49,7 +49,7 @@ def _run(name: str, body: Body, arguments: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as standard error, for ASCII locales
     try:
-        with progress.shown():
+        with prompt_interrupts(f"{name}: interrupted"), progress.shown():
             status = body(arguments)
         sys.stdout.flush()
         return status or 0
@@ -57,8 +57,8 @@ def _run(name: str, body: Body, arguments: Sequence[str]) -> int:
         return fail(BAD_INPUT, f"error: {error}")
     except RunError as error:
         return fail(FAILED, f"error: {error}")
-    except KeyboardInterrupt:
-        return fail(INTERRUPTED, "interrupted")
+    except KeyboardInterrupt as error:
+        return fail(error.status if isinstance(error, Interrupt) else INTERRUPTED, "interrupted")
     except BrokenPipeError:
         _discard_output()
         return BROKEN_PIPE
@@ -71,7 +71,8 @@ def _run(name: str, body: Body, arguments: Sequence[str]) -> int:
             place = f"{error.filename}: " if error.filename else ""
             _discard_output()
             return fail(FAILED, f"error: {place}{error.strerror}")
-        return fail(INTERNAL_ERROR, _internal_error(error))
+        advice = "This is a bug in cgra. Set CGRA_TRACEBACK=1 to see the traceback for a report."
+        return fail(INTERNAL_ERROR, f"{describe_bug(error)}\n{advice}")
 
 
 def _discard_output() -> None:
@@ -80,14 +81,6 @@ def _discard_output() -> None:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _internal_error(error: Exception) -> str:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return (
-        f"internal error at {Path(frame.filename).name}:{frame.lineno}: {error!r}\n"
-        "This is a bug in cgra. Set CGRA_TRACEBACK=1 to see the traceback for a report."
-    )
 
 
 def argument_parser(name: str, description: str) -> argparse.ArgumentParser:

@@ -11,11 +11,19 @@ from cgra.arch.files import write_file
 from cgra.arch.loader import load_machine, shipped_machines
 from cgra.arch.machine import Machine
 from cgra.arch.package import write_package
-from cgra.commands.common import FAILED, argument_parser, check_outputs, command, write_json
+from cgra.commands.common import FAILED, argument_parser, command, write_json
 from cgra.commands.observer import Observer, add_observer_options
-from cgra.commands.sim import add_run_options, launch_sizes, simulate, split_program_arguments
+from cgra.commands.running import (
+    add_run_options,
+    check_run_outputs,
+    launch_sizes,
+    refuse_run_options,
+    simulate,
+    split_program_arguments,
+)
 from cgra.driver.options import OFFLOAD_MODES, PASSES, Options
 from cgra.reports.compile_summary import summarise_compilation
+from cgra.reports.graph_summary import summarise_graphs
 
 if TYPE_CHECKING:
     from cgra.driver.mappings import FinalMappings
@@ -82,11 +90,12 @@ def main(arguments: Sequence[str]) -> int:
     flags = _parser().parse_intermixed_args(ours)
     options = _options(flags)
     graphs_only = _are_graphs(flags)
+    if not flags.run:
+        refuse_run_options(flags, argv)
     if not graphs_only:
         flags.package = flags.package or Path(f"{flags.inputs[0].stem}.cgra")
     outputs = [flags.package, flags.report, flags.plot, flags.dot, flags.export_mapping]
-    inputs = [*flags.inputs, flags.arch, flags.import_mapping, flags.input, flags.coefficients]
-    check_outputs([*outputs, flags.vcd, flags.html, flags.trace_output], filter(None, inputs))
+    check_run_outputs(flags, outputs, [*flags.inputs, flags.arch, flags.import_mapping])
     if flags.plot:
         from cgra.reports.heatmap import plot_format
 
@@ -116,7 +125,7 @@ def _are_graphs(flags: argparse.Namespace) -> bool:
 def _map_graphs(
     machine: Machine, options: Options, flags: argparse.Namespace, observer: Observer
 ) -> dict[str, Any]:
-    from cgra.driver.graph_only import map_graph_files, summarise_graphs
+    from cgra.driver.graph_only import map_graph_files
 
     mapped = map_graph_files(flags.inputs, machine, options, flags.declare, flags.import_mapping)
     observer.say(summarise_graphs(mapped.report))

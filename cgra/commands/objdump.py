@@ -4,10 +4,9 @@ import argparse
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-import yaml
-
-from cgra.arch.errors import InputError
+from cgra.arch.errors import InputError, blaming
 from cgra.arch.fabric import build_fabric
+from cgra.arch.loader import machine_text
 from cgra.arch.package import Image, Package, read_package
 from cgra.commands.common import argument_parser, check_outputs, command
 from cgra.reports.cluster_listing import list_program
@@ -55,17 +54,17 @@ def main(arguments: Sequence[str]) -> None:
     options = _parse(arguments)
     check_outputs([options.plot], [options.package])
     package = read_package(options.package)
-    try:
+    with blaming(options.package):
         package = _only_nest(package, options.nest)
         sections = ["\n".join(lines) for lines in _sections(package, options)]
-    except InputError as error:
-        raise InputError(f"{options.package}: {error}") from None
     if sections:
         print("\n\n".join(sections))
     if options.plot:
         from cgra.reports.heatmap import package_panels, plot_placement
 
-        plot_placement(package.machine, package_panels(package), options.plot)
+        with blaming(options.package):
+            panels = package_panels(package)
+        plot_placement(package.machine, panels, options.plot)
 
 
 def _only_nest(package: Package, nest: int | None) -> Package:
@@ -83,8 +82,7 @@ def _sections(package: Package, options: argparse.Namespace) -> Iterator[Iterabl
     if "summary" in parts:
         yield _summary(package)
     if "machine" in parts:
-        fields = package.machine.model_dump(mode="json")
-        yield yaml.safe_dump(fields, sort_keys=False, default_flow_style=None).splitlines()
+        yield machine_text(package.machine).splitlines()
     if "symbols" in parts or "host" in parts:
         executable = Executable(package, options.baseline)
         if "symbols" in parts:

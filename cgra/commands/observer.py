@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cgra import progress
-from cgra.arch.errors import InputError, RunError
+from cgra.arch.errors import InputError, RunError, blaming
 from cgra.arch.fabric import Fabric, build_fabric
-from cgra.arch.files import check_writable, write_file
+from cgra.arch.files import check_writable, make_folder, write_file
 from cgra.arch.machine import Machine
 from cgra.arch.package import Package
 
@@ -58,7 +58,8 @@ class Observer:
 
             self._coefficients = load_coefficients(flags.coefficients)
         if flags.pictures:
-            _make_folder(flags.pictures)
+            make_folder(flags.pictures)
+            check_writable(flags.pictures / "timeline.svg")
 
     def watch(self, chip: "Chip", start: int) -> None:
         if self.draws:
@@ -104,7 +105,9 @@ class Observer:
         if self.draws:
             from cgra.reports.kernels import package_kernels
 
-            self._draw(package_kernels(package), inputs, includes, package.source_lines)
+            with blaming(self._flags.package):
+                kernels = package_kernels(package)
+            self._draw(kernels, inputs, includes, package.source_lines)
 
     def draw_graphs(
         self, mapped: Sequence[tuple["Graph", "Mapping"]], inputs: Sequence[Path]
@@ -170,14 +173,6 @@ def _trace_of(flags: argparse.Namespace, fabric: Fabric, runs: bool) -> "Trace |
     for cluster, tile in sorted(pair for text in flags.trace for pair in parse_tiles(text, fabric)):
         tiles[cluster].add(tile)
     return Trace(fabric, tiles, parse_cycles(flags.trace_cycles) if flags.trace_cycles else None)
-
-
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot make a folder: {error.strerror}") from None
-    check_writable(folder / "timeline.svg")
 
 
 def _write_pictures(

@@ -4,9 +4,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
-from cgra.arch.files import write_file
+from cgra.arch.files import make_folder, write_file
 from cgra.arch.loader import load_machine, shipped_machines
 from cgra.commands.common import argument_parser, check_outputs, command
 
@@ -23,10 +22,7 @@ def main(arguments: Sequence[str]) -> None:
 
     machine = load_machine(flags.arch, flags.set)
     files = design_files(build_fabric(machine))
-    try:
-        flags.folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{flags.folder}: cannot make the folder: {error.strerror}") from None
+    make_folder(flags.folder)
     check_outputs(flags.folder / name for name in files)
     for name, text in files.items():
         write_file(flags.folder / name, text)

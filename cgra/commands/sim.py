@@ -1,137 +1,17 @@
 """cgra-sim: run a package, verify it, and say what it gained."""
 
-import argparse
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from decimal import Decimal, InvalidOperation
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TextIO
 
-from cgra import progress
-from cgra.arch.package import Package, read_package
-from cgra.commands.common import FAILED, argument_parser, check_outputs, command, write_json
+from cgra.arch.package import read_package
+from cgra.commands.common import FAILED, argument_parser, command, write_json
 from cgra.commands.observer import Observer, add_observer_options
-from cgra.reports.run_summary import summarise_run
-
-_MOST_CYCLES = 1 << 62
-
-
-def add_run_options(parser: argparse.ArgumentParser) -> None:
-    """The flags that `simulate` reads."""
-    group = parser.add_argument_group("running")
-    add = group.add_argument
-    add("--call", metavar="NAME", help="call this function instead of main")
-    add("--input", metavar="IN.npz", type=Path, help="its arguments, by name or in order")
-    add("--output", metavar="OUT.npz", type=Path, help="its arguments afterwards, and its result")
-    add("--global-size", metavar="X[,Y[,Z]]", type=_sizes, help="an OpenCL kernel's work-items")
-    add("--local-size", metavar="X[,Y[,Z]]", type=_sizes, help="and those of a work-group")
-    add("--global-offset", metavar="X[,Y[,Z]]", type=_sizes, help="and their first ids")
-    paths: dict[str, Any] = {"metavar": "PATH", "type": Path, "action": "append", "default": []}
-    add("--allow", help="let the program read and write this file or folder", **paths)
-    add("--allow-read", help="let the program read this file or folder", **paths)
-    add("--cycle-limit", metavar="N", type=_cycles, help="stop after N cycles (default: 1e10)")
-    add("--rtl", action="store_true", help="also run the machine's Verilog, and compare")
-    add("--vcd", metavar="OUT.vcd", type=Path, help="write its waveform; implies --rtl")
-    add(
-        "--engine",
-        choices=("compiled", "numpy"),
-        default="compiled",
-        help="the fast array engine (default), or the readable one",
-    )
-
-
-def launch_sizes(flags: argparse.Namespace) -> dict[str, list[int]]:
-    given = {key: getattr(flags, key) for key in ("global_size", "local_size", "global_offset")}
-    return {key: sizes for key, sizes in given.items() if sizes}
-
-
-def split_program_arguments(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Our own arguments, and those after `--`, which are the simulated program's."""
-    at = arguments.index("--") if "--" in arguments else len(arguments)
-    return list(arguments[:at]), list(arguments[at + 1 :])
-
-
-def simulate(
-    package: Package, flags: argparse.Namespace, argv: Sequence[str], observer: Observer
-) -> dict[str, Any]:
-    """Run, print the summary, and return the report's "run" object."""
-    from cgra.driver.npz import read_call, write_results
-    from cgra.sim.run import DEFAULT_CYCLE_LIMIT, run_package
-
-    call, keys = None, list[str]()
-    has_kernels = any("launch" in each for each in package.signatures.values())
-    if flags.call or flags.input or flags.output or launch_sizes(flags) or has_kernels:
-        function = flags.call or package.function
-        call, keys = read_call(package.signatures, function, flags.input, launch_sizes(flags))
-    check_outputs([flags.output, flags.vcd])
-    if flags.rtl or flags.vcd:
-        _build_verilog(package, trace=flags.vcd is not None)
-    with observer.tracing(), ExitStack() as shown:
-        advance = shown.enter_context(progress.stage("simulating", unit="cycles"))
-        run = run_package(
-            package,
-            argv,
-            "rtl" if flags.rtl or flags.vcd else flags.engine,
-            call=call,
-            stdin=None,
-            stdout=_passing_to(sys.stdout, shown),
-            stderr=_passing_to(sys.stderr, shown),
-            allow=flags.allow,
-            allow_read=flags.allow_read,
-            cycle_limit=flags.cycle_limit or DEFAULT_CYCLE_LIMIT,
-            timeline=observer.draws,
-            watch=observer.watch,
-            vcd=flags.vcd,
-            advance=advance,
-        )
-    if call and flags.output and run.verified:
-        write_results(flags.output, call, keys, run.outcome)
-    shared = (run.stdout if sys.stdout.isatty() else b"", run.stderr)
-    lines = [""] * any(output and not output.endswith(b"\n") for output in shared)
-    lines += [f"note: {notice}" for notice in run.notices]
-    if run.outcome.value is not None:
-        lines.append(f"returned {run.outcome.value}")
-    observer.say("\n".join([*lines, summarise_run(run.report, package.machine.name)]), run)
-    return run.report
-
-
-def _build_verilog(package: Package, trace: bool) -> None:
-    """The run would do this itself, but without a word for some minutes."""
-    from cgra.arch.fabric import build_fabric
-    from cgra.sim.rtl.build import build_bench
-
-    with progress.stage("building the Verilog, once for each machine"):
-        build_bench(build_fabric(package.machine), trace)
-
-
-def _passing_to(stream: TextIO, progress_shown: ExitStack) -> Callable[[bytes], None]:
-    is_terminal = stream.isatty()
-
-    def write(data: bytes) -> None:
-        if is_terminal:
-            progress_shown.close()  # the bar would draw over the program's own lines
-        stream.buffer.write(data)
-        stream.buffer.flush()
-
-    return write
-
-
-def _sizes(text: str) -> list[int]:
-    try:
-        return [int(each) for each in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 256,256") from None
-
-
-def _cycles(text: str) -> int:
-    try:
-        number = Decimal(text.replace(",", ""))
-        if 1 <= number <= _MOST_CYCLES:
-            return int(number)
-    except InvalidOperation:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of cycles, such as 500000 or 1e9")
+from cgra.commands.running import (
+    add_run_options,
+    check_run_outputs,
+    simulate,
+    split_program_arguments,
+)
 
 
 @command("cgra-sim")
@@ -144,9 +24,7 @@ def main(arguments: Sequence[str]) -> int:
     add_observer_options(parser)
     ours, argv = split_program_arguments(arguments)
     flags = parser.parse_args(ours)
-    reports = [flags.report, flags.html, flags.trace_output]
-    check_outputs([*reports, flags.output, flags.vcd], [flags.package])
-    check_outputs(reports, filter(None, [flags.input, flags.coefficients]))
+    check_run_outputs(flags, [flags.report], [flags.package])
     package = read_package(flags.package)
     observer = Observer(flags, package.machine, runs=True)
     run = simulate(package, flags, argv, observer)

@@ -1,14 +1,16 @@
 """A function's arguments and results as .npz files."""
 
 import io
+import math
 import re
+import warnings
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 
 from cgra.arch.errors import InputError
 from cgra.arch.files import read_file, write_file
@@ -78,7 +80,29 @@ def _read(path: Path) -> dict[str, Any]:
     if not zipfile.is_zipfile(content):
         raise InputError(f"{path}: not a whole .npz file; write it with numpy.savez")
     try:
-        with np.lib.npyio.NpzFile(content, allow_pickle=False) as archive:
-            return {key: archive[key] for key in archive}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+        with zipfile.ZipFile(content) as archive, warnings.catch_warnings(action="ignore"):
+            return _arrays(archive)
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile and numpy raise whatever the damage happens to cause
         raise InputError(f"{path}: cannot read its arrays: {error}") from None
+
+
+def _arrays(archive: zipfile.ZipFile) -> dict[str, Any]:
+    if sum(member.file_size for member in archive.infolist()) > _LARGEST_BYTES:
+        raise ValueError(f"unpacked, they pass the limit of {_LARGEST_BYTES >> 30} GiB")
+    arrays = {}
+    for member in archive.infolist():
+        key = member.filename.removesuffix(".npy")
+        if key in arrays:
+            raise ValueError(f"duplicate key {key!r}")
+        with archive.open(member) as file:
+            # numpy allocates what a header promises before it reads any of it.
+            is_first_version = npy.read_magic(file) == (1, 0)
+            read = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+            shape, _, dtype = read(file)
+            if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > member.file_size:
+                raise ValueError(f"{key} is shorter than its shape, {shape}")
+            file.seek(0)
+            arrays[key] = npy.read_array(file, allow_pickle=False)
+    return arrays

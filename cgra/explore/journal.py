@@ -10,8 +10,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from cgra.arch.errors import InputError
-from cgra.arch.files import write_file
+from cgra.arch.files import read_file, write_file
 from cgra.explore.point import Measurement
+
+_MAX_POINT_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,9 @@ class Journal:
     def find(self, key: str) -> Measurement | None:
         """A file that a power cut has damaged counts as missing, and is measured again."""
         try:
-            return Measurement.model_validate_json((self.folder / f"{key}.json").read_bytes())
-        except (FileNotFoundError, ValidationError):
+            text = read_file(self.folder / f"{key}.json", _MAX_POINT_BYTES)
+            return Measurement.model_validate_json(text)
+        except (InputError, ValidationError):
             return None
 
     def record(self, key: str, measurement: Measurement) -> None:

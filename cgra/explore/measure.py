@@ -11,11 +11,10 @@ import signal
 import sys
 import tempfile
 import threading
-import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from cgra.arch.errors import InputError, RunError
+from cgra.arch.errors import InputError, RunError, describe_bug
 from cgra.arch.fabric import build_fabric
 from cgra.arch.loader import load_machine
 from cgra.arch.package import Package
@@ -44,9 +43,7 @@ def measure(point: Point) -> Measurement:
     except MemoryError:
         return Measurement(status="failed", reason="out of memory")
     except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{Path(frame.filename).name}:{frame.lineno}"
-        return Measurement(status="failed", reason=f"internal error at {place}: {error!r}")
+        return Measurement(status="failed", reason=describe_bug(error))
     if not run.verified:
         return Measurement(status="unverified", reason=str(run.difference))
     if not run.report["calls"]:

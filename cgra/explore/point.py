@@ -7,16 +7,19 @@ from functools import cache, cached_property
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, model_validator
 
 from cgra.arch.machine import Machine
+from cgra.arch.ops import OPS
 from cgra.driver.options import Options
 from cgra.explore.energy import Events
 from cgra.frontend.read import Source
 
 Status = Literal["ok", "unverified", "failed", "timeout", "invalid"]
+_MOST = 1 << 63
+_Count = Annotated[int, Field(ge=0, lt=_MOST)]
 
 # An editable install keeps these apart, so the first is read without the other three.
 _PACKAGES = ("cgra", "cgra.arch", "cgra.mapper", "cgra.sim")
@@ -56,16 +59,25 @@ class Point:
 
 
 class Figures(BaseModel):
-    speedup: float
-    cycles: int
-    baseline_cycles: int
+    speedup: float = Field(gt=0, allow_inf_nan=False)
+    cycles: _Count
+    baseline_cycles: _Count
     breakdown: dict[str, int]
     nests_on_array: int
     nests_on_host: int
     ii: int | None  # of the nest that took the most cycles on the array
-    storage_bits: int  # of all configurations in the package
+    storage_bits: _Count  # of all configurations in the package
     exit_status: int | None
     events: Events
+
+    @model_validator(mode="after")
+    def _can_be_priced(self) -> Self:
+        totals = [total for total in vars(self.events).values() if isinstance(total, int)]
+        counts = [*totals, *self.events.operations.values()]
+        known = self.events.operations.keys() <= OPS.keys()
+        if not (known and self.events.cycles and all(0 <= each < _MOST for each in counts)):
+            raise ValueError("no run has these events")
+        return self
 
 
 class Measurement(BaseModel):
@@ -74,6 +86,12 @@ class Measurement(BaseModel):
     figures: Figures | None = None
     seconds: float = 0.0
     code: str = ""  # the `code_digest` of the installation that measured it
+
+    @model_validator(mode="after")
+    def _has_figures_if_ok(self) -> Self:
+        if (self.status == "ok") != (self.figures is not None):
+            raise ValueError("a verified point has figures, and no other has")
+        return self
 
 
 def _digest(value: Any) -> str:

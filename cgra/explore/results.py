@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from cgra.arch.errors import InputError
 from cgra.arch.files import write_file
+from cgra.arch.loader import machine_text
 from cgra.explore.designs import Design, pareto_front
 from cgra.explore.study import COSTS, Study
 from cgra.reports.plain import one_line
@@ -116,8 +115,7 @@ def _write_machines(
         assert design.machine is not None
         lines = [f"{_MACHINE_MARK}, {design.name}, against {', '.join(fronts[design.name])}."]
         lines += [f"#   {name}: {label}" for name, label in study.labels(design.choice).items()]
-        fields = design.machine.model_dump(mode="json") | {"name": design.name}
-        body = yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, width=100)
+        body = machine_text(design.machine.model_copy(update={"name": design.name}))
         write_file(folder / f"{design.name}.yaml", "\n".join([*map(one_line, lines), body]))
 
 

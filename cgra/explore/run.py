@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cgra import progress
-from cgra.arch.errors import InputError
+from cgra.arch.errors import blaming
 from cgra.arch.files import read_file
 from cgra.arch.loader import ImpossibleMachine
 from cgra.arch.machine import Machine
@@ -114,12 +114,9 @@ class Exploration:
         """The front end runs here, and once, as it needs the user's files but not the machine."""
         key = program.name, options.includes, options.defines, options.function
         if key not in self._workloads:
-            try:
-                # Paths end up in the IR, and a point must stay the same wherever the study starts.
-                with contextlib.chdir(self.study.folder):
-                    self._workloads[key] = _read(program, options)
-            except InputError as error:
-                raise InputError(f"{program.place}: {error}") from None
+            # Paths end up in the IR, and a point must stay the same wherever the study starts.
+            with blaming(program.place), contextlib.chdir(self.study.folder):
+                self._workloads[key] = _read(program, options)
         return self._workloads[key]
 
 

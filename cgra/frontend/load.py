@@ -11,18 +11,27 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from cgra.arch.errors import InputError
+from cgra.arch.files import decode_text, read_file
+from cgra.frontend.limits import MAX_INPUT_BYTES, TOO_DEEP, is_too_deep
 from cgra.frontend.toolchain import header_flags, run_clang
 from cgra.frontend.upgrade import upgrade
 
 _LANGUAGES = {".c": "c", ".i": "c"} | dict.fromkeys((".cpp", ".cc", ".cxx", ".c++"), "c++")
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
+# CPU time after which LLVM is taken to be in an endless loop. Sound input needs far less.
+_READING_SECONDS = 5
+_BYTES_A_SECOND = 100_000
 
-# LLVM's readers and its verifier can crash on damaged input, so a child is the first to see it.
+# LLVM's readers and its verifier can crash or loop on damaged input, so a child sees it first.
 _REPRINT = f"""
-import sys, llvmlite.binding as llvm
+import resource, sys, llvmlite.binding as llvm
 llvm.set_option("", "{_KEEP_DEBUG_INFO}")
 data = sys.stdin.buffer.read()
+seconds = {_READING_SECONDS} + len(data) // {_BYTES_A_SECOND}
+if resource.getrlimit(resource.RLIMIT_CPU)[1] == resource.RLIM_INFINITY:
+    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 try:
     is_bitcode = data.startswith({_BITCODE_MAGIC})
     module = llvm.parse_bitcode(data) if is_bitcode else llvm.parse_assembly(data.decode())
@@ -48,10 +57,14 @@ def parse_module(text: str, context: Any = None) -> Any:
 
 
 def load_input(path: Path, includes: Sequence[str | Path], defines: Sequence[str]) -> str:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    printed = _printed(path, includes, defines)
+    if any(map(is_too_deep, printed.split("\n"))):
+        raise InputError(f"{path}: {TOO_DEEP}")
+    return printed
+
+
+def _printed(path: Path, includes: Sequence[str | Path], defines: Sequence[str]) -> str:
+    content = read_file(path, MAX_INPUT_BYTES)
     suffix = ".cpp" if path.suffix == ".C" else path.suffix.lower()
     if content.startswith(_BITCODE_MAGIC):
         return _read_bitcode(path, content)
@@ -86,10 +99,10 @@ def _reprint(content: bytes) -> tuple[str, str | None]:
     command = [sys.executable, "-P", "-c", _REPRINT]
     result = subprocess.run(command, input=content, capture_output=True, check=False)
     if result.returncode == 0:
-        return result.stdout.decode(), None
+        return result.stdout.decode(errors="replace"), None
     complaint = result.stderr.decode(errors="replace").strip()
     if result.returncode < 0 or not complaint:
-        complaint = "LLVM's reader crashes on it; the usual cause is damaged debug information"
+        complaint = "LLVM's reader crashes or loops on it, usually over damaged debug information"
     return "", complaint
 
 
@@ -101,11 +114,12 @@ def _read_bitcode(path: Path, content: bytes) -> str:
 
 
 def _read_text(path: Path, content: bytes) -> str:
-    is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}:{line}: a zero byte; this is not LLVM IR text")
+    text = decode_text(content, errors="replace")
+    for number, line in enumerate(text.split("\n"), 1):
+        if "\0" in line:
+            raise InputError(f"{path}:{number}: a zero byte; this is not LLVM IR text")
+        if is_too_deep(line):
+            raise InputError(f"{path}:{number}: {TOO_DEEP}")
     printed, complaint = _reprint(upgrade(text).encode())
     if complaint:
         raise InputError(_explain(path, text, complaint))

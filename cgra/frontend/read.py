@@ -8,12 +8,14 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from cgra.arch.errors import InputError
+from cgra.arch.errors import InputError, blaming
 from cgra.arch.symbols import is_copy_of, original_symbol
-from cgra.frontend.calls import adapt_calls, purify_mathematics
+from cgra.frontend.calls import adapt_calls
 from cgra.frontend.clean import clean_up
+from cgra.frontend.limits import check_named_types
 from cgra.frontend.listing import NAME, Call, Listing
 from cgra.frontend.load import load_input, parse_module
+from cgra.frontend.mathematics import purify_mathematics
 from cgra.frontend.names import resolve_function
 from cgra.frontend.retarget import family_of, retarget
 from cgra.frontend.signatures import infer_elements, read_signatures
@@ -52,6 +54,8 @@ def read_program(
     defined = {name for listing in listings for name in _exported(listing)}
     families = [family_of(*each) for each in zip(listings, paths, strict=True)]
     for path, listing, family in zip(paths, listings, families, strict=True):
+        with blaming(path):
+            check_named_types(listing)
         retarget(listing, path, family)
         adapt_calls(listing, path, family, defined)
     linked = link(paths, listings)
@@ -68,10 +72,8 @@ def read_program(
     signatures = read_signatures(linked)
     keep_only_line_tables(linked)
     baseline = str(parse_module(str(linked)))
-    try:
+    with blaming(f"{where}: LLVM cannot optimise it"):
         clean = clean_up(baseline, function)
-    except InputError as error:
-        raise InputError(f"{where}: LLVM cannot optimise it: {error}") from None
     infer_elements(signatures, Listing(clean))
     return Source(baseline, clean, function, signatures)
 

@@ -1,15 +1,10 @@
-"""How each function can be called from outside, as JSON for the package.
-
-A signature has the function's source `name`, its `parameters` and its `result`, or `unsupported`
-with the reason. A parameter or result has a numpy `dtype`, whether it is a `pointer`, and where
-debug information tells, its `name` and its `c_type`. A pointer's dtype is that of its elements, or
-null if unknown or mixed; `element_bytes` is the size of what it points to, and `holds_pointers`
-says that no array could stand for that.
-"""
+"""How each function can be called, as the JSON that `cgra.arch.signatures` describes."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
+from cgra.arch.signatures import DTYPES
 from cgra.frontend.listing import Function, Listing, unquote
 from cgra.frontend.names import source_name
 
@@ -28,7 +23,9 @@ _ENCODINGS = {
 _POINTERS = {"pointer_type": "*", "reference_type": "&", "rvalue_reference_type": "&&"}
 _AGGREGATES = ("structure_type", "class_type", "union_type", "array_type")
 _ACCESS = re.compile(r"(?:= load|  store) (?:volatile )?(?:<\d+ x )?(\w+)")
-_TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type", "member")
+_MEMBERS = ("member", "inheritance")
+_TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type", *_MEMBERS)
+_LONGEST_SPELLING = 32  # pointers, qualifiers and dimensions
 
 
 def read_signatures(listing: Listing) -> dict[str, Any]:
@@ -102,8 +99,11 @@ class DebugType:
         self.listing = listing
         self.key = key
         self.fields = listing.fields(key)
-        while _tag(self.fields) in _TRANSPARENT:
-            self.fields = listing.fields(self.fields.get("baseType"))
+        passed = set()  # LLVM's verifier accepts a typedef of itself
+        while _tag(self.fields) in _TRANSPARENT and key not in passed:
+            passed.add(key)
+            key = self.fields.get("baseType")
+            self.fields = listing.fields(key)
 
     def base(self) -> "DebugType":
         return DebugType(self.listing, self.fields.get("baseType"))
@@ -120,51 +120,67 @@ class DebugType:
             "holds_pointers": element.holds_pointers(),
         }
 
-    def members(self) -> list["DebugType"]:
+    def _members(self) -> list["DebugType"]:
         if _tag(self.fields) in ("array_type", "enumeration_type"):
             return [self.base()]
-        keys = self.listing.elements(self.fields.get("elements"))
-        return [
-            DebugType(self.listing, key)
-            for key in keys
-            if _tag(self.listing.fields(key)) == "member"
-        ]
+        listing = self.listing
+        keys = listing.elements(self.fields.get("elements"))
+        return [DebugType(listing, key) for key in keys if _is_stored(listing.fields(key))]
+
+    def _leaves(self) -> Iterator[dict[str, str]]:
+        """The fields of each type in it that has no members."""
+        pending, seen = [self], {self.key}
+        while pending:
+            part = pending.pop()
+            if not (members := part._members()):
+                yield part.fields
+            pending += (each for each in members if each.key not in seen)
+            seen.update(each.key for each in members)
 
     def holds_pointers(self) -> bool:
-        is_pointer = _tag(self.fields) in _POINTERS or "types" in self.fields
-        return is_pointer or any(member.holds_pointers() for member in self.members())
+        return any(_tag(leaf) in _POINTERS or "types" in leaf for leaf in self._leaves())
 
     def dtype(self) -> str | None:
         """The one kind of number that the type is made of, if there is one."""
-        encoding = self.fields.get("encoding", "").removeprefix("DW_ATE_")
-        if encoding == "boolean":
-            return "bool"
-        if encoding in _ENCODINGS:
-            return _ENCODINGS[encoding] + self.fields["size"]
-        found = {member.dtype() for member in self.members()}
+        found = set(map(_dtype, self._leaves()))
         return found.pop() if len(found) == 1 else None
+
+
+def _is_stored(fields: dict[str, str]) -> bool:
+    """Whether an element of a class takes room in its objects."""
+    return _tag(fields) in _MEMBERS and "DIFlagStaticMember" not in fields.get("flags", "")
+
+
+def _dtype(fields: dict[str, str]) -> str | None:
+    encoding = fields.get("encoding", "").removeprefix("DW_ATE_")
+    if encoding == "boolean":
+        return "bool"
+    # numpy has no __int128, and its long double is not the host's.
+    name = _ENCODINGS.get(encoding, "") + fields.get("size", "")
+    return name if name in DTYPES else None
 
 
 def _tag(fields: dict[str, str]) -> str:
     return fields.get("tag", "").removeprefix("DW_TAG_")
 
 
-def _spell(listing: Listing, key: str | None) -> str:
+def _spell(listing: Listing, key: str | None, depth: int = 0) -> str:
     fields = listing.fields(key)
     if not fields:
         return "void"
     if "name" in fields:
         return unquote(fields["name"])
+    if depth > _LONGEST_SPELLING:
+        return "..."
     if "baseType" not in fields:
         return "function" if "types" in fields else "struct"
-    base, tag = _spell(listing, fields["baseType"]), _tag(fields)
+    base, tag = _spell(listing, fields["baseType"], depth + 1), _tag(fields)
     if tag in _POINTERS:
         return f"{base} {_POINTERS[tag]}"
     if tag == "const_type":
         return f"{base}const" if base.endswith("*") else f"const {base}"
     if tag == "array_type":
-        counts = [
-            listing.fields(each).get("count", "") for each in listing.elements(fields["elements"])
-        ]
+        ranges = listing.elements(fields.get("elements"))
+        counts = [listing.fields(each).get("count", "") for each in ranges]
         return base + "".join(f"[{count if count.isdigit() else ''}]" for count in counts)
     return base

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from cgra.frontend.listing import NAME as NAME
+from cgra.frontend.listing import unquote
 from cgra.ir.types import VOID, IrType
-
-NAME = r'(?:[-\w$.]+|"[^"]*")'
 
 
 @dataclass(frozen=True)
@@ -145,14 +145,9 @@ class Module:
         while line and (link := re.search(r"file: (!\d+)", text) or _scope(text)):
             text = self.metadata.get(link[1], "")
             if name := re.search(r'filename: "([^"]*)"', text):
-                return f"{PurePosixPath(_unescape(name[1])).name}:{line[1]}"
+                return f"{PurePosixPath(unquote(name[1])).name}:{line[1]}"
         return ""
 
 
 def _scope(text: str) -> re.Match[str] | None:
     return re.search(r"scope: (!\d+)", text)
-
-
-def _unescape(text: str) -> str:
-    raw = re.sub(rb"\\([0-9A-F]{2})", lambda match: bytes([int(match[1], 16)]), text.encode())
-    return raw.decode(errors="replace")

@@ -5,7 +5,8 @@ import struct
 from collections.abc import Callable
 from typing import TypeVar
 
-from cgra.ir.module import NAME, Instruction, Operand, Parameter
+from cgra.frontend.listing import NAME
+from cgra.ir.module import Instruction, Operand, Parameter
 from cgra.ir.types import POINTER, VOID, IrType, integer, vector
 
 T = TypeVar("T")

@@ -7,7 +7,8 @@ loops that hold it stay on the host.
 import re
 from functools import partial
 
-from cgra.ir.module import NAME, Block, Function, Global, Instruction, Module, Parameter
+from cgra.frontend.listing import NAME
+from cgra.ir.module import Block, Function, Global, Instruction, Module, Parameter
 from cgra.ir.parser import Parser, TypeTable, UnknownSyntax
 
 _LABEL = re.compile(f"({NAME}):")

@@ -104,7 +104,7 @@ def test_an_unknown_operation_can_be_declared(read):
         ("digraph { node [op=add]; a -> a [distance=x] }", "a -> a: distance must be"),
         ('digraph { a [op=add inputs="_ 1"] }', "an edge for each"),
         ('digraph { a [op=mov inputs="q"] }', "not in the documented form"),
-        (b"\xff\xfe", "not UTF-8"),
+        (b"digraph caf\xe9 {}", "not UTF-8"),
     ],
 )
 def test_bad_files_get_a_place_and_a_cause(read, text, message):

@@ -8,11 +8,12 @@ from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
 from cgra.arch.loader import load_machine
 from cgra.commands.compile import main as compile_command
-from cgra.driver.graph_only import map_graph_files, summarise_graphs
+from cgra.driver.graph_only import map_graph_files
 from cgra.driver.options import Options
 from cgra.mapper.dot import to_dot
 from cgra.mapper.exchange import read_mappings, to_json
 from cgra.mapper.search import map_graph
+from cgra.reports.graph_summary import summarise_graphs
 from tests.mapper.sample_graphs import fir, tangle
 
 MACHINE = load_machine("16pe")

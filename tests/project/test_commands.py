@@ -147,3 +147,10 @@ def test_progress_needs_both_a_terminal_and_a_command(monkeypatch):
     assert drawn_on(io.StringIO()) == ""
     assert "counting" in drawn_on(Terminal())
     assert "library" not in drawn_on(Terminal())
+
+
+def test_a_file_that_the_shell_opened_is_added_to(tmp_path):
+    (tmp_path / "log").write_text("old ")
+    with open(tmp_path / "log", "a") as log:
+        write_file(f"/dev/fd/{log.fileno()}", "new")
+    assert (tmp_path / "log").read_text() == "old new"

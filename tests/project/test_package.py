@@ -1,11 +1,10 @@
-import hashlib
 import json
 import random
-import struct
 from dataclasses import replace
 
 import pytest
 
+from apps.fuzz_readers.formats import seal, unseal
 from cgra.arch.abi import IMAGE_START, MEMORY_END
 from cgra.arch.errors import InputError
 from cgra.arch.loader import load_machine
@@ -18,6 +17,7 @@ from cgra.arch.package import (
     write_package,
 )
 
+NUMBER = {"pointer": False, "dtype": "int32"}
 PROGRAM = Image("program", "nest0", 0, IMAGE_START, bytes(range(16)))
 CONFIGURATION = Image(
     "configuration", "nest0.main", 0, IMAGE_START + 64, b"\xff\x00\x01", ((3, 0, "café.c:8"),)
@@ -34,26 +34,17 @@ def package():
         (PROGRAM, CONFIGURATION),
         function="kernel",
         tolerance=1e-5,
-        signatures={"kernel": {"result": "void", "parameters": ["i32"]}},
+        signatures={"kernel": {"name": "kernel", "result": None, "parameters": [NUMBER]}},
         report={"loops": [{"location": "café.c:7", "ii": 1}], "config": {"similarity": 0.5}},
         source_lines={"café.c:8": "y[i] += x[i];"},
     )
 
 
-def seal(manifest, blobs, version=1):
-    """A file made from docs/package.md alone."""
-    fields = b"\x89CGRA\r\n\x1a" + struct.pack(
-        "<IIQ", version, len(manifest), 56 + len(manifest) + len(blobs)
-    )
-    return fields + hashlib.sha256(fields + manifest + blobs).digest() + manifest + blobs
-
-
 def edited(package, change, version=1):
-    data = package_to_bytes(package)
-    end = 56 + int.from_bytes(data[12:16], "little")
-    manifest = json.loads(data[56:end])
+    text, blobs = unseal(package_to_bytes(package))
+    manifest = json.loads(text)
     change(manifest)
-    return seal(json.dumps(manifest).encode(), data[end:], version)
+    return seal(json.dumps(manifest).encode(), blobs, version)
 
 
 def refusal(data):
@@ -125,6 +116,10 @@ def test_a_foreign_file_is_not_a_package(data):
         (lambda m: m.pop("baseline"), "manifest.baseline: Field required"),
         (lambda m: m.update(tolerance=-1), "manifest.tolerance"),
         (lambda m: m["report"].update(loops=3), "report.loops"),
+        (lambda m: m["report"]["loops"][0].update(location=3), "report.loops[0].location"),
+        (lambda m: m["signatures"]["kernel"].pop("result"), "lacks its result"),
+        (lambda m: m["signatures"]["kernel"]["parameters"][0].update(dtype="O"), "[0].dtype"),
+        (lambda m: m["signatures"]["kernel"]["parameters"][0].update(dtype=None), "a real dtype"),
         (lambda m: m["machine"]["cluster"].update(rows=3), "machine.cluster.rows: clusters of 3"),
         (lambda m: m["machine"]["pe"].update(registers="16"), "machine.pe.registers"),
     ],
@@ -139,14 +134,13 @@ def test_a_manifest_must_be_a_json_object(manifest):
 
 
 def test_a_garbled_manifest_is_read_or_refused(package):
-    data = package_to_bytes(package)
-    end = 56 + int.from_bytes(data[12:16], "little")
+    text, blobs = unseal(package_to_bytes(package))
     rng, refused = random.Random(0), 0
     for _ in range(1000):
-        manifest = bytearray(data[56:end])
+        manifest = bytearray(text)
         manifest[rng.randrange(len(manifest))] = rng.choice(b'019-"[]{},:ex')
         try:
-            package_from_bytes(seal(bytes(manifest), data[end:]))
+            package_from_bytes(seal(bytes(manifest), blobs))
         except InputError:
             refused += 1
     assert 500 < refused < 1000

@@ -1,0 +1,72 @@
+"""Which calls are inlined, so that a loop's whole body is in sight."""
+
+import re
+
+import networkx as nx
+
+from cgra.arch.symbols import is_copy_of
+from cgra.frontend.listing import Function, Listing
+from cgra.frontend.loops import find_loops
+
+# In instructions. Larger graphs than these fit no array's contexts.
+_LARGEST_HELPER = 4000
+_LARGEST_GROWTH = 20_000
+
+
+def inline_helpers(listing: Listing, measured: str | None) -> None:
+    """Mark for inlining the calls that loops make, and the calls that those make in turn."""
+    functions = {function.header.callee: function for function in listing.definitions()}
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(functions)
+    for name, function in functions.items():
+        callees = [call.callee for _, call in function.calls()]
+        graph.add_edges_from((name, callee) for callee in callees if callee in functions)
+    sizes = _inlined_sizes(functions, graph)
+    loops = {name: find_loops(function) for name, function in functions.items()}
+
+    def wanted(caller: str, callee: str) -> bool:
+        if callee not in sizes or (measured and is_copy_of(functions[callee].name, measured)):
+            return False
+        # A kernel that main repeats, and that the user keeps apart, is a nest of its own.
+        is_kept_apart = "noinline" in listing.attributes_of(functions[callee].header)
+        return not (is_kept_apart and caller == "@main" and loops[callee])
+
+    pending = [
+        (name, frozenset[int]().union(*(loop.lines for loop in found)))
+        for name, found in loops.items()
+    ]
+    helpers = set()
+    while pending:
+        name, lines = pending.pop()
+        growth = 0
+        for index, call in functions[name].calls():
+            if index not in lines or not wanted(name, call.callee):
+                continue
+            growth += sizes[call.callee]
+            if growth > _LARGEST_GROWTH:
+                break
+            kept = [each for each in listing.attributes_of(call) if not each.endswith("inline")]
+            listing.set_attributes(call, [*kept, "alwaysinline"])
+            functions[name].body[index] = str(call)
+            if call.callee not in helpers:
+                helpers.add(call.callee)
+                pending.append((call.callee, frozenset(range(len(functions[call.callee].body)))))
+
+
+def _inlined_sizes(functions: dict[str, Function], graph: "nx.DiGraph[str]") -> dict[str, int]:
+    """The size, with what it calls, of each function that is small enough and not recursive."""
+    sizes: dict[str, int] = {}
+    components = nx.condensation(graph)
+    for component in reversed(list(nx.topological_sort(components))):
+        name, *others = components.nodes[component]["members"]
+        if others or graph.has_edge(name, name):
+            continue
+        # Unoptimised code is mostly traffic to local variables, which will go.
+        body = functions[name].body
+        size = sum(
+            not re.search(r"= (alloca|load) |^  store |@llvm\.lifetime", line) for line in body
+        )
+        size += sum(sizes.get(call.callee, 0) for _, call in functions[name].calls())
+        if size <= _LARGEST_HELPER:
+            sizes[name] = size
+    return sizes

@@ -1,0 +1,137 @@
+"""Ctrl-C wherever it falls, and caches that several processes share."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cgra.arch import cache
+from cgra.arch.errors import InputError
+from cgra.commands.common import command
+from cgra.host import libraries
+
+# Each body says that it is ready, and would then never end.
+SCRIPT = """
+import ctypes, hashlib, signal, subprocess, sys, tempfile, time
+from cgra.commands.common import command
+
+def ready():
+    print(flush=True)
+
+def in_python():
+    with tempfile.TemporaryDirectory(dir="."):
+        ready()
+        time.sleep(999)
+
+def in_a_child():
+    with tempfile.TemporaryDirectory(dir="."):
+        subprocess.run(["sh", "-c", "echo; exec sleep 999"])
+
+def in_native_code():
+    ready()
+    hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1, 2**20)
+
+def in_a_finaliser():
+    class Slow:
+        def __del__(self):
+            ready()
+            time.sleep(999)
+    with tempfile.TemporaryDirectory(dir="."):
+        Slow()
+        time.sleep(999)
+
+def wrapped_by_ctypes():
+    class Slow:
+        def from_param(value):
+            ready()
+            time.sleep(999)
+    function = ctypes.CDLL(None).abs
+    function.argtypes = [Slow]
+    function(0)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
+sys.exit(command("tool")(lambda arguments: globals()[arguments[0]]())())
+"""
+
+
+@pytest.mark.parametrize(
+    ("place", "number"),
+    [
+        ("in_python", signal.SIGINT),
+        ("in_python", signal.SIGTERM),
+        ("in_a_child", signal.SIGINT),
+        ("in_native_code", signal.SIGINT),
+        ("in_a_finaliser", signal.SIGINT),
+        ("wrapped_by_ctypes", signal.SIGINT),
+    ],
+)
+def test_an_interrupt_ends_a_command_and_leaves_nothing(place, number, tmp_path):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", SCRIPT, place], cwd=tmp_path, **pipes) as process:
+        try:
+            assert process.stdout.readline() == b"\n"
+            time.sleep(0.1)
+            process.send_signal(number)
+            # The pipes close only once no child is left.
+            assert process.communicate(timeout=60) == (b"", b"tool: interrupted\n")
+        finally:
+            process.kill()
+    assert process.returncode == 128 + number
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_command_leaves_the_signals_as_it_found_them():
+    def state():
+        handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
+        return handlers, sys.unraisablehook, threading.active_count(), signal.set_wakeup_fd(-1)
+
+    before, main = state(), command("tool")(len)
+    assert main(["a"]) == 1 and state() == before
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(main, ["a", "b"]).result() == 2
+
+
+def test_a_library_is_built_once_and_again_after_an_interrupt(tmp_path, monkeypatch):
+    builds = []
+
+    def build(driver, folder, names):
+        builds.append(driver)
+        for name in names:
+            (folder / name).write_text(name)
+            if len(builds) == 1:
+                raise KeyboardInterrupt
+            time.sleep(0.02)
+
+    monkeypatch.setenv("CGRA_CACHE", str(tmp_path))
+    monkeypatch.setattr(libraries, "_build", build)
+    with pytest.raises(KeyboardInterrupt):
+        libraries.c_library()
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: libraries.c_library(), range(4)))
+    assert len(builds) == 2
+    assert all(path.read_text() == path.name for paths in found for path in paths)
+
+
+def double(number):
+    return 2 * number
+
+
+def test_native_code_of_a_read_only_installation_goes_to_our_cache(tmp_path, monkeypatch):
+    import numba
+
+    monkeypatch.setenv("CGRA_CACHE", str(tmp_path))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    # No permission stops root, who runs these tests in CI.
+    monkeypatch.setattr(os, "access", lambda path, mode: path.is_relative_to(tmp_path))
+    compiled = cache.with_cached_code(numba.njit(cache=True), double)
+    assert compiled.stats.cache_path.startswith(str(tmp_path / "numba"))
+    assert numba.config.CACHE_DIR == ""
+
+    monkeypatch.setattr(os, "access", lambda path, mode: False)
+    with pytest.raises(InputError, match="set CGRA_CACHE to a folder that can be written"):
+        cache.with_cached_code(numba.njit(cache=True), double)
