@@ -23,6 +23,11 @@ _UNBOUNDED: Interval = (None, None)
 # A constant range wider than this says nothing that the type did not.
 _WIDEST = 1 << 24
 _DEEPEST = 12
+# Sums of 64 bits cannot overflow while their operands are within the first of these, and products
+# while they are within the second, or within the first and a constant up to the third.
+_LARGEST_TERM, _LARGEST_FACTOR, _LARGEST_CONSTANT = 1 << 40, 1 << 31, 1 << 22
+# An index with no more values than this, by its form alone, is not worth a check to narrow it.
+_FEW_VALUES = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Facts:
         self.nest = nest
         self.estimates = Estimates(nest)
         self.inspections = Inspections(nest, self.estimates)
+        # The copies of an unrolled body ask for the same bounds, once for each pair of them.
+        self.extremes: dict[tuple[object, ...], tuple[Poly | None, dict[Check, None]]] = {}
 
     def extended(self, roots: list[Loop], pointers: frozenset[Value]) -> "Facts":
         """For further outermost loops. They share what the host finds out before the launch."""
@@ -101,6 +108,17 @@ class Ranges:
 
     def extreme(
         self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value = TRUE
+    ) -> Poly | None:
+        key = poly - poly.offset, path, depth, upper, guard
+        if key not in self.facts.extremes:
+            own = Ranges(self.facts)
+            self.facts.extremes[key] = own._extreme(*key), own.checks
+        bound, checks = self.facts.extremes[key]
+        self.checks |= checks
+        return None if bound is None else bound + poly.offset
+
+    def _extreme(
+        self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value
     ) -> Poly | None:
         for level in reversed(range(depth, len(path))):
             bound = self._eliminate(poly, path[: level + 1], depth, upper, guard)
@@ -257,6 +275,8 @@ class _Intervals:
         if name == "select":
             (a, b), (c, d) = self.of(value.args[1]), self.of(value.args[2])
             return _both("smin", a, c), _both("smax", b, d)
+        if (top := _top_by_form(value)) is not None:
+            return word(0), word(top)
         low, high = self.of(value.args[0])
         if name == "sext":
             return low, high
@@ -276,6 +296,8 @@ class _Intervals:
     def _binary(self, name: str, bits: int, left: Interval, right: Interval) -> Interval:
         (a, b), (c, d) = left, right
         number = c.signed if c and c is d and c.is_const else None
+        if bits == 64 and not self._cannot_overflow(name, left, right, number):
+            return _UNBOUNDED
         if name == "add":
             return self._fitted(_both("add", a, c), _both("add", b, d), bits)
         if name == "sub":
@@ -307,6 +329,22 @@ class _Intervals:
             return word(0), word((1 << bits) - 1 >> number if name == "lshr" else _WIDEST + 1)
         return _UNBOUNDED
 
+    def _cannot_overflow(
+        self, name: str, left: Interval, right: Interval, number: int | None
+    ) -> bool:
+        """Ends are computed in 64 bits themselves, so an overflow would not show in them."""
+        if name in ("add", "sub"):
+            return self._assume_within(_LARGEST_TERM, *left, *right)
+        if name in ("mul", "shl") and number is not None:
+            factor = abs(number) if name == "mul" else 1 << number % 64
+            return factor <= _LARGEST_CONSTANT and self._assume_within(_LARGEST_TERM, *left)
+        return name != "mul" or self._assume_within(_LARGEST_FACTOR, *left, *right)
+
+    def _assume_within(self, limit: int, *ends: Value | None) -> bool:
+        known = [end for end in ends if end is not None]
+        margins = (op(name, word(limit), end) for end in known for name in ("add", "sub"))
+        return len(known) == len(ends) and all(map(self._assume, margins))
+
     def _symbol(self, value: Value) -> Interval:
         for level in range(self.depth, len(self.path)):
             loop = self.path[level]
@@ -327,10 +365,26 @@ class _Intervals:
         (a, b), (c, d), most = unguarded.of(init), unguarded.of(step), unguarded.of(trips)[1]
         if not (c and d and most):
             return _UNBOUNDED
+        if init.type == I64 and not self._assume_within(_LARGEST_FACTOR, c, d):
+            return _UNBOUNDED
         before = op("sub", most, 1)
         low = _both("add", a, op("mul", op("smin", c, 0), before))
         high = _both("add", b, op("mul", op("smax", d, 0), before))
         return self._fitted(low, high, init.type.bits)
+
+
+def _top_by_form(value: Value) -> int | None:
+    """The limit of a mask, a remainder or a hash's high bits, which holds whatever they are of."""
+    if len(value.args) != 2 or not value.args[1].is_const:
+        return None
+    number, bits = value.args[1].signed, value.type.bits
+    if value.op == "and" and number >= 0:
+        return number
+    if value.op == "urem" and number > 0:
+        return number - 1
+    if value.op == "lshr" and 0 < number < bits and bits > 16 and 1 << bits - number <= _FEW_VALUES:
+        return (1 << bits - number) - 1
+    return None
 
 
 def _both(name: str, a: Value | None, b: Value | None) -> Value | None:

@@ -57,10 +57,9 @@ def plan_distributed(loop: Loop, scope: Scope, planner: Planner) -> Step | None:
     ]
     room = PARTIALS_BYTES // max(len(handovers), 1) // 64 * 64
     ranges = Ranges(planner.facts)
-    if handovers:
-        ranges.require(
-            Poly.of(room // 8) - loop.count, (), "fit", "the workspace holds a value a row"
-        )
+    margin = Poly.of(room // 8) - loop.count
+    if handovers and not ranges.require(margin, (), "fit", "the workspace holds a value a row"):
+        return None
     bindings = {each.array: word(PARTIALS_START + n * room) for n, each in enumerate(handovers)}
 
     nests = [_as_loop(loop, parts, n, handovers) for n in range(len(parts))]

@@ -334,4 +334,7 @@ class _Residence:
         )
         phase = _need(self.planner.kernel(sweep.loop, scope))
         _need(not any(phase.tiling.cut) and (phase.band.levels[0].free or not sweep.moves))
+        # A row that was sent to all is a copy, which would miss what the sweep itself stores.
+        ordered = {ref.access for pair in phase.band.pairs for ref in (pair.first, pair.second)}
+        _need(self.team == 1 or ordered.isdisjoint(ref.access for ref in self.broadcast))
         return phase

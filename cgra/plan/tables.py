@@ -115,10 +115,8 @@ def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: Planner)
 
     ranges = Ranges(facts)
     ends = extent(ranges, {ref: ref.address for ref in refs}, 0, in_bytes=True)
-    if ends is None:
-        whole = facts.inspections.extent(root)
-        assert whole, "the root does not vary"
-        ends = Poly.of(whole[0]), Poly.of(whole[1])
+    is_bounded = ends is not None
+    ends = ends or _object(root, facts)
     size = ends[1] - ends[0]
     if size.degree and not planner.context.policy.tables:
         return None
@@ -128,9 +126,30 @@ def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: Planner)
     room = round_up(room, BANK_WORD_BYTES) | BANK_WORD_BYTES
     reason = f"copies of {root.name} fit the scratchpad"
     ranges.require(Poly.of(room) - size, (), "table", reason)
+    if is_bounded and name not in _FROM_ZERO:
+        # What the index's type can reach may pass the object's end, and merging an old copy of
+        # that would undo the loop's stores to a neighbour.
+        ends = _clipped(ends, root, facts)
+        size = ends[1] - ends[0]
+    if not ranges.require(size - type_.bytes, (), "table", reason):
+        return None
     aligned = op("eq", op("urem", (ends[0] - root).value(), type_.bytes), 0)
     checks = (*ranges.checks, *[Check("table", aligned, reason)] * (not aligned.is_const))
     return _Table(refs, name, type_, ends[0], size, room, checks)
+
+
+def _object(root: Value, facts: Facts) -> tuple[Poly, Poly]:
+    whole = facts.inspections.extent(root)
+    assert whole, "the root does not vary"
+    return Poly.of(whole[0]), Poly.of(whole[1])
+
+
+def _clipped(ends: tuple[Poly, Poly], root: Value, facts: Facts) -> tuple[Poly, Poly]:
+    low, high = (
+        Poly.of(root) + op(name, (end - root).value(), (limit - root).value())
+        for name, end, limit in zip(("smax", "smin"), ends, _object(root, facts), strict=True)
+    )
+    return low, high
 
 
 def _plan(
