@@ -6,9 +6,10 @@ parameter becomes a run-time check, as far as the `Trust` allows.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import takewhile
+from itertools import combinations_with_replacement, takewhile
 
 from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Check, Facts, Ranges
@@ -67,22 +68,37 @@ def find_dependences(loop: Loop, outer: Path, facts: Facts, trust: Trust) -> Dep
         groups.setdefault(ref.root if tracked else None, []).append(ref)
 
     ranges = Ranges(facts)
-    pairs = []
+    pairs: list[Dependence] = []
     spaces: dict[Value | None, Space] = {}
     for root, group in groups.items():
         if not any(ref.writes for ref in group):
             continue
         if root is not None:
             spaces[root] = _space(group, ranges, depth, trust)
-        for position, first in enumerate(group):
-            for second in group[position:]:
-                if not (first.writes or second.writes):
-                    continue
-                test = _Test(first, second, ranges, depth, trust)
-                found = test.run(spaces[root]) if root is not None else test.untracked()
-                if found and not (first is second and set(found.distances) == {0}):
-                    pairs.append(found)
+        pairs += _pairs(group, spaces.get(root), ranges, depth, trust)
     return Dependences(refs, pairs, spaces, tuple(ranges.checks))
+
+
+def _pairs(
+    group: list[Reference], space: Space | None, ranges: Ranges, depth: int, trust: Trust
+) -> Iterator[Dependence]:
+    """Pairs that are alike but for a common offset, as an unrolled body has, are tested once."""
+    kinds: dict[object, int] = {}
+    shapes = ((r.address - r.address.offset, r.path, r.size, r.access.guard) for r in group)
+    numbered = [
+        (ref, kinds.setdefault(x, len(kinds))) for ref, x in zip(group, shapes, strict=True)
+    ]
+    tested: dict[object, Dependence | None] = {}
+    for (first, a), (second, b) in combinations_with_replacement(numbered, 2):
+        if not (first.writes or second.writes):
+            continue
+        key = a, b, first.address.offset - second.address.offset, first is second
+        if key not in tested:
+            test = _Test(first, second, ranges, depth, trust)
+            tested[key] = test.run(space) if space else test.untracked()
+        found = tested[key]
+        if found and not (first is second and set(found.distances) == {0}):
+            yield Dependence(first, second, found.distances, found.far)
 
 
 def _space(group: list[Reference], ranges: Ranges, depth: int, trust: Trust) -> Space:

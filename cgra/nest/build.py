@@ -202,8 +202,8 @@ class Substitution:
 
     def __call__(self, root: Value) -> Value:
         known = self.known
-        for value in walk([root], known.__contains__):
-            args = tuple(known[arg] for arg in value.args)
+        for value in () if root in known else walk([root], known.__contains__):
+            args = tuple(map(known.__getitem__, value.args))
             rebuilt = value if args == value.args else make(value.op, value.type, args)
             known[value] = located(rebuilt, value.location)
         return known[root]

@@ -15,6 +15,7 @@ Monomial = tuple[Value, ...]
 # Products of long sums are hashes, not addresses: they stay atoms.
 _MAX_PRODUCT_TERMS = 64
 _MAX_DEGREE = 6
+_SIGN = 1 << 63
 
 
 def _rank(monomial: Monomial) -> tuple[object, ...]:
@@ -23,14 +24,22 @@ def _rank(monomial: Monomial) -> tuple[object, ...]:
 
 
 class Poly:
-    __slots__ = ("terms",)
+    """Immutable. `terms` has no zero factor, and each is a signed 64-bit integer."""
+
+    __slots__ = ("_hash", "terms")
 
     def __init__(self, terms: Iterable[tuple[Monomial, int]] = ()) -> None:
         sums: dict[Monomial, int] = {}
+        is_plain = True
         for monomial, factor in terms:
-            sums[monomial] = sums.get(monomial, 0) + factor
-        wrapped = ((m, (f + (1 << 63)) % (1 << 64) - (1 << 63)) for m, f in sums.items())
-        self.terms: dict[Monomial, int] = {m: f for m, f in wrapped if f}
+            total = sums[monomial] = sums.get(monomial, 0) + factor
+            if not total or not -_SIGN <= total < _SIGN:
+                is_plain = False
+        if not is_plain:
+            wrapped = ((m, (f + _SIGN) % (2 * _SIGN) - _SIGN) for m, f in sums.items())
+            sums = {monomial: factor for monomial, factor in wrapped if factor}
+        self.terms = sums
+        self._hash: int | None = None
 
     @staticmethod
     def of(source: "Poly | Value | int") -> "Poly":
@@ -38,11 +47,12 @@ class Poly:
             return source
         if isinstance(source, int):
             return Poly([((), source)])
+        if not _expands(source):
+            return _leaf(source)
         polys: dict[Value, Poly] = {}
 
         def get(value: Value) -> Poly:
-            leaf = ((), value.signed) if value.is_const else ((value,), 1)
-            return polys[value] if value in polys else Poly([leaf])
+            return polys[value] if value in polys else _leaf(value)
 
         for value in walk([source], lambda value: not _expands(value)):
             a, b = get(value.args[0]), get(value.args[1])
@@ -74,22 +84,22 @@ class Poly:
         return Poly([*self.terms.items(), *Poly.of(other).terms.items()])
 
     def __sub__(self, other: "Poly | Value | int") -> "Poly":
-        return self + -Poly.of(other)
+        return Poly([*self.terms.items(), *[(m, -f) for m, f in Poly.of(other).terms.items()]])
 
     def __neg__(self) -> "Poly":
         return Poly((monomial, -factor) for monomial, factor in self.terms.items())
 
     def __mul__(self, other: "Poly | Value | int") -> "Poly":
         theirs = Poly.of(other).terms.items()
-        return Poly(
-            (tuple(in_order(m + n)), f * g) for m, f in self.terms.items() for n, g in theirs
-        )
+        return Poly([(_product(m, n), f * g) for m, f in self.terms.items() for n, g in theirs])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Poly) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(frozenset(self.terms.items()))
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
+        return self._hash
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -128,12 +138,12 @@ class Poly:
 
     def split(self, symbols: AbstractSet[Value]) -> tuple["Poly", "Poly"]:
         """The terms that depend on any of `symbols`, and the others."""
-        varying = Poly(
-            (monomial, factor)
-            for monomial, factor in self.terms.items()
-            if any(not atom.symbols.isdisjoint(symbols) for atom in monomial)
-        )
-        return varying, self - varying
+        varying: list[tuple[Monomial, int]] = []
+        fixed: list[tuple[Monomial, int]] = []
+        for term in self.terms.items():
+            is_fixed = all(atom.symbols.isdisjoint(symbols) for atom in term[0])
+            (fixed if is_fixed else varying).append(term)
+        return Poly(varying), Poly(fixed)
 
     def coefficient(self, atom: Value) -> "Poly":
         """The q of self = q * atom + r, where no term of r has that atom as a factor."""
@@ -147,10 +157,13 @@ class Poly:
         """With whole atoms replaced. It does not look inside them."""
         terms: list[tuple[Monomial, int]] = []
         for monomial, factor in self.terms.items():
-            product = Poly([(tuple(a for a in monomial if a not in replacements), factor)])
-            for atom in monomial:
-                if atom in replacements:
-                    product *= replacements[atom]
+            changed = [atom for atom in monomial if atom in replacements]
+            if not changed:
+                terms.append((monomial, factor))
+                continue
+            product = Poly([(tuple(a for a in monomial if a not in changed), factor)])
+            for atom in changed:
+                product *= replacements[atom]
             terms += product.terms.items()
         return Poly(terms)
 
@@ -170,6 +183,14 @@ class Poly:
             else:
                 remainder, rest = remainder + term, rest - term
         return quotient, remainder
+
+
+def _leaf(value: Value) -> Poly:
+    return Poly([((), value.signed) if value.is_const else ((value,), 1)])
+
+
+def _product(a: Monomial, b: Monomial) -> Monomial:
+    return tuple(in_order(a + b)) if a and b else a + b
 
 
 def _expands(value: Value) -> bool:

@@ -16,11 +16,10 @@ give some value), so a value can be computed anywhere. Pointers are i64. Build v
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Type:
+class Type(NamedTuple):
     bits: int
     is_float: bool = False
 
@@ -143,4 +142,5 @@ def walk(roots: Iterable[Value], stop: Callable[[Value], bool] | None = None) ->
             elif value not in seen and not (stop and stop(value)):
                 seen.add(value)
                 stack.append((value, True))
-                stack.extend((arg, False) for arg in reversed(value.args))
+                for arg in reversed(value.args):
+                    stack.append((arg, False))

@@ -5,8 +5,8 @@ to give the mapper a layout in which it can avoid conflicts, and after it, with 
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,15 +72,6 @@ def bank_uses(
     return uses
 
 
-@dataclass(frozen=True)
-class _Slot:
-    """The accesses of one slot: their addresses are `parts` weighted by the layout's numbers."""
-
-    parts: Words  # number, period, access
-    active: NDArray[np.bool_]  # period, access
-    stores: NDArray[np.bool_]
-
-
 class Replay:
     """Bank conflicts of a kernel's affine accesses, as a function of the layout's `symbols`.
 
@@ -103,21 +94,22 @@ class Replay:
         # Runs of neighbouring periods, so that every phase of a stride is seen.
         picks, apart = np.arange(_PERIODS), max(total * _STRETCH // _PERIODS, _STRETCH)
         self.periods = (picks // _STRETCH * apart + picks % _STRETCH) % total
-        slots: dict[int, list[tuple[Words, NDArray[np.bool_], bool]]] = {}
-        for access, time in times.items():
-            if _is_affine(kernel, access):
-                iterations = (self.periods - time // ii) % total
-                counters = np.unravel_index(iterations, counts[::-1])[::-1]
-                parts = self._parts(access.place.address.replace(known), kernel, counters)
-                active = np.ones(len(iterations), bool)
-                for level in range(max(access.first, access.last)):
-                    active &= counters[level] == (0 if access.first else counts[level] - 1)
-                slots.setdefault(time % ii, []).append((parts, active, access.is_store))
-        self.slots = [
-            _Slot(*(np.stack(each, axis=-1) for each in zip(*entries, strict=True)))
-            for entries in slots.values()
-            if len(entries) > 1
-        ]
+        slots = {access: time % ii for access, time in times.items() if _is_affine(kernel, access)}
+        crowd = Counter(slots.values())
+        accesses = sorted((each for each in slots if crowd[slots[each]] > 1), key=slots.__getitem__)
+        self.slots = np.array([slots[each] for each in accesses], np.int64)
+        self.stores = np.array([each.is_store for each in accesses], bool)
+        self.active = np.ones((_PERIODS, len(accesses)), bool)
+        # An address is its parts weighted by the layout's numbers, and the last by 1.
+        self.parts = np.zeros((_PERIODS, len(accesses), len(self.symbols) + 1), np.int64)
+        for number, access in enumerate(accesses):
+            iterations = (self.periods - times[access] // ii) % total
+            counters = np.unravel_index(iterations, counts[::-1])[::-1]
+            address = access.place.address.replace(known)
+            self.parts[:, number] = self._parts(address, kernel, counters).T
+            for level in range(max(access.first, access.last)):
+                edge = 0 if access.first else counts[level] - 1
+                self.active[:, number] &= counters[level] == edge
 
     def _parts(self, address: Poly, kernel: Kernel, counters: Sequence[Words]) -> Words:
         parts = np.zeros((len(self.symbols) + 1, len(self.periods)), np.int64)
@@ -140,19 +132,11 @@ class Replay:
 
     def stalls(self, numbers: Mapping[Value, int]) -> float:
         """Cycles a period."""
-        weights = np.array([*(numbers[each] for each in self.symbols), 1])
-        total = 0
-        for slot in self.slots:
-            words = np.tensordot(weights, slot.parts, 1) // BANK_WORD_BYTES
-            count = words.shape[1]
-            # Stores never merge, and idle accesses get banks of their own.
-            keys = words * (count + 1) + slot.stores * np.arange(1, count + 1)
-            keys = np.sort(np.where(slot.active, keys, -1), axis=1)
-            distinct = (keys >= 0) & (np.diff(keys, axis=1, prepend=-1) != 0)
-            cells = keys // (count + 1) % self.banks + self.banks * np.arange(len(keys))[:, None]
-            load = np.bincount(cells[distinct], minlength=self.banks * len(keys))
-            total += np.maximum(load.reshape(-1, self.banks).max(axis=1) - 1, 0).sum()
-        return float(total / len(self.periods))
+        from cgra.plan.conflicts import count_stalls  # numba is slow to import
+
+        weights = np.array([*(numbers[each] for each in self.symbols), 1], np.int64)
+        total = count_stalls(self.parts, weights, self.active, self.stores, self.slots, self.banks)
+        return float(total / _PERIODS)
 
 
 def guessed_times(

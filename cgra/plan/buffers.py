@@ -6,6 +6,7 @@ only when they move together, as the points of a stencil do; their offsets becom
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import networkx as nx
 
@@ -60,11 +61,11 @@ class Buffer:
     is_table: bool = False
     address: Value = field(default_factory=lambda: symbol(I64, "buffer"))
 
-    @property
+    @cached_property
     def fetched(self) -> bool:
         return any(not ref.writes for ref in self.subscripts)
 
-    @property
+    @cached_property
     def written(self) -> bool:
         return any(ref.writes for ref in self.subscripts)
 

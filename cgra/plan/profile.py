@@ -8,15 +8,15 @@ import itertools
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-
-import networkx as nx
+from functools import lru_cache
+from graphlib import TopologicalSorter
 
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPS
 from cgra.kernel.body import Kernel, MemoryOp
 from cgra.kernel.jam import Recipe, jam
 from cgra.kernel.lower import Lowered, lower
-from cgra.mapper.bounds import bounds
+from cgra.mapper.bounds import Bounds, bounds
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph, Use
 from cgra.nest.poly import Poly
@@ -62,45 +62,61 @@ class Forecast:
         return (self.stall - self.other_stall) / self.ii
 
 
-def lowered_kernel(recipe: Recipe, fabric: Fabric) -> tuple[Kernel, Lowered]:
+@dataclass(frozen=True)
+class Draft:
+    """A recipe's kernel and graph, not mapped yet."""
+
+    kernel: Kernel
+    lowered: Lowered
+    bounds: Bounds
+
+
+def draft_of(recipe: Recipe, fabric: Fabric) -> Draft:
     kernel, name = jam(recipe), recipe.band.root.location
     lowered = lower(kernel, fabric.machine, name)
     try:
         limits = bounds(lowered.graph, fabric)
+        # Waiting for main memory inside a recurrence would take a context for each cycle of it.
+        is_direct = any(node.op == "gather_main" for node in lowered.graph.nodes)
+        if is_direct and limits.rec_mii >= fabric.latency["gather_main"]:
+            lowered = lower(kernel, fabric.machine, name, patient=False)
+            limits = bounds(lowered.graph, fabric)
     except MappingError as error:
         raise Unsupported(str(error)) from None
-    # Waiting for main memory inside a recurrence would take a context for each cycle of it.
-    if limits.rec_mii >= fabric.latency["gather_main"]:
-        lowered = lower(kernel, fabric.machine, name, patient=False)
-    return kernel, lowered
+    return Draft(kernel, lowered, limits)
+
+
+@lru_cache(maxsize=4)
+def _offers(fabric: Fabric) -> dict[str, frozenset[int]]:
+    return {name: frozenset(tile.index for tile in fabric.offering(name)) for name in OPS}
 
 
 class Profile:
-    """`levels` are those that may be unrolled."""
+    """`single` is the recipe's own draft, and `levels` are those that may be unrolled."""
 
-    def __init__(self, recipe: Recipe, levels: list[int], fabric: Fabric) -> None:
+    def __init__(self, recipe: Recipe, single: Draft, levels: list[int], fabric: Fabric) -> None:
         self.fabric, self.levels, self.recipe = fabric, levels, recipe
-        self.offers = {name: frozenset(t.index for t in fabric.offering(name)) for name in OPS}
+        self.offers = _offers(fabric)
+        self.depth = _critical_path(single.lowered.graph, fabric)
         self.corners: dict[tuple[int, ...], Counter[object]] = {}
         self.lead = 0
+        self._totals: dict[tuple[int, ...], dict[object, float]] = {}
         for corner in itertools.product((0, 1), repeat=len(levels)):
             unroll = [1] * len(recipe.unroll)
             for level, doubled in zip(levels, corner, strict=True):
                 unroll[level] += doubled
-            kernel, lowered = lowered_kernel(replace(recipe, unroll=tuple(unroll)), fabric)
-            self.corners[corner] = self._measure(kernel, lowered)
-            self.lead = max(self.lead, kernel.lead)
-            if not any(corner):
-                self.nodes = len(lowered.graph.nodes)
-                self.depth = _critical_path(lowered.graph, fabric)
+            wider = replace(recipe, unroll=tuple(unroll))
+            draft = draft_of(wider, fabric) if any(corner) else single
+            self.corners[corner] = self._measure(draft)
+            self.lead = max(self.lead, draft.kernel.lead)
         self.is_direct = any(place.memory == "main" for place in recipe.places.values())
         self.keys = list(dict.fromkeys(key for corner in self.corners.values() for key in corner))
 
-    def _measure(self, kernel: Kernel, lowered: Lowered) -> Counter[object]:
-        graph = lowered.graph
+    def _measure(self, draft: Draft) -> Counter[object]:
+        kernel, lowered, graph = draft.kernel, draft.lowered, draft.lowered.graph
         counts: Counter[object] = Counter(self.offers[node.op] for node in graph.nodes)
         counts["nodes"] = len(graph.nodes)
-        counts["recurrence"] = bounds(graph, self.fabric).rec_mii
+        counts["recurrence"] = draft.bounds.rec_mii
         for access, number in lowered.nodes.items():
             node = graph.nodes[number]
             counts[_Inflow(self.offers[node.op])] += sum(isinstance(x, Use) for x in node.operands)
@@ -126,7 +142,9 @@ class Profile:
         return _Motion(tuple(stride.constant for stride in strides), offsets.split(stepped)[0])
 
     def _at(self, unroll: tuple[int, ...]) -> dict[object, float]:
-        totals = dict.fromkeys(self.keys, 0.0)
+        if unroll in self._totals:
+            return self._totals[unroll]
+        totals = self._totals[unroll] = dict.fromkeys(self.keys, 0.0)
         for corner, counts in self.corners.items():
             shares = zip(self.levels, corner, strict=True)
             weight = math.prod(unroll[n] - 1 if doubled else 2 - unroll[n] for n, doubled in shares)
@@ -169,10 +187,12 @@ class Profile:
 
 
 def _critical_path(graph: Graph, fabric: Fabric) -> int:
-    dag: nx.DiGraph[int] = nx.DiGraph()
-    for number, node in enumerate(graph.nodes):
-        dag.add_edge(-1, number, weight=1)
-        for use in node.operands:
-            if isinstance(use, Use) and not use.distance:
-                dag.add_edge(use.node, number, weight=fabric.latency[graph.nodes[use.node].op])
-    return int(nx.dag_longest_path_length(dag))
+    sources = {
+        number: [use.node for use in node.operands if isinstance(use, Use) and not use.distance]
+        for number, node in enumerate(graph.nodes)
+    }
+    issues: dict[int, int] = {}
+    for number in TopologicalSorter(sources).static_order():
+        ready = (issues[each] + fabric.latency[graph.nodes[each].op] for each in sources[number])
+        issues[number] = max(ready, default=1)
+    return max(issues.values(), default=0)

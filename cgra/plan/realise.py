@@ -13,7 +13,7 @@ from cgra.nest.tree import Unsupported
 from cgra.nest.value import Value
 from cgra.plan.banking import Replay, bank_uses, guessed_times, layout_numbers, tune
 from cgra.plan.layout import Layout, Padding, lay_out, no_padding
-from cgra.plan.profile import lowered_kernel
+from cgra.plan.profile import draft_of
 from cgra.plan.split import FEW_CONFLICTS, kernel_cycles, score
 from cgra.plan.steps import Candidate, Context, MappedKernel, Phase, Repeat, Sequence, Step
 from cgra.plan.tiling import Tiling, ceil_div
@@ -107,7 +107,8 @@ class Realiser:
             raise Unsupported("the host cannot check that its data fits the scratchpad")
         tiling, checks = finished
         phase = replace(phase, buffers=tiler.buffers, size_checks=tuple(checks))
-        kernel, lowered = lowered_kernel(recipe, context.fabric)
+        draft = draft_of(recipe, context.fabric)
+        kernel, lowered = draft.kernel, draft.lowered
         planned = zip(candidate.tiling.caps, tiler.counts, recipe.unroll, strict=True)
         counts = [min(ceil_div(min(cap or n, n), lanes), 4096) for cap, n, lanes in planned][::-1]
         banker = _Banker(kernel, counts, tiling, phase, numbers, context)

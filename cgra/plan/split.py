@@ -8,15 +8,13 @@ from dataclasses import replace
 from cgra.analysis.band import ENDLESS, Band
 from cgra.analysis.dependence import Dependences
 from cgra.arch.context import MAX_LANES, PARAMETERS
-from cgra.kernel.body import RESULT_BYTES, Place
+from cgra.kernel.body import RESULT_BYTES, Kernel, Place
 from cgra.kernel.jam import Recipe, Spill, jam
 from cgra.kernel.ordering import carried_between_rows
-from cgra.mapper.bounds import bounds
-from cgra.mapper.graph import Graph
 from cgra.nest.tree import Unsupported
 from cgra.nest.value import FALSE
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
-from cgra.plan.profile import Forecast, Profile, lowered_kernel
+from cgra.plan.profile import Draft, Forecast, Profile, draft_of
 from cgra.plan.steps import Candidate, Context, Phase, Scope
 from cgra.plan.tiling import TileCycles, Tiler, ceil_div
 
@@ -148,21 +146,23 @@ def _candidates(
     ones = (1,) * len(band.levels)
     plain = Recipe(band, places, ones, spill=spill, most_preloads=preloads, tables=scope.tables)
 
-    nodes = _checked_size(lowered_kernel(plain, context.fabric)[1].graph, context)
+    single = draft_of(plain, context.fabric)
+    nodes = _checked_size(single, context)
     splitting = "split" not in context.disabled and nodes * 1.5 <= context.policy.most_nodes
     levels = [
         n for n, x in enumerate(band.levels) if splitting and x.jammable and tiler.counts[n] > 1
     ]
     team = 1 if "spread" in context.disabled else scope.team
     recipes = [plain]
-    if splitting and _busy_loads(replace(plain, holds=True)) < _busy_loads(plain):
+    if splitting and _busy_loads(jam(replace(plain, holds=True))) < _busy_loads(single.kernel):
         recipes.append(replace(plain, holds=True))
     if splitting and band.root.exit is FALSE and jam(replace(plain, windows=True)).lead:
         recipes.append(replace(recipes[-1], windows=True))
 
     ranked = []
     for recipe in recipes:
-        profile = Profile(recipe, levels, context.fabric)
+        draft = single if recipe is plain else draft_of(recipe, context.fabric)
+        profile = Profile(recipe, draft, levels, context.fabric)
         for unroll in _unrollings(band, levels, tiler, profile, context):
             alone = profile.forecast(unroll)
             for grid in grids(band, tiler.counts, team):
@@ -182,21 +182,21 @@ def _candidates(
     return list(found.values())
 
 
-def _checked_size(graph: Graph, context: Context) -> int:
-    limits, contexts = bounds(graph, context.fabric), context.machine.pe.contexts
+def _checked_size(draft: Draft, context: Context) -> int:
+    limits, contexts = draft.bounds, context.machine.pe.contexts
     message = f"{limits.explain()}, and pe.contexts is {contexts}"
     if limits.rec_mii > contexts:
         raise Unsupported(message)
     if limits.res_mii > contexts:
         raise TooLarge(message, limits.res_mii / contexts / _FILL_OF_A_PIECE)
-    nodes, largest = len(graph.nodes), context.policy.largest
+    nodes, largest = len(draft.lowered.graph.nodes), context.policy.largest
     if largest and nodes > largest:
         raise TooLarge(f"its {nodes} operations do not map as one graph", nodes / largest)
     return nodes
 
 
-def _busy_loads(recipe: Recipe) -> int:
-    return sum(not (each.is_store or each.first or each.last) for each in jam(recipe).memory)
+def _busy_loads(kernel: Kernel) -> int:
+    return sum(not (each.is_store or each.first or each.last) for each in kernel.memory)
 
 
 _Ranked = tuple[float, Recipe, tuple[int, ...], Forecast, TileCycles]

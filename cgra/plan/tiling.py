@@ -131,7 +131,7 @@ class Tiler:
                 else:
                     counts.append(estimates.trips(level.loop, sample))
             found += [tuple(counts)] if all(counts) else []
-        return found or [(1,) * len(band.levels)]
+        return found[:1] if len(set(found)) == 1 else found or [(1,) * len(band.levels)]
 
     def _likely_width(self, owner: Buffer, axis: Axis) -> int:
         estimates, width = self.facts.estimates, axis.width.value()

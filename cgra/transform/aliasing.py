@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Load, Loop, Nest, Store, loops
@@ -16,6 +17,15 @@ class Place:
     base: Value | None
     address: Poly
     size: int
+
+    @cached_property
+    def shape(self) -> tuple[object, ...]:
+        """All but its constant offset."""
+        return (
+            self.base,
+            frozenset(term for term in self.address.terms.items() if term[0]),
+            self.size,
+        )
 
 
 def enter(scope: Scope, loop: Loop) -> Scope:
@@ -40,6 +50,7 @@ class Aliasing:
         rotating = ({each.value for each in loop.carried} for loop in loops([nest.loop]))
         self._distinct = [set(invariants(nest)), *rotating]
         self._polys: dict[Value, Poly] = {}
+        self._answers: dict[tuple[object, ...], bool] = {}
 
     def place(self, access: Access) -> Place:
         return self.at(access.address, access.value.type.bytes)
@@ -60,18 +71,11 @@ class Aliasing:
             return True
         if a.base is not b.base and self._are_apart(a.base, b.base):
             return False
-        distance = a.address - b.address
-        for gap, least in scope.gaps:
-            for ahead, x, y in ((distance, a, b), (-distance, b, a)):
-                shift = (gap - ahead).constant
-                if shift is not None and x.size - 1 <= shift <= least - y.size:
-                    return False
-        if a.base is not b.base:
-            return True
-        stride = math.gcd(*(factor for monomial, factor in distance.terms.items() if monomial))
-        if stride and b.size <= distance.offset % stride <= stride - a.size:
-            return False
-        return scope.ranges.lower(distance) < b.size and scope.ranges.upper(distance) > -a.size
+        # The copies of an unrolled body ask the same many times over.
+        key = a.shape, b.shape, a.address.offset - b.address.offset, scope
+        if key not in self._answers:
+            self._answers[key] = _may_meet(a, b, scope)
+        return self._answers[key]
 
     def _are_apart(self, a: Value, b: Value) -> bool:
         # A loaded pointer may yet turn out to be the other, and then no check would compare them.
@@ -86,3 +90,19 @@ class Aliasing:
             return False
         size, offset = self.inputs[place.base].size, (place.address - place.base).constant
         return size is not None and offset is not None and 0 <= offset <= size - place.size
+
+
+def _may_meet(a: Place, b: Place, scope: Scope) -> bool:
+    """By the distance between them."""
+    distance = a.address - b.address
+    for gap, least in scope.gaps:
+        for ahead, x, y in ((distance, a, b), (-distance, b, a)):
+            shift = (gap - ahead).constant
+            if shift is not None and x.size - 1 <= shift <= least - y.size:
+                return False
+    if a.base is not b.base:
+        return True
+    stride = math.gcd(*(factor for monomial, factor in distance.terms.items() if monomial))
+    if stride and b.size <= distance.offset % stride <= stride - a.size:
+        return False
+    return scope.ranges.lower(distance) < b.size and scope.ranges.upper(distance) > -a.size

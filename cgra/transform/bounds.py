@@ -1,12 +1,11 @@
 """Guesses the range that a loop had before it was split, from examples of what its pieces do."""
 
 from collections.abc import Callable
+from functools import cache
 
 from cgra.nest.build import all_of, any_of, cast, negate, op, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import (
-    Loop,
-)
+from cgra.nest.tree import Loop
 from cgra.nest.value import Value, walk
 from cgra.transform.conditions import facts
 from cgra.transform.cover import Case, Example, Mismatch
@@ -65,25 +64,32 @@ def covering(cases: list[Case], start: Poly, count: Poly, guard: Value) -> Value
 
 def plain_forms(poly: Poly) -> list[Poly]:
     """What a bound may have been before it was rounded down and chosen between."""
-    for atom in poly.atoms:
-        inner = atom.args[0] if atom.op in ("sext", "zext") else atom
-        factor = poly.coefficient(atom).constant or 0
-        options: list[Poly] = []
-        if inner.op == "select":
-            options = [poly.replace({atom: _widened(arm, atom)}) for arm in inner.args[1:]]
-        elif inner.op == "and" and inner.args[1].is_const and not inner.args[1].bits & 1:
-            options = [poly.replace({atom: _widened(inner.args[0], atom)})]
-        elif inner.op == "lshr" and inner.args[1].is_const:
-            scale = 1 << inner.args[1].bits % 64
-            if factor and factor % scale == 0:
-                options = [
-                    poly.replace({atom: 0}) + _widened(inner.args[0], atom) * (factor // scale)
-                ]
-        if options:
-            forms = (form for option in options for form in plain_forms(option))
-            return [*dict.fromkeys([*forms, poly])][:_MAX_FORMS]
-    return [poly]
+    scope = Scope()
+
+    @cache
+    def forms(poly: Poly) -> list[Poly]:
+        options = next(filter(None, (_undone(poly, atom, scope) for atom in poly.atoms)), [])
+        found: dict[Poly, None] = {}
+        for option in options:
+            found |= dict.fromkeys(forms(option) if len(found) < _MAX_FORMS else ())
+        return [*found | {poly: None}][:_MAX_FORMS]
+
+    return forms(poly)
 
 
-def _widened(value: Value, like: Value) -> Poly:
-    return Scope().residue(value if value.type == like.type else cast(like.op, value, like.type))
+def _undone(poly: Poly, atom: Value, scope: Scope) -> list[Poly]:
+    """With each arm in place of an atom that chooses, or without the atom's rounding."""
+    inner = atom.args[0] if atom.op in ("sext", "zext") else atom
+
+    def widened(value: Value) -> Poly:
+        return scope.residue(cast(atom.op, value, atom.type))
+
+    if inner.op == "select":
+        return [poly.replace({atom: widened(arm)}) for arm in inner.args[1:]]
+    if inner.op == "and" and inner.args[1].is_const and not inner.args[1].bits & 1:
+        return [poly.replace({atom: widened(inner.args[0])})]
+    if inner.op == "lshr" and inner.args[1].is_const:
+        factor, scale = poly.coefficient(atom).constant or 0, 1 << inner.args[1].bits % 64
+        if factor and factor % scale == 0:
+            return [poly.replace({atom: 0}) + widened(inner.args[0]) * (factor // scale)]
+    return []

@@ -42,6 +42,7 @@ class Prover:
     def _solver(self) -> Any:
         solver = z3.SimpleSolver(ctx=self.context)
         solver.set("rlimit", _WORK_LIMIT)
+        solver.set("ctrl_c", False)  # or Z3 would swallow a Ctrl-C, and answer unknown
         solver.add(*self._facts)
         return solver
 

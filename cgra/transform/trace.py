@@ -20,6 +20,8 @@ class _Write:
     place: Place
     value: Value
     guard: Value
+    number: int  # the same for equal writes in all runs from one state
+    follows: set[int]  # the earlier writes that it may overlap
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Memory:
     # Loads from before the runs, of places that nothing writes from there on.
     earlier: Sequence[Load] = ()
     unknowns: dict[object, Value] = field(default_factory=dict)
+    numbers: dict[tuple[Place, Value, Value], int] = field(default_factory=dict)  # of writes
 
     def read(self, place: Place, type_: Type, after: frozenset[object] = frozenset()) -> Value:
         key = (place.address, type_, after)
@@ -75,31 +78,33 @@ class Trace:
             if isinstance(each, Load):
                 canonical.known[each.value] = self._load(place, each.value.type)
             elif when is not FALSE:
-                kept = (x for x in self.writes if x.place != place or not implies(x.guard, when))
-                self.writes = [*kept, _Write(place, canonical(each.value), when)]
+                self._store(place, canonical(each.value), when)
 
-    def _reaching(self, place: Place, writes: list[_Write]) -> list[_Write]:
+    def _store(self, place: Place, value: Value, guard: Value) -> None:
+        dead = {x.number for x in self.writes if x.place == place and implies(x.guard, guard)}
+        self.writes = [each for each in self.writes if each.number not in dead]
+        for each in self.writes:
+            each.follows.difference_update(dead)
+        number = self.memory.numbers.setdefault((place, value, guard), len(self.memory.numbers))
+        follows = {each.number for each in self._reaching(place)}
+        self.writes.append(_Write(place, value, guard, number, follows))
+
+    def _reaching(self, place: Place) -> list[_Write]:
         may_overlap = self.memory.aliasing.may_overlap
-        return [each for each in writes if may_overlap(each.place, place, self.scope)]
+        return [each for each in self.writes if may_overlap(each.place, place, self.scope)]
 
     def _load(self, place: Place, type_: Type) -> Value:
-        writes, exact = self._reaching(place, self.writes), []
+        writes, exact = self._reaching(place), []
         while writes and writes[-1].place == place and writes[-1].value.type == type_:
             exact.append(writes.pop())
-        value = self.memory.read(place, type_, frozenset(self._effects(writes)))
+        value = self.memory.read(place, type_, _effects(writes))
         for each in reversed(exact):
             value = self.memory.algebra.make("select", type_, (each.guard, each.value, value))
         return value
 
-    def _effects(self, writes: list[_Write]) -> list[object]:
-        return [
-            (each, frozenset(self._reaching(each.place, writes[:index])))
-            for index, each in enumerate(writes)
-        ]
-
     def can_replace(self, original: "Trace") -> bool:
         """Whether it has the same effects, and can fault only where the original would."""
-        if set(self._effects(self.writes)) != set(self._effects(original.writes)):
+        if _effects(self.writes) != _effects(original.writes):
             return False
         canonical = self.memory.canonical({})
         earlier = {self.memory.place(load, canonical) for load in self.memory.earlier}
@@ -108,3 +113,9 @@ class Trace:
             for place, guards in self.touched.items()
             for guard in guards
         )
+
+
+def _effects(writes: list[_Write]) -> frozenset[object]:
+    """The writes, and the order of those among them that may overlap."""
+    numbers = frozenset(each.number for each in writes)
+    return frozenset((each.number, numbers & each.follows) for each in writes)
