@@ -5,16 +5,24 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from queue import SimpleQueue
 
-from apps.fuzz.check import INVALID, WRONG_ANSWERS, Setup, Verdict, without_particulars
+from apps.fuzz.check import INVALID, WRONG_ANSWERS, Setup, Verdict
 from apps.fuzz.generate import generate
+from apps.fuzz.journal import Journal
 from apps.fuzz.program import Program, render
-from apps.fuzz.setups import MACHINES, choose_setup, installed_forms
-from apps.fuzz.shrink import shrink
+from apps.fuzz.setups import (
+    MACHINES,
+    RANDOM,
+    VARIED_MACHINES,
+    choose_setup,
+    installed_forms,
+    on_verilog,
+)
+from apps.fuzz.shrink import shrink, shrink_setup
+from apps.fuzz.summary import faults, summary
 from apps.fuzz.worker import TIMEOUT, Worker
 from cgra import progress
 from cgra.arch.errors import InputError
@@ -29,19 +37,23 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--seed", type=int, default=0, help="the first program's seed (default 0)")
     add("--count", type=int, default=500, help="how many programs (default 500)")
     add("--large", action="store_true", help="sizes that need tiling and fill every cluster")
-    add("--vary", action="store_true", help="also change machine fields and disable passes")
-    add("--arch", action="append", help="a machine to choose from; may be repeated")
+    add("--vary", action="store_true", help="random machines, options and engines")
+    add("--rtl", type=int, default=0, metavar="N", help="on the Verilog of N small machines")
+    add("--arch", action="append", help="a machine to choose from, or 'random'; may be repeated")
     add("--form", action="append", help="'c', or a command such as 'clang-19 -O2'; may be repeated")
     add("--jobs", type=int, default=1, help="trials at a time (default 1)")
-    add("--timeout", type=float, default=600, help="seconds a trial (default 600)")
+    add("--timeout", type=float, default=300, help="CPU seconds a trial (default 300)")
     add("--shrink", type=int, default=300, metavar="TRIES", help="for each fault (default 300)")
     add("--keep", type=Path, default=Path("build/fuzz"), help="where failing programs go")
+    add("--journal", type=Path, help="a file for the verdicts; seeds in it are not tried again")
     add("--verbose", action="store_true", help="a line for every program")
     add("--print", action="store_true", help="only print the first program")
     options = parser.parse_args(arguments)
     if min(options.count, options.jobs) < 1:
         parser.error("--count and --jobs must be at least 1")
-    options.arch = options.arch or MACHINES
+    if options.rtl < 0:
+        parser.error("--rtl must not be negative")
+    options.arch = options.arch or (VARIED_MACHINES if options.vary else MACHINES)
     options.form = options.form or installed_forms()
     return options
 
@@ -49,11 +61,18 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 class _Campaign:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
-        self.verdicts: dict[int, Verdict] = {}
+        self.seeds = range(options.seed, options.seed + options.count)
+        choices = {name: getattr(options, name) for name in ("large", "vary", "rtl")}
+        choices |= {name: Counter(getattr(options, name)) for name in ("arch", "form")}
+        self.journal = Journal(options.journal, choices) if options.journal else None
+        earlier = self.journal.read() if self.journal else {}
+        self.verdicts = {seed: earlier[seed] for seed in self.seeds if seed in earlier}
 
     def case(self, seed: int) -> tuple[Program, Setup]:
         options = self.options
         setup = choose_setup(seed, options.arch, options.form, options.vary)
+        if options.rtl:
+            setup = on_verilog(setup, seed % options.rtl)
         return generate(seed, options.large), setup
 
     def try_all(self, workers: Sequence[Worker]) -> None:
@@ -68,7 +87,7 @@ class _Campaign:
             finally:
                 idle.put(worker)
 
-        seeds = range(self.options.seed, self.options.seed + self.options.count)
+        seeds = [seed for seed in self.seeds if seed not in self.verdicts]
         with (
             ThreadPool(len(workers)) as pool,
             progress.stage("fuzzing", len(seeds), "programs") as advance,
@@ -80,6 +99,8 @@ class _Campaign:
     def _record(self, seed: int, verdict: Verdict) -> None:
         program, setup = self.case(seed)
         self.verdicts[seed] = verdict
+        if self.journal:
+            self.journal.add(seed, verdict)
         if verdict.fault:
             progress.note(
                 f"seed {seed}: {verdict.fault}: {self._keep(seed, program, setup, verdict)}"
@@ -100,16 +121,9 @@ class _Campaign:
         )
         return path
 
-    def faults(self) -> dict[str, list[int]]:
-        seeds: dict[str, list[int]] = {}
-        for seed, verdict in sorted(self.verdicts.items()):
-            if verdict.fault:
-                seeds.setdefault(verdict.fault, []).append(seed)
-        return seeds
-
     def worth_shrinking(self) -> Iterator[int]:
         """The shortest program with each fault. Wrong answers all look alike, so each of those."""
-        for fault, seeds in self.faults().items():
+        for fault, seeds in faults(self.verdicts).items():
             if fault in WRONG_ANSWERS:
                 yield from seeds
             elif fault not in (INVALID, TIMEOUT):
@@ -124,34 +138,9 @@ class _Campaign:
             verdict = again if again.fault == verdict.fault else verdict
             return verdict is again
 
-        for field in ("form", "disable", "overrides"):
-            plainer = replace(setup, **{field: getattr(Setup(), field)})
-            if plainer != setup and still_fails(program, plainer):
-                setup = plainer
         program = shrink(program, lambda smaller: still_fails(smaller, setup), self.options.shrink)
+        setup = shrink_setup(setup, lambda plainer: still_fails(program, plainer))
         return self._keep(seed, program, setup, verdict, "-small")
-
-    def summary(self) -> list[str]:
-        verdicts = list(self.verdicts.values())
-        failed = sum(verdict.fault is not None for verdict in verdicts)
-        on_array = sum(verdict.main_work_on_array for verdict in verdicts)
-        lines = [
-            f"{len(verdicts)} programs, {failed} failed, "
-            f"{on_array} ({on_array / len(verdicts):.0%}) did their main work on the array"
-        ]
-        lines += [
-            f"  {len(seeds):4} {fault}: seeds {seeds[:8]}" for fault, seeds in self.faults().items()
-        ]
-        reasons = Counter(
-            reason
-            for verdict in verdicts
-            if not verdict.fault and not verdict.main_work_on_array
-            for reason in sorted({without_particulars(text) for text in verdict.reasons})
-            or ["the host's share around the launches"]
-        )
-        if reasons:
-            lines.append("why the others did not:")
-        return lines + [f"  {count:4} {reason}" for reason, count in reasons.most_common(12)]
 
 
 @command("fuzz")
@@ -160,7 +149,7 @@ def main(arguments: Sequence[str]) -> int:
     if options.print:
         print(render(generate(options.seed, options.large)), end="")
         return 0
-    for machine in options.arch:
+    for machine in sorted({*options.arch} - {RANDOM}):
         load_machine(machine)
     for tool in ["gcc", *(form.partition(" ")[0] for form in options.form if form != "c")]:
         if not shutil.which(tool):
@@ -170,14 +159,14 @@ def main(arguments: Sequence[str]) -> int:
     workers = [Worker(options.timeout) for _ in range(options.jobs)]
     try:
         campaign.try_all(workers)
-        print("\n".join(campaign.summary()), flush=True)
+        print("\n".join(summary(campaign.verdicts)), flush=True)
         for seed in campaign.worth_shrinking() if options.shrink else ():
             with progress.stage(f"shrinking seed {seed}"):
                 print(f"shrunk: {campaign.shrink_case(seed, workers[0])}", flush=True)
     finally:
         for worker in workers:
             worker.stop()
-    return 1 if campaign.faults() else 0
+    return 1 if faults(campaign.verdicts) else 0
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """One trial: compile a program for a machine, simulate it, and compare with its native output."""
 
+import os
 import re
 import subprocess
 import tempfile
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -17,8 +18,12 @@ from cgra.driver.options import Options
 INVALID = "invalid program"
 UNVERIFIED = "differs from the run with offloading off"
 MISMATCH = "differs from the native build"
-WRONG_ANSWERS = (UNVERIFIED, MISMATCH)
-_CYCLE_LIMIT = 200_000_000
+ENGINES_DIFFER = "the engines differ"
+WRONG_ANSWERS = (UNVERIFIED, MISMATCH, ENGINES_DIFFER)
+_CYCLE_LIMIT = 2_000_000_000
+# A run with more cycles on the chip is not repeated on these engines, which are slower.
+_LONGEST_REPEAT = {"numpy": 10_000, "rtl": 100_000}
+_ENGINE_FLAGS = {"numpy": "--engine numpy", "rtl": "--rtl"}
 
 
 @dataclass(frozen=True)
@@ -27,14 +32,22 @@ class Setup:
     form: str = "c"  # or the command that makes IR of the source, such as "clang-19 -O2"
     overrides: tuple[str, ...] = ()
     disable: tuple[str, ...] = ()
+    effort: float = 1.0
+    offload: str = "always"
+    engine: str = "compiled"  # any other repeats the run
 
     def commands(self, source: str) -> list[str]:
         """The shell commands that repeat the trial."""
         given = source if self.form == "c" else f"{Path(source).stem}.ll"
         flags = [f"--arch {self.machine}", *(f"--set '{each}'" for each in self.overrides)]
         flags += [f"--disable {','.join(self.disable)}"] if self.disable else []
-        last = f"cgra-compile {given} {' '.join(flags)} --function kernel --offload always --run"
-        return [last] if self.form == "c" else [f"{self.form} -S -emit-llvm {source}", last]
+        flags += [f"--effort {self.effort}"] if self.effort != 1 else []
+        flags += ["--function kernel", f"--offload {self.offload}", "-o case.cgra", "--run"]
+        commands = [] if self.form == "c" else [f"{self.form} -S -emit-llvm {source}"]
+        commands.append(f"cgra-compile {given} {' '.join(flags)}")
+        if self.engine != "compiled":
+            commands.append(f"cgra-sim case.cgra {_ENGINE_FLAGS[self.engine]}")
+        return commands
 
 
 @dataclass(frozen=True)
@@ -44,9 +57,22 @@ class Verdict:
     detail: str = ""
     main_work_on_array: bool = False
     reasons: tuple[str, ...] = ()  # why loops stayed on the host
+    repeated_on: str = ""  # a second engine
+    cpu_seconds: float = 0.0
 
 
 def check(source: str, setup: Setup) -> Verdict:
+    started = _cpu_seconds()
+    verdict = _check(source, setup)
+    return replace(verdict, cpu_seconds=round(_cpu_seconds() - started, 2))
+
+
+def _cpu_seconds() -> float:
+    times = os.times()
+    return times.user + times.system + times.children_user + times.children_system
+
+
+def _check(source: str, setup: Setup) -> Verdict:
     with tempfile.TemporaryDirectory(prefix="cgra-fuzz-") as name:
         folder = Path(name)
         path = folder / "case.c"
@@ -83,8 +109,9 @@ def _simulate(path: Path, setup: Setup, expected: bytes) -> Verdict:
     from cgra.driver.compile import compile_program
     from cgra.sim.run import run_package
 
-    options = Options(function="kernel", offload="always", disable=setup.disable)
-    compilation = compile_program([path], load_machine(setup.machine, setup.overrides), options)
+    options = Options("kernel", offload=setup.offload, disable=setup.disable, effort=setup.effort)
+    machine = load_machine(setup.machine, setup.overrides)
+    compilation = compile_program([path], machine, options)
     package = package_from_bytes(package_to_bytes(compilation.package))
     result = run_package(package, cycle_limit=_CYCLE_LIMIT)
     if not result.verified:
@@ -97,9 +124,17 @@ def _simulate(path: Path, setup: Setup, expected: bytes) -> Verdict:
     reasons = [loop["reason"] for loop in loops if loop["status"] == "host"]
     if any(nest["on_host"] for nest in run["nests"]):
         reasons.append("a check at run time chose the host")
+        reasons += [f"no fallback: {note}" for loop in loops for note in loop.get("notes", ())]
     host_cycles, baseline_cycles = run["breakdown"]["host"], run["baseline_cycles"]
+    repeats = 0 < run["cycles"] - host_cycles <= _LONGEST_REPEAT.get(setup.engine, 0)
+    if repeats:
+        again = run_package(package, engine=setup.engine, cycle_limit=_CYCLE_LIMIT).report
+        for key in ("difference", "cycles", "launches"):
+            if again[key] != run[key]:
+                return Verdict(ENGINES_DIFFER, f"{key}: {again[key]}, not {run[key]}")
     return Verdict(
         detail=f"host {host_cycles}, all {run['cycles']}, baseline {baseline_cycles} cycles",
         main_work_on_array=4 * host_cycles < baseline_cycles,
         reasons=tuple(reasons),
+        repeated_on=setup.engine if repeats else "",
     )

@@ -24,7 +24,7 @@ def generate(seed: int, large: bool = False) -> Program:
     for _ in range(dice.weighted({1: 8, 2: 2})):
         if not sizes or dice.chance(0.4):  # or else the second nest can use the first one's arrays
             sizes = _sizes(data, dice.randint(*_WORK[large]))
-        _loop(kernel, sizes)
+        dice.weighted({_loop: 12, _time_steps: len(sizes) <= 2})(kernel, sizes)
 
     returned = next((value for value in kernel.results if not value.type.is_float), literal(0))
     for value in kernel.results:
@@ -86,6 +86,7 @@ def _loop(scope: Scope, sizes: list[Expr]) -> None:
         _downward: 1.5,
         _while: 1.2,
         _triangular: 9 * any(axis.size == size for axis in scope.axes),
+        _geometric: 0.5 * (not innermost),
         _loaded: 1.5 * (innermost and bool(scope.axes)),
         _pointers: 1.5 * innermost,
         _converging: 0.8 * (innermost and bool(scope.axes)),
@@ -168,6 +169,14 @@ def _triangular(scope: Scope, size: Expr) -> _Loop:
     return _counted(scope, axis, f"{dice.choice(bounds)}; {j}++")
 
 
+def _geometric(scope: Scope, size: Expr) -> _Loop:
+    """The counter halves or doubles, as in a tree reduction or an FFT."""
+    axis = _axis(scope, size)
+    i = axis.counter
+    headers = [f"{size} / 2; {i} > 0; {i} /= 2", f"1; {i} < {size}; {i} *= 2"]
+    return _counted(scope, axis, scope.data.dice.choice(headers))
+
+
 def _loaded(scope: Scope, size: Expr) -> _Loop:
     """Rows whose lengths are data: ragged, or packed as in a sparse matrix."""
     data, row = scope.data, scope.axes[-1].counter
@@ -246,3 +255,49 @@ def _converging(scope: Scope, size: Expr) -> _Loop:
     body.values.append(value)
     shrink = scope.data.dice.choice([f"{value} -= {value} / 8 + 1", f"{value} = {value} * 7 >> 3"])
     return _Loop(f"while ({value} > 0 && {i} < {size}) {{0}}", body, tail=f"{shrink}, {i}++;")
+
+
+def _time_steps(scope: Scope, sizes: list[Expr]) -> None:
+    """A serial loop over two grids, which it sweeps back and forth or swaps."""
+    data, member = scope.data, scope.data.field()
+    grids = [data.array("grid", member) for _ in range(2)]
+    swaps = data.dice.chance(0.5)
+    names = [data.name("side") if swaps else grid.name for grid in grids]
+    for grid, name in zip(grids, names, strict=True):
+        grid.written, grid.extents = True, [math.prod(size.high for size in sizes)]
+        if swaps:
+            scope.add(f"{member.type} *{name} = {grid.name};")
+    step, steps = data.name("step"), data.size(data.dice.randint(2, 5))
+    body = _inside(scope, 2 * steps.high, None)
+    for source, target in [names] if swaps else [names, names[::-1]]:
+        _sweep(body, sizes, source, target, member)
+    a, b = names
+    tail = f"{member.type} *kept = {a}; {a} = {b}; {b} = kept;" if swaps else ""
+    header = f"for ({steps.type} {step} = 0; {step} < {steps}; {step}++) {{0}}"
+    scope.statements.append(Statement(header, (body.block(tail),)))
+
+
+def _sweep(scope: Scope, sizes: list[Expr], source: str, target: str, member: Field) -> None:
+    """A stencil over the inner points of a grid."""
+    dice, axis = scope.data.dice, _axis(scope, sizes[0], margin=1)
+    i = axis.counter
+    loop = _counted(scope, axis, f"1; {i} + 1 < {sizes[0]}; {i}++")
+    body, axes = loop.body, loop.body.axes
+
+    def point(grid: str, reach: int) -> Expr:
+        moved = [
+            replace(x, counter=c.arithmetic("+", x.counter, literal(dice.randint(-reach, reach))))
+            for x in axes
+        ]
+        text = f"{grid}[{scope.data.position(moved):bare}]"
+        return named(text, member.type, member.low, member.high)
+
+    if sizes[1:]:
+        _sweep(body, sizes[1:], source, target, member)
+    else:
+        body.targets = [point(target, 0)]
+        body.values += [point(source, 1) for _ in range(4)]
+        body.results += body.values[-2:]
+        body.axes = axes if dice.chance(0.4) else ()
+        Writer(body).store()
+    scope.statements.append(Statement(loop.template, (body.block(),), loop.once))

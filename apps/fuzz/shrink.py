@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
+from apps.fuzz.check import Setup
 from apps.fuzz.program import Program, render
 from apps.fuzz.syntax import Block, Expr, Statement, literal
 
@@ -32,6 +33,19 @@ def shrink(program: Program, still_fails: Callable[[Program], bool], tries: int)
                     position += 1
                 tried.add(source)
     return program
+
+
+def shrink_setup(setup: Setup, still_fails: Callable[[Setup], bool]) -> Setup:
+    """Nearer to the defaults: whole options first, then one change to the machine at a time."""
+
+    def tried(plainer: Setup) -> Setup:
+        return plainer if plainer != setup and still_fails(plainer) else setup
+
+    for field in ("engine", "form", "disable", "offload", "overrides"):
+        setup = tried(replace(setup, **{field: getattr(Setup(), field)}))
+    for override in reversed(setup.overrides):
+        setup = tried(replace(setup, overrides=tuple(x for x in setup.overrides if x != override)))
+    return setup
 
 
 def _spliced(items: tuple[Item, ...], position: int, *new: Item) -> tuple[Item, ...]:

@@ -7,7 +7,7 @@ from apps.fuzz import arithmetic as c
 from apps.fuzz.data import CALLS, Axis, Data, whole
 from apps.fuzz.expressions import Expressions
 from apps.fuzz.program import Field
-from apps.fuzz.syntax import F64, I32, I64, U32, Block, Expr, Statement, literal, named, real
+from apps.fuzz.syntax import F64, I32, I64, U32, U64, Block, Expr, Statement, literal, named, real
 
 
 @dataclass
@@ -82,10 +82,20 @@ class Writer:
         slots = self.dice.weighted({4: 1, 16: 3, 37: 2, 256: 4, 1000: 2, 40_000: 0.5})
         if self.scope.axes and self.dice.chance(0.5):
             return self._column("index", 0, slots - 1)
+        if self.scope.axes and self.dice.chance(0.2):
+            return self._hashed(slots.bit_length() - 1)
         key = c.integer(self.leaf())
         if key.low >= 0 and self.dice.chance(0.4):
             return c.divide("%", key, literal(slots))
         return c.within(key, 0, slots - 1, saturate=self.dice.chance(0.2))
+
+    def _hashed(self, bits: int) -> Expr:
+        """The high bits of a product that wraps."""
+        key = self.dice.choice([self.scope.axes[-1].counter, c.integer(self.leaf())])
+        type = self.dice.choice([U32, U64])
+        factor = literal(self.dice.getrandbits(type.bits) | 1)
+        template = f"({type})({{0}} * {{1}}) >> {type.bits - bits}"
+        return Expr(template, (c.cast(key, type), factor), type, 0, (1 << bits) - 1)
 
     def _table(self, slot: Expr, member: Field, written: bool = False) -> Expr:
         table = self.data.array("table", member, elements=slot.high + 1)
@@ -316,13 +326,19 @@ class Writer:
 
     def _histogram(self) -> None:
         slot = self._slot()
-        match self.dice.weighted({"count": 4, "weigh": 3, "scatter": 2}):
+        match self.dice.weighted({"count": 4, "weigh": 3, "extreme": 2, "scatter": 2}):
             case "count":
                 type = self.dice.choice([I32, U32, *self.data.types])
                 self.scope.add("{0}++;", self._table(slot, Field("", type, 0, 3), written=True))
             case "weigh":
                 value = self._next_value()
                 self._accumulate(self._table(slot, self._sum_field(value), written=True), value)
+            case "extreme":
+                entry = self._table(slot, whole(self.dice.choice(self.data.types)), written=True)
+                value = c.cast(self._fitted(self._next_value(), entry), entry.type)
+                updates = ["{0} = MIN({0}, {1});", "{0} = MAX({0}, {1});"]
+                updates += [] if entry.type.is_float else ["{0} &= {1};", "{0} |= {1};"]
+                self.scope.add(self.dice.choice(updates), entry, value)
             case _:
                 self._assign(self._table(slot, self.data.field(), written=True), self._next_value())
 

@@ -5,11 +5,13 @@ import subprocess
 
 import pytest
 
+from apps.fuzz.check import Setup
+from apps.fuzz.expressions import Dice
 from apps.fuzz.generate import generate
+from apps.fuzz.machines import REFERENCE, random_machine
 from apps.fuzz.native import InvalidProgramError, native_output
 from apps.fuzz.program import render
-from apps.fuzz.setups import MACHINES, choose_setup
-from apps.fuzz.shrink import shrink
+from apps.fuzz.shrink import shrink, shrink_setup
 from cgra.arch.loader import load_machine
 
 
@@ -63,6 +65,10 @@ def test_a_small_batch_has_every_kind_of_loop_and_access():
         "overlap": r"\*a\d = a\d \+ \d+;",
         "zero size": r"kernel\(0,",
         "live-out": r"result\d\[0\] =",
+        "hashed index": r"\* 0x\w+\) >> \d\d",
+        "table of extremes": r"table\d\[.*\] = (MIN|MAX)\(table",
+        "halving": r"/= 2\)",
+        "swapped grids": r"kept = side",
         "float": r"sqrtf?\(",
     }
     counts = {kind: sum(bool(re.search(text, s)) for s in sources) for kind, text in kinds.items()}
@@ -80,6 +86,25 @@ def test_shrinking_keeps_the_fault_and_little_else():
     assert len(small.calls) == 1
 
 
-def test_every_varied_machine_can_be_built():
-    setups = [choose_setup(seed, MACHINES, ["c"], vary=True) for seed in range(150)]
-    assert len({load_machine(s.machine, s.overrides).model_dump_json() for s in setups}) > 100
+def test_a_setup_shrinks_to_what_matters():
+    setup = Setup("16pe", "clang-19 -O2", ("a=1", "b=2", "c=3"), ("split",), engine="numpy")
+    small = shrink_setup(setup, lambda plainer: "b=2" in plainer.overrides)
+    assert small == Setup("16pe", overrides=("b=2",))
+
+
+def fields_of(section, prefix=""):
+    for name, value in section.items():
+        if isinstance(value, dict):
+            yield from fields_of(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def test_random_machines_are_valid_and_vary_every_field():
+    changes = [random_machine(Dice(seed), small=seed % 10 == 0) for seed in range(120)]
+    machines = [dict(fields_of(load_machine(REFERENCE, each).model_dump())) for each in changes]
+    values = {name: {each.get(name) for each in machines} for name in machines[0]}
+    fixed = {name for name, seen in values.items() if len(seen) == 1}
+    assert {name for name in fixed if not name.startswith("pe_types.")} == {"name"}
+    assert {"mesh", "torus", "diagonal", "one_hop"} < values["links.topology"]
+    assert 0 in values["memory_units.count"]
