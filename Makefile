@@ -1,4 +1,4 @@
-# Every target first makes the virtual environment. ARGS goes to pytest, the benchmark or the fuzzer.
+# A target that needs the virtual environment makes it. ARGS goes to pytest, a benchmark or a fuzzer.
 PYTHON ?= python3
 VENV ?= .venv
 ARGS ?=
@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 TYPED := build/typed
 
-.PHONY: demo test bench bench-opencl fuzz rtl lint clean
+.PHONY: demo test bench bench-opencl fuzz fuzz-readers rtl installs lint clean
 
 demo: $(INSTALLED)
 	@mkdir -p build
@@ -25,6 +25,12 @@ bench-opencl: $(INSTALLED)
 
 fuzz: $(INSTALLED)
 	$(BIN)/python -m apps.fuzz $(ARGS)
+
+fuzz-readers: $(INSTALLED)
+	$(BIN)/python -m apps.fuzz_readers $(ARGS)
+
+installs:
+	$(PYTHON) .ci/installs.py
 
 rtl: $(INSTALLED)
 	$(BIN)/python -m apps.check_rtl $(ARGS)

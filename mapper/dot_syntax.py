@@ -17,7 +17,7 @@ _TOKEN = re.compile(
     r"""(?P<skip>\s+|//[^\n]*|/\*.*?\*/|(?<![^\n])\#[^\n]*)
       | (?P<quoted>"(?:[^"\\]|\\.)*+")
       | (?P<mark>->|--|[{}\[\];,=:+<])
-      | (?P<word>-?[\w.]+)""",
+      | (?P<word>-?(?:[\w.]|[^\s\x00-\x7f])+)""",
     re.VERBOSE | re.DOTALL,
 )
 _ANGLE = re.compile("[<>]")

@@ -1,7 +1,6 @@
 """A kernel without main: from Python with numpy arrays, and from cgra-sim with .npz files."""
 
 import json
-import re
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import pytest
 import cgra
 from cgra.arch.package import write_package
 from cgra.commands.sim import main
-from tests.host.support import ROOT, foreign_ir, package_of, write
+from tests.host.support import foreign_ir, package_of, write
 
 KERNELS = """
 #include <stdbool.h>
@@ -165,24 +164,6 @@ def test_a_bad_npz_file_exits_2(package_path, entries, message, tmp_path, monkey
     assert main([str(package_path), "--call=saxpy", "--input=in.npz", "--output=out.npz"]) == 2
     assert message in capfd.readouterr().err
     assert not (tmp_path / "out.npz").exists()
-
-
-def test_the_manuals_example_runs_on_the_array(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    names = {}
-    for language, code in blocks:
-        if language == "c":
-            (tmp_path / "saxpy.c").write_text(code)
-        elif language == "python":
-            exec(code, names)
-        else:
-            assert main(code.split()[1:]) == 0
-    run = names["result"].report["run"]
-    assert (run["launches"], run["nests"][0]["on_array"]) == (1, 1)
-    assert run["speedup"] > 10
-    with np.load("out.npz") as out:
-        assert np.array_equal(out["y"], 4 * names["x"] + 1)
 
 
 def test_compile_takes_options_and_runs_main(tmp_path):

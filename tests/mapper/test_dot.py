@@ -78,6 +78,8 @@ def test_files_as_people_save_them(read):
     )
     (graph,) = read('digraph { rankdir=LR; node [op=add]; subgraph s {a b} -> "c" + "d":n // x\n}')
     assert (graph.nodes[2].name, graph.nodes[2].operands) == ("cd", (Use(0), Use(1)))
+    (graph,) = read("digraph { cafe\u0301 [op=add] }")  # an accent as macOS stores it
+    assert graph.nodes[0].name == "cafe\u0301"
 
 
 def test_an_unknown_operation_can_be_declared(read):

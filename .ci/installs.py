@@ -1,0 +1,165 @@
+#!/usr/bin/env python3
+"""Install the last commit as users do, and run the main job with no compiler on the PATH.
+
+Each installation is new and has empty caches, so this is also where first runs are checked: one
+that is interrupted, two at once, and one that may not write to its installation.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+LEAST_SPEEDUP = 400
+# The longest that a first run may take to stop. It is generous, for a loaded machine.
+STOPPING_SECONDS = 20
+# Root may write anywhere, unless it gives that up.
+OBEYING_PERMISSIONS = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"]
+
+
+@dataclass(frozen=True)
+class Installation:
+    folder: Path
+    prefix: tuple[str, ...] = ()  # of every command
+
+    @property
+    def cache(self) -> Path:
+        return self.folder / "cache"
+
+    def start(self, command: str, *arguments: str) -> "subprocess.Popen[str]":
+        settings = {
+            "PATH": str(self.folder / "venv/bin"),
+            "HOME": str(self.folder / "home"),
+            "TMPDIR": str(self.folder / "tmp"),
+            "CGRA_CACHE": str(self.cache),
+        }
+        return subprocess.Popen(
+            [*self.prefix, self.folder / "venv/bin" / command, *arguments],
+            cwd=self.folder / "work",
+            env=settings,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            process_group=0,
+        )
+
+    def start_job(self, source: str, name: str) -> "subprocess.Popen[str]":
+        outputs = ["-o", f"{name}.cgra", "--report", f"{name}.json", "--html", f"{name}.html"]
+        flags = ["--arch", "1024pe", "--function", "kernel", "--run", "--estimate"]
+        return self.start("cgra-compile", source, *flags, *outputs, "--plot", f"{name}.png")
+
+    def finish_job(self, process: "subprocess.Popen[str]", name: str) -> bytes:
+        """The package, once its run has been verified."""
+        finish(process)
+        run = json.loads((self.folder / "work" / f"{name}.json").read_text())["run"]
+        require(run["verified"] and run["speedup"] > LEAST_SPEEDUP, f"{name}: the run gave {run}")
+        return (self.folder / "work" / f"{name}.cgra").read_bytes()
+
+    def cached_files(self) -> dict[Path, int]:
+        return {path: path.stat().st_mtime_ns for path in self.cache.rglob("*") if path.is_file()}
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        sys.exit(f"installs: {complaint}")
+
+
+def finish(process: "subprocess.Popen[str]") -> None:
+    output = process.communicate()[0]
+    require(process.returncode == 0, f"{process.args} gave {process.returncode}:\n{output}")
+
+
+def install(requirement: str, folder: Path) -> None:
+    print(f"installing {requirement}", flush=True)
+    for name in ("home", "tmp", "work", "tools"):
+        (folder / name).mkdir(parents=True)
+    for sample in ("apps/demo/gemm.ll", "apps/workloads/gemm.c", "apps/opencl/saxpy.cl"):
+        shutil.copy(ROOT / sample, folder / "work")
+    for header in (ROOT / "apps/workloads").glob("*.h"):
+        shutil.copy(header, folder / "work")
+    (folder / "tools/git").symlink_to(shutil.which("git") or "git")
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    pip = [folder / "venv/bin/python", "-m", "pip", "install", "--quiet", requirement]
+    subprocess.run(pip, cwd=folder, env=os.environ | {"PATH": str(folder / "tools")}, check=True)
+
+
+def check_read_only(folder: Path) -> bytes:
+    """As in a container or on a cluster: only the working folder and CGRA_CACHE can be written."""
+    print("a first run that may write to neither its installation nor its home", flush=True)
+    subprocess.run(["chmod", "-R", "a-w", folder / "venv", folder / "home"], check=True)
+    setpriv, *flags = OBEYING_PERMISSIONS
+    prefix = (shutil.which(setpriv) or setpriv, *flags) if os.geteuid() == 0 else ()
+    installation = Installation(folder, prefix)
+    package = installation.finish_job(installation.start_job("gemm.ll", "first"), "first")
+    cached = installation.cached_files()
+    require(any(path.suffix == ".nbc" for path in cached), "numba's code is not in the cache")
+    installation.finish_job(installation.start_job("gemm.ll", "second"), "second")
+    require(installation.cached_files() == cached, "the second run built something again")
+
+    print("the other commands, and the files that they need", flush=True)
+    installation.finish_job(installation.start_job("gemm.c", "source"), "source")
+    for command in (
+        "cgra-sim first.cgra",
+        "cgra-objdump first.cgra",
+        "cgra-compile saxpy.cl --arch 16pe",
+        "cgra-rtl --arch 16pe -o rtl",
+        "cgra-translate --version",
+    ):
+        finish(installation.start(*command.split()))
+    (folder / "work/study.yaml").write_text("programs: gemm.c\noptions: {function: kernel}\n")
+    finish(installation.start("cgra-dse", "study.yaml", "-o", "study", "--jobs", "1"))
+    return package
+
+
+def interrupt_once_built(installation: Installation, pattern: str) -> None:
+    """Press Ctrl-C in a first run, as soon as it has made a file that matches."""
+    process = installation.start_job("gemm.ll", "interrupted")
+    while not any(installation.folder.glob(pattern)):
+        require(process.poll() is None, f"the run ended before it made {pattern}")
+        time.sleep(0.2)
+    os.killpg(process.pid, signal.SIGINT)
+    output = process.communicate(timeout=STOPPING_SECONDS)[0]
+    is_quiet = output.endswith("cgra-compile: interrupted\n") and "Traceback" not in output
+    require(process.returncode == 130 and is_quiet, f"status {process.returncode}:\n{output}")
+    left = [*installation.folder.glob("tmp/*"), *installation.folder.glob("work/interrupted.*")]
+    require(not left, f"an interrupted run left {left}")
+
+
+def check_first_runs(folder: Path) -> bytes:
+    installation = Installation(folder)
+    print("Ctrl-C while numba compiles, and while the C library is built", flush=True)
+    interrupt_once_built(installation, "venv/lib/*/site-packages/cgra/mapper/**/*.nbc")
+    interrupt_once_built(installation, "cache/host-*/zig/o/*/*.o")
+    print("two runs at once on the caches that those left", flush=True)
+    runs = {name: installation.start_job("gemm.ll", name) for name in ("one", "other")}
+    one, other = (installation.finish_job(process, name) for name, process in runs.items())
+    require(one == other, "two runs at once gave different packages")
+    return one
+
+
+def main() -> None:
+    # A background job starts with Ctrl-C ignored, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="cgra-installs-") as name:
+        scratch = Path(name)
+        subprocess.run(["git", "clone", "--quiet", ROOT, scratch / "clone"], check=True)
+        install(f"git+{(scratch / 'clone').as_uri()}", scratch / "from git")
+        pip = [scratch / "from git/venv/bin/python", "-m", "pip", "wheel", "--quiet", "--no-deps"]
+        subprocess.run([*pip, "--wheel-dir", scratch, scratch / "clone"], check=True)
+        shutil.rmtree(scratch / "clone")
+        install(str(next(scratch.glob("*.whl"))), scratch / "wheel")
+        packages = check_first_runs(scratch / "from git"), check_read_only(scratch / "wheel")
+        require(packages[0] == packages[1], "the two installations gave different packages")
+    print("both installations work")
+
+
+if __name__ == "__main__":
+    main()
