@@ -16,7 +16,8 @@ from cgra.sim.host_call import Call, Outcome, perform_call
 from cgra.sim.host_files import Files, Sink
 from cgra.sim.host_program import HostProgram
 from cgra.sim.host_world import Clock, World
-from cgra.sim.verify import first_difference, text_difference
+from cgra.sim.verify import first_difference
+from cgra.sim.verify_text import text_difference
 
 if TYPE_CHECKING:
     from cgra.sim.chip import Activity, Chip

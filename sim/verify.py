@@ -8,9 +8,7 @@ applies only to normal numbers.
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cache, reduce
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,15 +18,14 @@ from cgra.arch import abi
 from cgra.sim.host import Host
 from cgra.sim.host_memory import MAPPINGS_END
 from cgra.sim.host_program import PAGE_BYTES
+from cgra.sim.verify_text import text_difference
 
 # The runtime's and the launchers' own variables are not the program's data.
 _PRIVATE_PREFIX = "__cgra_"
 _STREAM_BUFFER = "buf"  # as musl names those of the standard streams
 _CHUNK_BYTES = 1 << 22
-_NUMBER = re.compile(rb"([-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d{1,4})?)")
 _CHECKSUM = re.compile(rb"(?<![\w.])(?:0x)?(?=\d*[a-fA-F]|\d{16}\b)[0-9a-fA-F]{8,}\b")
 _LITTER = (0x55, 0xAA)
-_SHOWN_BYTES = 70
 _NEIGHBOURS = 8  # words to each side
 _DOUBLES_BESIDE_FLOATS = 1e-11
 
@@ -195,36 +192,6 @@ def _is_text(memory: NDArray[np.uint8]) -> NDArray[np.bool_]:
     starts = np.convolve(is_printable, window, "valid") == len(window)
     starts &= np.convolve(is_digit, window, "valid") >= 3
     return np.convolve(starts, window) > 0
-
-
-def text_difference(found: bytes, wanted: bytes, tolerance: float) -> str | None:
-    if found == wanted:
-        return None
-    lines = zip_longest(found.split(b"\n"), wanted.split(b"\n"))
-    for number, (line, other) in enumerate(lines, 1):
-        if line is None or other is None:
-            return f"line {number}: it ends in only one of the runs"
-        if line != other and not _say_the_same(line, other, tolerance):
-            shown, expected = (repr(each[:_SHOWN_BYTES])[1:] for each in (line, other))
-            return f"line {number}: {shown}, and {expected} with offloading off"
-    return None
-
-
-def _say_the_same(line: bytes, other: bytes, tolerance: float) -> bool:
-    parts, others = (_NUMBER.split(each.replace(b"-nan", b"nan")) for each in (line, other))
-    if not tolerance or len(parts) != len(others):
-        return parts == others
-    words = all(a.split() == b.split() for a, b in zip(parts[::2], others[::2], strict=True))
-    numbers = zip(parts[1::2], others[1::2], strict=True)
-    return words and all(_are_close(a, b, tolerance) for a, b in numbers)
-
-
-def _are_close(text: bytes, other: bytes, tolerance: float) -> bool:
-    if not re.search(rb"[.eE]", text + other):
-        return text == other
-    a, b = Decimal(text.decode()), Decimal(other.decode())
-    last_digit = Decimal(10) ** min(int(a.as_tuple().exponent), int(b.as_tuple().exponent))
-    return abs(a - b) <= Decimal(tolerance) * max(abs(a), abs(b)) + last_digit
 
 
 def _word(host: Host, address: int) -> str:

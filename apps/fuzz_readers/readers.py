@@ -29,7 +29,7 @@ from cgra.explore.journal import Journal
 from cgra.explore.measure import measure
 from cgra.explore.point import Point, Workload
 from cgra.explore.results import summarise, write_results
-from cgra.explore.study import read_study
+from cgra.explore.study_file import read_study
 from cgra.frontend.load import load_input
 from cgra.frontend.read import read_program
 from cgra.frontend.toolchain import run_clang

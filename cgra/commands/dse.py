@@ -31,7 +31,7 @@ def main(arguments: Sequence[str]) -> int:
     if flags.jobs is not None and not 1 <= flags.jobs <= _MAX_JOBS:
         raise InputError(f"--jobs: {flags.jobs} is not between 1 and {_MAX_JOBS}")
 
-    from cgra.explore.study import read_study
+    from cgra.explore.study_file import read_study
 
     study = read_study(flags.study)
 

@@ -73,6 +73,17 @@ class _Watchdog:
             os._exit(Interrupt(number).status)
 
 
+def _release_child() -> None:
+    """A fork has no watchdog, and a signal for it must not wake its parent's."""
+    for number, default in _DEFAULTS.items():
+        if isinstance(getattr(signal.getsignal(number), "__self__", None), _Watchdog):
+            signal.signal(number, default)
+            signal.set_wakeup_fd(-1)
+
+
+os.register_at_fork(after_in_child=_release_child)
+
+
 @contextmanager
 def prompt_interrupts(last_words: str) -> Iterator[None]:
     """Raise Interrupt inside, or print `last_words` and exit. A caller's own handlers stay."""

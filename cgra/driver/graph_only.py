@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cgra.arch.context import Configuration
-from cgra.arch.encoding import storage, total_storage
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric, build_fabric
 from cgra.arch.machine import Machine
+from cgra.driver.figures import config_figures, kernel_figures
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.options import Options
 from cgra.mapper.configure import configure
@@ -62,16 +61,14 @@ def map_graph_files(
                 mapping_seconds += seconds
             mapping = final.finish(graph, mapping)
         configurations.append(configure(graph, mapping, fabric))
-        figures = _figures(graph, mapping, configurations[-1], fabric)
+        figures = kernel_figures(graph, mapping, configurations[-1], fabric)
         place = {"function": graph.name, "location": path.name, "status": "array", "reason": None}
-        loops.append(place | figures)
+        loops.append(place | figures | {"copies": 1, "clusters": 1})
     final.check_all_used()
-    total = total_storage(configurations, fabric)
-    keys = ("plain_bits", "stored_bits", "similarity", "busy_similarity")
     report = {
         "schema": 1,
         "loops": loops,
-        "config": {key: getattr(total, key) for key in keys},
+        "config": config_figures(configurations, fabric),
         "seconds": {"total": time.perf_counter() - started, "mapping": mapping_seconds},
     }
     return MappedGraphs(final, report)
@@ -97,24 +94,3 @@ def _timed_mapping(
     except MappingError as error:
         raise InputError(f"{path}: {error}") from None
     return mapping, time.perf_counter() - started
-
-
-def _figures(
-    graph: Graph, mapping: Mapping, configuration: Configuration, fabric: Fabric
-) -> dict[str, Any]:
-    stored = storage(configuration, fabric)
-    on_pes = sum(fabric.tiles[tile].is_pe for tile in mapping.tiles)
-    return {
-        "ops": len(graph.nodes),
-        "ii": mapping.ii,
-        "res_mii": mapping.bounds.res_mii,
-        "rec_mii": mapping.bounds.rec_mii,
-        "bound": mapping.bounds.explain(),
-        "optimal": mapping.optimal,
-        "stages": mapping.stages,
-        "copies": 1,
-        "clusters": 1,
-        "pe_use": on_pes / (mapping.ii * len(fabric.pes)),
-        "plain_bits": stored.plain_bits,
-        "stored_bits": stored.stored_bits,
-    }

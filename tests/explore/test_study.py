@@ -16,7 +16,7 @@ from cgra.explore.plots import write_plots
 from cgra.explore.point import Figures, Measurement
 from cgra.explore.results import summarise, write_results
 from cgra.explore.strategies import strategy_for
-from cgra.explore.study import read_study
+from cgra.explore.study_file import read_study
 
 ROOT = Path(__file__).parents[2]
 

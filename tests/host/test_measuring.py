@@ -14,7 +14,8 @@ from cgra.arch.package import Image
 from cgra.host.marks import mark
 from cgra.reports.run_summary import summarise_run
 from cgra.sim.run import run_package
-from cgra.sim.verify import differing_bytes, text_difference
+from cgra.sim.verify import differing_bytes
+from cgra.sim.verify_text import text_difference
 from tests.host.support import ROOT, package_of, write
 
 NEST = f"""

@@ -105,6 +105,33 @@ def test_a_run_that_fails_writes_nothing(files, folder):
     assert os.listdir() == ["fixed.txt"]
 
 
+def test_an_argument_allows_its_file_and_not_the_folder_around_it(tmp_path, folder):
+    text = r"""
+        #include <errno.h>
+        #include <fcntl.h>
+        #include <sys/random.h>
+        #include <sys/stat.h>
+        #include <unistd.h>
+        #define TRY(call) printf("%d ", (call) < 0 ? errno : 0)
+        int main(void) {
+          struct stat status;
+          TRY(open("named", O_CREAT | O_WRONLY, 0666));
+          TRY(open("named/../fixed.txt", O_RDONLY));
+          TRY(stat(".", &status));
+          TRY(stat("fixed.txt", &status));
+          TRY(unlink("fixed.txt"));
+          TRY(rename("named", "fixed.txt"));
+          TRY(rename("fixed.txt", "named"));
+          TRY(truncate("fixed.txt", 0));
+          TRY(symlink("fixed.txt", "named"));
+          TRY(getrandom(malloc(1 << 28), 1 << 28, 0));
+        }"""
+    run = run_package(package_of(write(tmp_path, text)), ["named"])
+    assert run.stdout == b"0 13 13 13 13 13 13 38 38 0 "
+    assert (folder / "fixed.txt").read_text() == "one\ntwo\n"
+    assert not (folder / "named").is_symlink()
+
+
 def test_input_time_and_randomness_are_the_same_in_each_run(tmp_path):
     text = r"""
         #include <sys/mman.h>

@@ -50,8 +50,7 @@ def prose(page):
 
 
 def main_of(command):
-    module, function = COMMANDS[command].split(":")
-    return getattr(import_module(module), function)
+    return import_module(command.replace("cgra-", "cgra.commands.")).main
 
 
 def run(line):

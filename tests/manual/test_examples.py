@@ -18,7 +18,7 @@ import cgra
 from cgra.arch.fabric import build_fabric
 from cgra.arch.loader import load_machine
 from cgra.explore.coefficients import load_coefficients
-from cgra.explore.study import read_study
+from cgra.explore.study_file import read_study
 from cgra.mapper.dialects import read_dot
 
 NOT_RUN = re.compile(r"make |pip |python -m apps\.|dask |cgra-dse |.*\byosys ")

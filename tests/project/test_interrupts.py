@@ -17,7 +17,7 @@ from cgra.host import libraries
 
 # Each body says that it is ready, and would then never end.
 SCRIPT = """
-import ctypes, hashlib, signal, subprocess, sys, tempfile, time
+import ctypes, hashlib, os, signal, subprocess, sys, tempfile, time
 from cgra.commands.common import command
 
 def ready():
@@ -31,6 +31,16 @@ def in_python():
 def in_a_child():
     with tempfile.TemporaryDirectory(dir="."):
         subprocess.run(["sh", "-c", "echo; exec sleep 999"])
+
+def after_a_fork_was_interrupted():
+    if not (child := os.fork()):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    time.sleep(0.8)
+    in_python()
 
 def in_native_code():
     ready()
@@ -65,6 +75,7 @@ sys.exit(command("tool")(lambda arguments: globals()[arguments[0]]())())
         ("in_python", signal.SIGINT),
         ("in_python", signal.SIGTERM),
         ("in_a_child", signal.SIGINT),
+        ("after_a_fork_was_interrupted", signal.SIGTERM),
         ("in_native_code", signal.SIGINT),
         ("in_a_finaliser", signal.SIGINT),
         ("wrapped_by_ctypes", signal.SIGINT),
@@ -135,3 +146,14 @@ def test_native_code_of_a_read_only_installation_goes_to_our_cache(tmp_path, mon
     monkeypatch.setattr(os, "access", lambda path, mode: False)
     with pytest.raises(InputError, match="set CGRA_CACHE to a folder that can be written"):
         cache.with_cached_code(numba.njit(cache=True), double)
+
+
+def test_an_interrupt_while_a_command_is_imported_is_quiet():
+    script = (
+        "import os, signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "from cgra.commands import start\n"
+        "sys.addaudithook(lambda event, _: event == 'import' and os.kill(os.getpid(), 2))\n"
+        "start.compile()"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")

@@ -1,0 +1,23 @@
+"""The installed commands. Each is imported only here, where a Ctrl-C cannot cause a traceback."""
+
+import signal
+from functools import partial
+from importlib import import_module
+
+
+def _start(name: str) -> int:
+    # Nothing has been written yet, so the signal may simply end the process.
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    main = import_module(f"cgra.commands.{name}").main
+    signal.signal(signal.SIGINT, handler)
+    return int(main())
+
+
+compile = partial(_start, "compile")
+sim = partial(_start, "sim")
+dse = partial(_start, "dse")
+objdump = partial(_start, "objdump")
+translate = partial(_start, "translate")
+rtl = partial(_start, "rtl")
