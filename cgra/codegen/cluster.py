@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from cgra.arch.context import Configuration
 from cgra.arch.fabric import Fabric
-from cgra.codegen.code import Code, Mailbox, ceil_div, when
+from cgra.codegen.code import Code, Mailbox, divided_up, when
 from cgra.codegen.runs import Configurations, KernelRun
 from cgra.codegen.tiles import TileLoop, Turn, Work
 from cgra.kernel.body import RESULT_BYTES
@@ -18,7 +18,7 @@ from cgra.plan.steps import (
     Phase,
     Repeat,
     Scalar,
-    Sequence,
+    Series,
     Step,
     Transfer,
     clusters_of,
@@ -59,7 +59,7 @@ class _Emitter:
         self.configurations = Configurations(fabric)
         self.values = Substitution()
         self.most = clusters_of(plan)
-        self.last = plan.steps[-1] if isinstance(plan, Sequence) else plan
+        self.last = plan.steps[-1] if isinstance(plan, Series) else plan
         self.team = word(self.most)
         self.is_leader = op("eq", cluster, 0) if self.most > 1 else TRUE
         self.alone = self.most == 1  # the code at hand is one cluster's own
@@ -81,7 +81,7 @@ class _Emitter:
                 self.code.transfer(name, step, box.rewritten(self.values), self.values(step.guard))
             case Meet():
                 self._meet()
-            case Sequence():
+            case Series():
                 for old, new in step.bindings.items():
                     self.values[old] = new
                 for each in step.steps:
@@ -121,7 +121,7 @@ class _Emitter:
             innermost = n == len(grid) - 1 and isinstance(phase.work, MappedKernel)
             share = phase.tiling.unroll[n] * (_LEAST_SHARE if innermost and n == 0 else 1)
             if phase.tiling.cut[n] or phase.tiling.caps[n] is None:
-                wanted = ceil_div(phase.band.levels[n].count, share)
+                wanted = divided_up(phase.band.levels[n].count, share)
                 self.team = grid[n] = op("smin", wanted, self.most)
         return grid
 
@@ -178,7 +178,7 @@ class _Emitter:
         repeat = phase.work
 
         def run_pieces(turn: Turn) -> tuple[list[Value], Value]:
-            assert isinstance(repeat, Sequence)
+            assert isinstance(repeat, Series)
             turn.prefetch()
             turn.await_data()
             for carried, value in zip(phase.band.root.carried, turn.state, strict=True):

@@ -48,7 +48,7 @@ def when(condition: Value, body: Sequence[Statement], carried: Sequence[Carried]
     return Loop(symbol(I64, "once"), word(1), tuple(body), tuple(carried), guard=condition)
 
 
-def ceil_div(count: Value, by: Number) -> Value:
+def divided_up(count: Value, by: Number) -> Value:
     """For a count of at least 1."""
     return op("add", op("udiv", op("sub", count, 1), by), 1)
 

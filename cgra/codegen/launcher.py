@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cgra.arch.abi import LAUNCH_CALL
 from cgra.nest.tree import Command, Load, Loop, Statement, Store
-from cgra.nest.value import F32, TRUE, Type, Value, walk
+from cgra.nest.value import TRUE, Value, walk
 
 _PREDICATES = {"feq": "fcmp oeq", "fne": "fcmp une", "flt": "fcmp olt", "fle": "fcmp ole"}
 _PREDICATES |= {name: f"icmp {name}" for name in ("eq", "ne", "slt", "sle", "ult", "ule")}
@@ -31,23 +31,19 @@ def launcher_text(
     """
     function = _Function()
     for number, each in enumerate(inputs):
-        function.define(each, function.value(f"freeze {_type(each.type)} %in{number}"))
+        function.define(each, function.value(f"freeze {each.type.llvm} %in{number}"))
     function.define(output, function.value("ptrtoint ptr %out to i64"))
     function.body(body)
-    parameters = [f"{_type(each.type)} %in{number}" for number, each in enumerate(inputs)]
+    parameters = [f"{each.type.llvm} %in{number}" for number, each in enumerate(inputs)]
     head = f"define internal i1 @{name}({', '.join([*parameters, 'ptr %out'])}) alwaysinline {{"
-    slots = [f"  {slot} = alloca {_type(each.type)}" for each, slot in function.slots.items()]
+    slots = [f"  {slot} = alloca {each.type.llvm}" for each, slot in function.slots.items()]
     return "\n".join([head, "entry:", *slots, *function.lines, "  ret i1 false", "}", ""])
-
-
-def _type(type_: Type) -> str:
-    return ("float" if type_ == F32 else "double") if type_.is_float else f"i{type_.bits}"
 
 
 def _constant(value: Value) -> str:
     if not value.type.is_float:
         return str(value.signed) if value.type.bits > 1 else str(bool(value.bits)).lower()
-    return f"bitcast (i{value.type.bits} {value.signed} to {_type(value.type)})"
+    return f"bitcast (i{value.type.bits} {value.signed} to {value.type.llvm})"
 
 
 class _Function:
@@ -76,22 +72,22 @@ class _Function:
         return self.slots[symbol]
 
     def define(self, symbol: Value, name: str) -> None:
-        self.line(f"store {_type(symbol.type)} {name}, ptr {self.slot(symbol)}")
+        self.line(f"store {symbol.type.llvm} {name}, ptr {self.slot(symbol)}")
 
     def name(self, root: Value) -> str:
         for each in walk([root], self.names.__contains__):
             if each.op == "symbol":
-                self.names[each] = self.value(f"load {_type(each.type)}, ptr {self.slot(each)}")
+                self.names[each] = self.value(f"load {each.type.llvm}, ptr {self.slot(each)}")
             else:
                 self.names[each] = _constant(each) if each.is_const else self._compute(each)
         return self.names[root]
 
     def typed(self, value: Value) -> str:
-        return f"{_type(value.type)} {self.name(value)}"
+        return f"{value.type.llvm} {self.name(value)}"
 
     def _compute(self, value: Value) -> str:
         """Without undefined behaviour, as the source may never have computed it."""
-        name, type_ = value.op, _type(value.type)
+        name, type_ = value.op, value.type.llvm
         args = [self.typed(arg) for arg in value.args]
         if name in _CASTS:
             return self.value(f"{name} {args[0]} to {type_}")
@@ -153,9 +149,7 @@ class _Function:
     def _statement(self, statement: Statement) -> None:
         match statement:
             case Load(value, address):
-                self.define(
-                    value, self.value(f"load {_type(value.type)}, {self._pointer(address)}")
-                )
+                self.define(value, self.value(f"load {value.type.llvm}, {self._pointer(address)}"))
             case Store(value, address):
                 self.line(f"store {self.typed(value)}, {self._pointer(address)}")
             case Loop():

@@ -12,10 +12,10 @@ from cgra.kernel.body import RESULT_BYTES
 from cgra.mapper.configure import configure
 from cgra.nest.build import Substitution, all_of, op, select, word
 from cgra.nest.poly import Poly
+from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Command, Unsupported, rewrite
 from cgra.nest.value import FALSE, TRUE, Value
 from cgra.plan.steps import MappedKernel, Phase
-from cgra.plan.tiling import ceil_div
 
 
 @dataclass

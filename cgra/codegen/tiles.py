@@ -8,7 +8,7 @@ another box; if it has two copies, that happens while the array works.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cgra.codegen.code import Code, ceil_div, groups_of
+from cgra.codegen.code import Code, divided_up, groups_of
 from cgra.nest.build import Substitution, all_of, any_of, negate, op, select, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Loop
@@ -70,10 +70,10 @@ class TileLoop:
         count, cap, unroll = self.counts[n], self.tiling.caps[n], self.tiling.unroll[n]
         if n not in self.cut and n not in self.spread:
             return count
-        share = ceil_div(count, self.grid[n])
+        share = divided_up(count, self.grid[n])
         if n in self.cut and cap:
             # Inside a loop, dividing in the controller would cost more than evenness gains.
-            even = ceil_div(share, ceil_div(share, cap))
+            even = divided_up(share, divided_up(share, cap))
             share = op("smin", share, cap) if self.band.outer else even
         return op("mul", groups_of(share, unroll), unroll)
 

@@ -8,6 +8,7 @@ from cgra.driver.mappings import FinalMappings
 from cgra.driver.offload import Built, Images, build, launcher
 from cgra.driver.options import Options
 from cgra.driver.versions import Version, plan_versions
+from cgra.ir.flow import NaturalLoop
 from cgra.ir.sites import Site
 from cgra.ir.splice import Offload
 from cgra.ir.structure import nest_of
@@ -47,6 +48,9 @@ class NestCompiler:
     launchers: list[str] = field(default_factory=list)
     images: Images = field(default_factory=Images)
     mapping_seconds: float = 0.0
+    _nests: dict[NaturalLoop, Nest] = field(default_factory=dict)
+    # Versions of a nest often share a kernel.
+    _mappings: dict[tuple[object, ...], Mapping] = field(default_factory=dict)
 
     @property
     def always(self) -> bool:
@@ -65,7 +69,9 @@ class NestCompiler:
                 self.compile(child)
 
     def _nest(self, site: Site) -> Nest:
-        return nest_of(site, lanes="lanes" not in self.options.disabled)
+        if site.loop not in self._nests:
+            self._nests[site.loop] = nest_of(site, lanes="lanes" not in self.options.disabled)
+        return self._nests[site.loop]
 
     def _offload(self, site: Site) -> None:
         raw, number, output = self._nest(site), len(self.outcomes), symbol(I64, "output")
@@ -133,6 +139,12 @@ class NestCompiler:
         return replace(kernel, mapping=self.final.finish(kernel.lowered.graph, kernel.mapping))
 
     def _map(self, graph: Graph, max_ii: int | None, attempt: int) -> Mapping:
+        key = tuple(graph.nodes), tuple(graph.orders), max_ii, attempt
+        if key not in self._mappings:
+            self._mappings[key] = self._search(graph, max_ii, attempt)
+        return self._mappings[key]
+
+    def _search(self, graph: Graph, max_ii: int | None, attempt: int) -> Mapping:
         from cgra.mapper.search import load_kernels, map_graph
 
         with stage("loading the mapper, which is compiled on first use"):

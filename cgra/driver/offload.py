@@ -18,6 +18,7 @@ from cgra.codegen.settings import thin_settings
 from cgra.driver.versions import Version
 from cgra.kernel.body import RESULT_BYTES
 from cgra.nest.build import all_of, cast, op, resize, word
+from cgra.nest.rounding import round_up
 from cgra.nest.tree import (
     Command,
     Load,
@@ -31,7 +32,6 @@ from cgra.nest.tree import (
 from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value
 from cgra.plan.host_cost import host_work
 from cgra.plan.steps import Phase
-from cgra.plan.tiling import round_up
 from cgra.plan.workspace import ARGUMENTS_START, RESULTS_START
 
 

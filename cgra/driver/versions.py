@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from cgra.analysis.dependence import Trust
 from cgra.analysis.overlap import overlap_checks, source_checks
@@ -30,6 +30,9 @@ _HOST_BASE, _HOST_PER_CHECK, _HOST_PER_BUFFER = 25, 9, 8
 # Cycles to fetch a cluster program, and for its first instructions.
 _PROGRAM_LOAD = 30
 _REFUTED = "the array needs that {}, and with this program's sizes that is never so"
+
+# A nest is planned again when it does not map, and when its parent is compared with it.
+_normalized = lru_cache(maxsize=16)(normalize)
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def plan_versions(
         optimistic = policy.trust > Trust.NOTHING
         try:
             if optimistic not in facts:
-                facts[optimistic] = Facts(normalize(raw, optimistic, options.disabled))
+                facts[optimistic] = Facts(_normalized(raw, optimistic, options.disabled))
                 assert not undefined(facts[optimistic].nest), raw.loop.location
             context = Context(
                 facts[optimistic], fabric, policy, options.disabled, options.reassociate

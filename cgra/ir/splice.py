@@ -10,7 +10,7 @@ from cgra.ir.module import Function, Instruction, Module
 from cgra.ir.sites import Site
 from cgra.ir.types import IrType
 from cgra.nest.tree import Nest
-from cgra.nest.value import Type, Value
+from cgra.nest.value import Value
 
 # Promises about a function, its arguments or its callees that a launch inside it breaks: the
 # launcher writes the workspace, and pointers reach the array as plain numbers.
@@ -37,10 +37,6 @@ def splice(module: Module, offloads: Sequence[Offload], extra: str) -> str:
     if not re.search(f"^{re.escape(declaration)}", "\n".join([*lines, extra]), re.MULTILINE):
         lines.append(f"{declaration}external global i8")
     return "\n".join([*lines, extra])
-
-
-def _type_text(type_: Type) -> str:
-    return {32: "float", 64: "double"}[type_.bits] if type_.is_float else f"i{type_.bits}"
 
 
 def _type_of(function: Function, name: str) -> IrType:
@@ -96,7 +92,7 @@ class _Splicer:
         outputs = []
         for index, value in enumerate(nest.outputs):
             slot = self.emit(f"getelementptr i64, ptr {out}, i64 {index}")
-            outputs.append(self.emit(f"load {_type_text(value.type)}, ptr {slot}, align 8"))
+            outputs.append(self.emit(f"load {value.type.llvm}, ptr {slot}, align 8"))
         self._leave(outputs)
         end = site.owner.lines.stop
         self.lines[end] = "\n".join([*self.code, self.lines[end]])
@@ -116,7 +112,7 @@ class _Splicer:
             else:
                 name = self.emit(f"extractvalue {whole}, {position}")
             type_ = type_.member(position)
-        wanted = _type_text(value.type)
+        wanted = value.type.llvm
         # The loop may never have used a value that is poison, but the launcher tests it.
         name = self.emit(f"freeze {type_.text} {name}")
         if type_.text != wanted:
@@ -127,7 +123,7 @@ class _Splicer:
     def _assemble(self, type_: IrType, outputs: list[str]) -> str:
         """A value from as many of the first outputs as it has lanes."""
         if not type_.members and type_.kind != "struct":
-            name, held = outputs.pop(0), _type_text(type_.scalar)
+            name, held = outputs.pop(0), type_.scalar.llvm
             if held == type_.text:
                 return name
             conversion = "inttoptr" if type_.kind == "ptr" else "trunc"

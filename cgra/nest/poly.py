@@ -47,23 +47,20 @@ class Poly:
             return source
         if isinstance(source, int):
             return Poly([((), source)])
-        if not _expands(source):
+        if not is_polynomial(source):
             return _leaf(source)
         polys: dict[Value, Poly] = {}
 
         def get(value: Value) -> Poly:
             return polys[value] if value in polys else _leaf(value)
 
-        for value in walk([source], lambda value: not _expands(value)):
+        for value in walk([source], lambda value: not is_polynomial(value)):
             a, b = get(value.args[0]), get(value.args[1])
             if value.op in ("add", "sub"):
                 polys[value] = a + b if value.op == "add" else a - b
             elif value.op == "shl":
                 polys[value] = a * (1 << value.args[1].bits % 64)
-            elif (
-                len(a.terms) * len(b.terms) <= _MAX_PRODUCT_TERMS
-                and a.degree + b.degree <= _MAX_DEGREE
-            ):
+            elif is_small_product(a, b):
                 polys[value] = a * b
         return get(source)
 
@@ -193,5 +190,10 @@ def _product(a: Monomial, b: Monomial) -> Monomial:
     return tuple(in_order(a + b)) if a and b else a + b
 
 
-def _expands(value: Value) -> bool:
+def is_small_product(a: Poly, b: Poly) -> bool:
+    return len(a.terms) * len(b.terms) <= _MAX_PRODUCT_TERMS and a.degree + b.degree <= _MAX_DEGREE
+
+
+def is_polynomial(value: Value) -> bool:
+    """Whether its operation is one that `Poly.of` looks into."""
     return value.op in ("add", "sub", "mul") or (value.op == "shl" and value.args[1].is_const)

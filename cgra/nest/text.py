@@ -37,12 +37,6 @@ def nest_text(nest: Nest) -> str:
     return "\n".join(printer.lines)
 
 
-def body_text(body: Sequence[Statement]) -> str:
-    printer = _Printer(body, [])
-    printer.body(body, 0)
-    return "\n".join(printer.lines)
-
-
 class _Printer:
     """Values that are used twice, or are deep, get a name where they are first needed."""
 

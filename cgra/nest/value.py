@@ -27,6 +27,10 @@ class Type(NamedTuple):
     def bytes(self) -> int:
         return (self.bits + 7) // 8
 
+    @property
+    def llvm(self) -> str:
+        return {32: "float", 64: "double"}[self.bits] if self.is_float else f"i{self.bits}"
+
     def __repr__(self) -> str:
         return f"{'f' if self.is_float else 'i'}{self.bits}"
 

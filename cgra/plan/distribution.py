@@ -24,7 +24,7 @@ from cgra.nest.tree import (
 )
 from cgra.nest.value import FALSE, I64, TRUE, Value, symbol
 from cgra.plan.planner import Planner
-from cgra.plan.steps import Scope, Sequence, Step
+from cgra.plan.steps import Scope, Series, Step
 from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
 
 
@@ -67,7 +67,7 @@ def plan_distributed(loop: Loop, scope: Scope, planner: Planner) -> Step | None:
     steps = tuple(inner.plan(each, scope) for each in nests)
     meetings = 2 * planner.machine.host.barrier_cycles * len(steps)
     checks = (*dependences.checks, *ranges.checks)
-    return Sequence(steps, None, bindings, checks, meetings + sum(step.cycles for step in steps))
+    return Series(steps, None, bindings, checks, meetings + sum(step.cycles for step in steps))
 
 
 def _reads(body: tuple[Statement, ...]) -> frozenset[Value]:

@@ -21,7 +21,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Require, Statement, Store, accesses, loops, varying
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
 from cgra.plan.planner import Planner
-from cgra.plan.steps import Scope, Sequence, Step
+from cgra.plan.steps import Scope, Series, Step
 from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
 from cgra.transform.edit import Copier, once
 from cgra.transform.prune import prune
@@ -85,7 +85,7 @@ def plan_hoisted(loop: Loop, scope: Scope, planner: Planner) -> Step | None:
     steps = tuple(inner.plan(each, scope) for each in nests)
     meetings = 2 * planner.machine.host.barrier_cycles * (len(steps) - 1)
     cycles = _DOUBT * (meetings + sum(step.cycles for step in steps))
-    return Sequence(steps, None, bindings, (*dependences.checks, *ranges.checks), cycles)
+    return Series(steps, None, bindings, (*dependences.checks, *ranges.checks), cycles)
 
 
 class _Search:

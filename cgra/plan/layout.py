@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from cgra.arch.machine import BANK_WORD_BYTES
+from cgra.nest.rounding import round_up
 from cgra.nest.value import Value
 from cgra.plan.buffers import Buffer
-from cgra.plan.tiling import Tiling, round_up
+from cgra.plan.tiling import Tiling
 
 # For each buffer: the bank of its first byte, then how many banks each pitch moves on. None is
 # whatever comes without padding.

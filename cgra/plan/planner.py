@@ -23,7 +23,7 @@ from cgra.nest.value import FALSE, Value, walk
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
 from cgra.plan.pieces import cut_body
 from cgra.plan.split import TooLarge, fitting, grids, plan_kernel
-from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Sequence, Share, Step
+from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Series, Share, Step
 from cgra.plan.tiling import TileCycles
 
 # Controller instructions, beyond the arithmetic that the source has.
@@ -131,7 +131,7 @@ class Planner:
         arrays = [private_buffer(band, [size]) for size in cut.sizes]
         planner = self.for_nests([each.loop for each in cut.pieces], frozenset(cut.arrays))
 
-        def body(inner: Scope) -> tuple[Sequence, TileCycles]:
+        def body(inner: Scope) -> tuple[Series, TileCycles]:
             share = Share(level.start, level.size, _LIKELY_TILE)
             steps = []
             for piece in cut.pieces:
@@ -145,7 +145,7 @@ class Planner:
                 steps.append(phase)
             each = sum(step.cycles for step in steps) / _LIKELY_TILE
             switches = _SWITCH_CYCLES * len(steps)
-            sequence = Sequence(tuple(steps), None, {}, (), each * self._trips(loop, scope))
+            sequence = Series(tuple(steps), None, {}, (), each * self._trips(loop, scope))
             return sequence, lambda sizes: sizes[0] * each + switches
 
         return self._around(band, scope, [buffer for buffer, _ in arrays], body)
@@ -164,7 +164,7 @@ class Planner:
         band: Band,
         scope: Scope,
         private: list[Buffer],
-        body: Callable[[Scope], tuple[Repeat | Sequence, TileCycles]],
+        body: Callable[[Scope], tuple[Repeat | Series, TileCycles]],
     ) -> Phase | None:
         """A phase of one loop that brings in all the data it can, for `body` to work on."""
         dependences = self.dependences(band.root, scope)

@@ -9,14 +9,15 @@ from cgra.kernel.lower import Lowered
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping as GraphMapping
+from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Unsupported
 from cgra.nest.value import Value
 from cgra.plan.banking import Replay, bank_uses, guessed_times, layout_numbers, tune
 from cgra.plan.layout import Layout, Padding, lay_out, no_padding
 from cgra.plan.profile import draft_of
 from cgra.plan.split import FEW_CONFLICTS, kernel_cycles, score
-from cgra.plan.steps import Candidate, Context, MappedKernel, Phase, Repeat, Sequence, Step
-from cgra.plan.tiling import Tiling, ceil_div
+from cgra.plan.steps import Candidate, Context, MappedKernel, Phase, Repeat, Series, Step
+from cgra.plan.tiling import Tiling
 
 # Another candidate is mapped only if it promises to be this much better than what there is.
 _WORTH_A_TRY = 0.97
@@ -49,13 +50,13 @@ class Realiser:
             case Repeat():
                 body = tuple(self.step(each, numbers) for each in step.body)
                 return replace(step, body=body, cycles=_rescaled(step.cycles, step.body, body))
-            case Sequence():
+            case Series():
                 steps = tuple(self.step(each, numbers) for each in step.steps)
                 return replace(step, steps=steps, cycles=_rescaled(step.cycles, step.steps, steps))
-            case Phase(work=Repeat() | Sequence() as repeat):
+            case Phase(work=Repeat() | Series() as repeat):
                 layout = self._odd_layout(step)
                 work = self.step(repeat, layout_numbers(layout, numbers))
-                assert isinstance(work, Repeat | Sequence)
+                assert isinstance(work, Repeat | Series)
                 cycles = step.cycles + (work.cycles - repeat.cycles) / step.tiling.clusters
                 return replace(step, work=work, layout=layout, cycles=cycles)
             case Phase(work=tuple() as candidates):

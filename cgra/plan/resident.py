@@ -15,11 +15,11 @@ from cgra.analysis.subscripts import Reference, extent
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES
 from cgra.nest.build import op, select, word
 from cgra.nest.poly import Poly
+from cgra.nest.rounding import ceil_div, round_up
 from cgra.nest.tree import Access, Loop, varying
 from cgra.nest.value import Value
 from cgra.plan.planner import Planner
-from cgra.plan.steps import Box, Meet, Repeat, Scalar, Scope, Sequence, Share, Step, Transfer
-from cgra.plan.tiling import ceil_div, round_up
+from cgra.plan.steps import Box, Meet, Repeat, Scalar, Scope, Series, Share, Step, Transfer
 
 # Rows up to this long stay packed as they are in main memory.
 _SHORTEST_PADDED_ROW = 192
@@ -181,7 +181,7 @@ class _Residence:
         repeat = Repeat(self.loop, tuple(body), trips * sum(step.cycles + 4 for step in body))
         steps = (*opening, self._meet(), repeat, *closing)
         cycles = sum(step.cycles for step in steps) + 2 * self.machine.main_memory.latency
-        return Sequence(steps, self.team, {}, tuple(self.ranges.checks), cycles)
+        return Series(steps, self.team, {}, tuple(self.ranges.checks), cycles)
 
     def _blocks(self, halos: dict[RowArray, int]) -> list[_Block]:
         """Limits on sizes that are not known grow, in both directions, into the room there is."""

@@ -11,12 +11,13 @@ from cgra.arch.context import MAX_LANES, PARAMETERS
 from cgra.kernel.body import RESULT_BYTES, Kernel, Place
 from cgra.kernel.jam import Recipe, Spill, jam
 from cgra.kernel.ordering import carried_between_rows
+from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Unsupported
 from cgra.nest.value import FALSE
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
 from cgra.plan.profile import Draft, Forecast, Profile, draft_of
 from cgra.plan.steps import Candidate, Context, Phase, Scope
-from cgra.plan.tiling import TileCycles, Tiler, ceil_div
+from cgra.plan.tiling import TileCycles, Tiler
 
 _FACTORS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, MAX_LANES)
 # Of the many pairs of unrolling and grid, this many get their tiles worked out.

@@ -1,7 +1,6 @@
 """A plan: what the controllers do, as a tree of steps."""
 
-from collections import abc
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from cgra.analysis.band import Band
@@ -123,7 +122,7 @@ class Phase:
     tiling: Tiling
     checks: tuple[Check, ...]
     size_checks: tuple[Check, ...]  # those that come with the tiling
-    work: "Repeat | Sequence | MappedKernel | tuple[Candidate, ...]"
+    work: "Repeat | Series | MappedKernel | tuple[Candidate, ...]"
     cycles: float
     layout: Layout | None = None
 
@@ -141,7 +140,7 @@ class Box:
     far: Value
     near: Value
     bytes: Value
-    axes: abc.Sequence[tuple[Value, Value, Value]] = ()  # count, far pitch, near pitch
+    axes: Sequence[tuple[Value, Value, Value]] = ()  # count, far pitch, near pitch
     group: tuple[Value | int, Value | int, Value | int] = (0, 1, 1)  # first, step, size
 
     def rewritten(self, change: Callable[[Value], Value]) -> "Box":
@@ -170,7 +169,7 @@ class Meet:
 
 
 @dataclass(frozen=True)
-class Sequence:
+class Series:
     """Steps in turn, on `clusters` clusters if that matters. `bindings` give symbols a value."""
 
     steps: tuple["Step", ...]
@@ -180,14 +179,14 @@ class Sequence:
     cycles: float
 
 
-Step = Scalar | Repeat | Phase | Transfer | Meet | Sequence
+Step = Scalar | Repeat | Phase | Transfer | Meet | Series
 
 
 def all_steps(step: Step) -> Iterator[Step]:
     yield step
-    if isinstance(step, Phase) and isinstance(step.work, Repeat | Sequence):
+    if isinstance(step, Phase) and isinstance(step.work, Repeat | Series):
         yield from all_steps(step.work)
-    elif isinstance(step, Repeat | Sequence):
+    elif isinstance(step, Repeat | Series):
         for inner in step.body if isinstance(step, Repeat) else step.steps:
             yield from all_steps(inner)
 
@@ -196,13 +195,13 @@ def with_kernels(step: Step, change: Callable[[MappedKernel], MappedKernel]) -> 
     match step:
         case Repeat():
             return replace(step, body=tuple(with_kernels(each, change) for each in step.body))
-        case Sequence():
+        case Series():
             return replace(step, steps=tuple(with_kernels(each, change) for each in step.steps))
         case Phase(work=MappedKernel() as kernel):
             return replace(step, work=change(kernel))
-        case Phase(work=Repeat() | Sequence() as inner):
+        case Phase(work=Repeat() | Series() as inner):
             work = with_kernels(inner, change)
-            assert isinstance(work, Repeat | Sequence)
+            assert isinstance(work, Repeat | Series)
             return replace(step, work=work)
     return step
 
@@ -212,13 +211,13 @@ def phases(step: Step) -> list[Phase]:
 
 
 def clusters_of(plan: Step) -> int:
-    if isinstance(plan, Sequence) and plan.clusters:
+    if isinstance(plan, Series) and plan.clusters:
         return plan.clusters
     return max(phase.tiling.clusters for phase in phases(plan))
 
 
 def checks_of(step: Step) -> list[Check]:
     checks = [
-        c for each in all_steps(step) if isinstance(each, Phase | Sequence) for c in each.checks
+        c for each in all_steps(step) if isinstance(each, Phase | Series) for c in each.checks
     ]
     return list(dict.fromkeys(checks + [c for each in phases(step) for c in each.size_checks]))

@@ -16,6 +16,7 @@ from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES
 from cgra.kernel.body import Tables
 from cgra.nest.build import ASSOCIATIVE, op, word
 from cgra.nest.poly import Poly
+from cgra.nest.rounding import round_up
 from cgra.nest.tree import (
     Carried,
     Load,
@@ -29,8 +30,7 @@ from cgra.nest.tree import (
 )
 from cgra.nest.value import I64, Type, Value, const, symbol
 from cgra.plan.planner import Planner
-from cgra.plan.steps import Box, Meet, Phase, Scope, Sequence, Step, Transfer
-from cgra.plan.tiling import round_up
+from cgra.plan.steps import Box, Meet, Phase, Scope, Series, Step, Transfer
 from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
 
 _MOST_COPIES = 8
@@ -205,7 +205,7 @@ def _plan(
     steps = (*fills, main, *merges, *meeting, *totals)
     checks = tuple(check for table in tables for check in table.checks)
     bindings = {workspace: word(PARTIALS_START)}
-    return Sequence(steps, scope.team, bindings, checks, sum(s.cycles for s in steps))
+    return Series(steps, scope.team, bindings, checks, sum(s.cycles for s in steps))
 
 
 def _planned(loop: Loop, scope: Scope, table: _Table, workspace: Value, planner: Planner) -> Step:

@@ -13,6 +13,7 @@ from cgra.analysis.band import LONGEST_RUN, Band
 from cgra.analysis.ranges import Check, CheckKind, Facts, Ranges
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES, Machine
 from cgra.nest.poly import Poly
+from cgra.nest.rounding import ceil_div, round_up
 from cgra.nest.tree import loops, varying
 from cgra.nest.value import FALSE
 from cgra.plan.buffers import Axis, Buffer
@@ -35,14 +36,6 @@ _STRETCHES_OF_A_KNOWN_SIZE, _STRETCHES_OF_A_GUESS = 2, 10
 _SHORT = "the loop at {0.location} is short enough to run in one piece"
 
 TileCycles = Callable[[Sequence[int]], float]
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
-def round_up(a: int, b: int) -> int:
-    return ceil_div(a, b) * b
 
 
 @dataclass(frozen=True)

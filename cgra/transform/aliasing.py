@@ -49,16 +49,18 @@ class Aliasing:
         self.inputs = {each.value: each for each in nest.inputs}
         rotating = ({each.value for each in loop.carried} for loop in loops([nest.loop]))
         self._distinct = [set(invariants(nest)), *rotating]
-        self._polys: dict[Value, Poly] = {}
+        self._places: dict[tuple[Value, int], Place] = {}
         self._answers: dict[tuple[object, ...], bool] = {}
 
     def place(self, access: Access) -> Place:
         return self.at(access.address, access.value.type.bytes)
 
     def at(self, address: Value, size: int) -> Place:
-        if address not in self._polys:
-            self._polys[address] = Poly.of(address)
-        poly = self._polys[address]
+        if (address, size) not in self._places:
+            self._places[address, size] = self._locate(Poly.of(address), size)
+        return self._places[address, size]
+
+    def _locate(self, poly: Poly, size: int) -> Place:
         bases = [
             monomial[0] for monomial in poly.terms if monomial and monomial[0] in self.pointers
         ]

@@ -126,9 +126,8 @@ class Arms:
             needed.update(
                 makers[s] for value in operands(each) for s in value.symbols if s in makers
             )
-        for a, b in combinations((x for x in loop.body if x not in merged[-1:]), 2):
-            if self._conflict(a, b):
-                earlier[stands_for.get(b, b)].add(stands_for.get(a, a))
+        for a, b in self._conflicts([x for x in loop.body if x not in merged[-1:]]):
+            earlier[stands_for.get(b, b)].add(stands_for.get(a, a))
         body: dict[Statement, None] = {}
         while ready := next(
             (x for x in earlier if x not in body and earlier[x] <= body.keys()), None
@@ -138,13 +137,17 @@ class Arms:
             return None
         return rewrite_loop(replace(loop, body=tuple(body)), resolver(change or {}))
 
-    def _conflict(self, a: Statement, b: Statement) -> bool:
-        if not isinstance(a, Load | Store) or not isinstance(b, Load | Store):
-            return not isinstance(a, Load | Store)
-        if isinstance(a, Load) and isinstance(b, Load):
-            return False
-        places = self.aliasing.place(a), self.aliasing.place(b)
-        return self.aliasing.may_overlap(*places, self.scope) and not excludes(a.guard, b.guard)
+    def _conflicts(self, body: list[Statement]) -> Iterator[tuple[Statement, Statement]]:
+        """The pairs that must keep their order."""
+        aliasing = self.aliasing
+        places = [aliasing.place(each) if isinstance(each, Access) else None for each in body]
+        for (a, here), (b, there) in combinations(zip(body, places, strict=True), 2):
+            if here is None:
+                yield a, b
+            elif there is None or (isinstance(a, Load) and isinstance(b, Load)):
+                continue
+            elif aliasing.may_overlap(here, there, self.scope) and not excludes(a.guard, b.guard):
+                yield a, b
 
 
 def _either(a: Value, b: Value) -> Value:

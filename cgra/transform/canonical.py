@@ -6,7 +6,7 @@ It serves only to compare: sums are flattened into polynomials, so it would make
 from collections.abc import Iterable, Mapping
 
 from cgra.nest.build import ASSOCIATIVE, cast, identity, make, op, resize, select
-from cgra.nest.poly import Poly
+from cgra.nest.poly import Poly, is_polynomial
 from cgra.nest.value import I1, Type, Value, const, in_order, intern
 
 _BITWISE = ("and", "or", "xor")
@@ -17,10 +17,6 @@ _COMMUTE = {
     "sext": (*_BITWISE, "select", "smin", "smax"),
 }
 _MAX_CAST_DEPTH = 24
-
-
-def _is_sum(value: Value) -> bool:
-    return value.op in ("add", "sub", "mul") or (value.op == "shl" and value.args[1].is_const)
 
 
 class Algebra:
@@ -159,7 +155,7 @@ class Canonical:
             if value in known or not value.args:
                 known.setdefault(value, stack.pop())
                 continue
-            poly = algebra.poly(value) if _is_sum(value) else None
+            poly = algebra.poly(value) if is_polynomial(value) else None
             parts = list(value.args) if poly is None or value in poly.atoms else poly.atoms
             if missing := [part for part in parts if part not in known]:
                 stack += missing

@@ -1,5 +1,7 @@
 """Relations between guards that can be read off their form."""
 
+from functools import lru_cache
+
 from cgra.nest.build import conjuncts, negate
 from cgra.nest.value import FALSE, TRUE, Value
 
@@ -30,6 +32,7 @@ def implies(guard: Value, other: Value) -> bool:
     )
 
 
+@lru_cache(maxsize=1 << 12)
 def excludes(guard: Value, other: Value) -> bool:
     """Whether the two never hold together."""
     for a, b in ((guard, other), (other, guard)):

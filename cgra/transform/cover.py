@@ -19,6 +19,7 @@ from cgra.transform.scope import Scope
 from cgra.transform.trace import Memory, Trace
 
 Step = Piece | list[Statement]
+# Values for all unknowns, as a way to evaluate anything made of them.
 Example = Callable[[Value], int]
 
 

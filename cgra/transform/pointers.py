@@ -22,11 +22,6 @@ from cgra.transform.edit import resolver
 _MAX_CHOICES = 16
 
 
-def base_of(address: Value, pointers: frozenset[Value]) -> Value:
-    (base,) = (atom for atom in Poly.of(address).atoms if atom in pointers)
-    return base
-
-
 def settle_pointers(nest: Nest) -> Nest:
     pointers = _Pointers(nest.pointers)
     loop = pointers.use_offsets(nest.loop)

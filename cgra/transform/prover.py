@@ -7,13 +7,14 @@ Whatever does not fit linear arithmetic is an unknown within its range.
 
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import z3
 
 from cgra.nest.build import negate
 from cgra.nest.value import I1, Value, walk
+from cgra.transform.cover import Example
 from cgra.transform.ranges import Interval, Ranges, limits
 
 # In Z3's own units of work, which do not depend on the clock.
@@ -21,9 +22,6 @@ _WORK_LIMIT = 2_000_000
 
 _ORDERS = {"eq": operator.eq, "ne": operator.ne, "lt": operator.lt, "le": operator.le}
 _LOGIC = {"and": z3.And, "or": z3.Or, "xor": z3.Xor}
-
-# Values for all unknowns, as a way to evaluate anything made of them.
-Example = Callable[[Value], int]
 
 
 class Undecided(Exception):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cgra.nest.build import all_of, cast, make, negate, op, resize
-from cgra.nest.poly import Poly
+from cgra.nest.poly import Poly, is_small_product
 from cgra.nest.tree import Require, Statement
 from cgra.nest.value import FALSE, I1, I32, I64, TRUE, Type, Value, const, located, walk
 from cgra.transform.conditions import facts
@@ -26,7 +26,6 @@ _EXTREMES = {"smin": "sle", "smax": "sle", "umin": "ule", "umax": "ule"}
 # Deeper or longer sums are data, not addresses.
 _MAX_DEPTH = 32
 _MAX_TERMS = 64
-_MAX_DEGREE = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -361,7 +360,7 @@ def _combine(name: str, a: Poly, b: Poly, exact: bool) -> Poly | None:
             return None
         name, b = "mul", Poly.of(1 << b.offset)
     if name == "mul":
-        if len(a.terms) * len(b.terms) > _MAX_TERMS or a.degree + b.degree > _MAX_DEGREE:
+        if not is_small_product(a, b):
             return None
         return None if exact and weight(a) * weight(b) >= EXACT_LIMIT else a * b
     if len(a.terms) + len(b.terms) > _MAX_TERMS or (exact and weight(a) + weight(b) >= EXACT_LIMIT):

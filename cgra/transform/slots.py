@@ -54,7 +54,7 @@ def cost(loop: Loop) -> Cost:
         if isinstance(each, Load | Store):
             values += [each.guard, each.value]
             units["memory"] += 1
-            if not each.address.symbols & changing <= {loop.counter}:
+            if not is_streamed(each, loop):
                 values.append(each.address)
                 units["indexed"] += 1
     computed = Counter(map(unit, walk(values, lambda x: changing.isdisjoint(x.symbols))))
