@@ -1,5 +1,6 @@
 """The run-time checks that different pointers do not overlap, and that the nest's own hold."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -60,8 +61,14 @@ def source_checks(facts: Facts) -> list[Check]:
     return [*(Check("source", check, reason) for check in facts.nest.checks), *ranges.checks]
 
 
-def overlap_checks(facts: Facts, dependences: Dependences, original: Nest) -> list[Check]:
-    """`dependences` are those of the whole nest, and `original` is the nest before any rewrite."""
+def overlap_checks(
+    facts: Facts, dependences: Dependences, original: Nest, unbuffered: Set[Value] = frozenset()
+) -> list[Check]:
+    """`dependences` are those of the whole nest, and `original` is the nest before any rewrite.
+
+    A call in place needs a buffer for one of its two pointers: nothing else keeps an element's
+    load ahead of its store. `unbuffered` are the pointers that may have none.
+    """
     refs, ranges = dependences.references, Ranges(facts)
     if not any(ref.writes for ref in refs):
         return []
@@ -82,7 +89,8 @@ def overlap_checks(facts: Facts, dependences: Dependences, original: Nest) -> li
             condition = _disjoint(a, b, long, ranges)
         if condition is FALSE:
             raise Unsupported(f"cannot check before the loop that {a.name} and {b.name} are apart")
-        in_place = _same_elements(a, b, dependences, original)
+        in_order = not {a.root, b.root} <= unbuffered
+        in_place = _same_elements(a, b, dependences, original) if in_order else FALSE
         condition = any_of(condition, all_of(in_place, *(c.condition for c in dependences.checks)))
         if condition is not TRUE:
             checks.append(Check("overlap", condition, f"{a.name} and {b.name} do not overlap"))

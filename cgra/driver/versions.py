@@ -17,7 +17,7 @@ from cgra.plan.hoisting import plan_hoisted
 from cgra.plan.host_cost import host_cycles
 from cgra.plan.planner import Planner, cheapest
 from cgra.plan.resident import plan_resident
-from cgra.plan.steps import Context, Policy, Scope, Step, checks_of, phases
+from cgra.plan.steps import Context, Policy, Scope, Step, checks_of, phases, unbuffered_pointers
 from cgra.plan.tables import plan_private_tables
 from cgra.transform.normalize import normalize
 
@@ -151,9 +151,13 @@ def _plan(raw: Nest, context: Context) -> Version:
     mailbox, cluster = Mailbox.for_loop(loop, machine), symbol(I64, "cluster")
     scope = Scope((), mailbox.clusters, mailbox.end, machine.scratchpad.size)
     checks = source_checks(facts)
-    if context.policy.trust:
-        dependences = planner.dependences(loop, scope)
-        checks += overlap_checks(facts, dependences, raw)
+
+    def overlap(unbuffered: frozenset[Value]) -> list[Check]:
+        if not context.policy.trust:
+            return []
+        return overlap_checks(facts, planner.dependences(loop, scope), raw, unbuffered)
+
+    apart = overlap(frozenset())  # first, as it may show that there is no use in planning
     ways = (
         lambda: planner.plan(loop, scope),
         lambda: plan_private_tables(loop, scope, cluster, planner),
@@ -162,4 +166,6 @@ def _plan(raw: Nest, context: Context) -> Version:
         lambda: plan_resident(loop, scope, cluster, planner),
     )
     plan = cheapest(ways)
-    return Version(context, plan, tuple(checks), mailbox, cluster)
+    if len(unbuffered := unbuffered_pointers(plan) & facts.nest.pointers) > 1:
+        apart = overlap(unbuffered)
+    return Version(context, plan, (*checks, *apart), mailbox, cluster)

@@ -15,7 +15,7 @@ from cgra.kernel.lower import Lowered
 from cgra.mapper.mapping import Mapping as GraphMapping
 from cgra.nest.build import word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Loop
+from cgra.nest.tree import Access, Loop, accesses
 from cgra.nest.value import TRUE, Value
 from cgra.plan.buffers import Buffer
 from cgra.plan.layout import Layout
@@ -214,6 +214,19 @@ def clusters_of(plan: Step) -> int:
     if isinstance(plan, Series) and plan.clusters:
         return plan.clusters
     return max(phase.tiling.clusters for phase in phases(plan))
+
+
+def unbuffered_pointers(plan: Step) -> frozenset[Value]:
+    """The symbols in addresses that a kernel may reach in main memory, or fetch once a piece."""
+    found: list[Value | Poly] = []
+    for phase in phases(plan):
+        if isinstance(phase.work, tuple):
+            places = (place for each in phase.work for place in each.recipe.places.values())
+            found += [place.address for place in places if place.memory == "main"]
+        elif isinstance(phase.work, Series):
+            held = {*phase.scope.resident, *(r.access for b in phase.buffers for r in b.subscripts)}
+            found += [each.address for each in accesses([phase.band.root]) if each not in held]
+    return frozenset().union(*(each.symbols for each in found))
 
 
 def checks_of(step: Step) -> list[Check]:
