@@ -210,9 +210,7 @@ class _Test:
             condition = op("or", condition, trial.holds(margin, outer, guard))
         if condition is TRUE and not trial.checks:
             return True
-        estimates = self.ranges.facts.estimates
-        refuted = estimates.is_exact(condition) and estimates.number(condition) == 0
-        if self.trust < Trust.PARTS or refuted:
+        if self.trust < Trust.PARTS or self.ranges.facts.estimates.verdict(condition) is False:
             return False
         self.ranges.checks |= trial.checks
         self.ranges.checks[Check("apart", condition, "two parts of one array are apart")] = None

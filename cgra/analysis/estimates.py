@@ -83,6 +83,11 @@ class Estimates:
     def number(self, value: Value, path: Path = ()) -> int | None:
         return max(self.numbers(value, path), default=None)
 
+    def verdict(self, condition: Value) -> bool | None:
+        """How a condition will turn out, if the program's own constants tell."""
+        number = self.number(condition) if self.is_exact(condition) else None
+        return None if number is None else bool(number)
+
     def trips(self, loop: Loop, sample: Substitution) -> int:
         if sample(loop.guard) is FALSE:
             return 0

@@ -35,6 +35,11 @@ class _Footprint:
         return self.root.name if self.root else "a value loaded before the loop"
 
 
+def entry_checks(nest: Nest) -> list[Check]:
+    reason = "its loops run and take their usual path"
+    return [Check("source", condition, reason) for condition in nest.checks]
+
+
 def source_checks(facts: Facts) -> list[Check]:
     ranges = Ranges(facts)
 
@@ -57,8 +62,7 @@ def source_checks(facts: Facts) -> list[Check]:
                         raise Unsupported(f"cannot check before the loop that {reason}")
 
     visit((facts.nest.loop,))
-    reason = "its loops run and take their usual path"
-    return [*(Check("source", check, reason) for check in facts.nest.checks), *ranges.checks]
+    return [*entry_checks(facts.nest), *ranges.checks]
 
 
 def overlap_checks(

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from cgra.analysis.dependence import Trust
-from cgra.analysis.overlap import overlap_checks, source_checks
+from cgra.analysis.estimates import Estimates
+from cgra.analysis.overlap import entry_checks, overlap_checks, source_checks
 from cgra.analysis.ranges import Check, Facts
 from cgra.arch.fabric import Fabric
 from cgra.codegen.code import Mailbox
@@ -79,18 +80,14 @@ class Version:
     def verdicts(self) -> dict[Check, bool | None]:
         """How each check will turn out, where the program's own constants tell."""
         estimates = self.context.facts.estimates
-        return {
-            check: bool(number) if known and number is not None else None
-            for check in self.checks
-            for known in [estimates.is_exact(check.condition)]
-            for number in [estimates.number(check.condition)]
-        }
+        return {check: estimates.verdict(check.condition) for check in self.checks}
 
 
 def plan_versions(
     raw: Nest, fabric: Fabric, options: Options, largest: int | None = None
 ) -> Iterator[Version]:
     """Planned but not mapped. Raises `Unsupported` if there is none."""
+    _refuse_if_refuted(entry_checks(raw), Estimates(raw))
     policy: Policy | None = Policy(largest=largest)
     facts: dict[bool, Facts] = {}
     failures: list[Unsupported] = []
@@ -125,6 +122,12 @@ def plan_versions(
         raise failures[-1]
 
 
+def _refuse_if_refuted(checks: list[Check], estimates: Estimates) -> None:
+    for check in checks:
+        if estimates.verdict(check.condition) is False:
+            raise Unsupported(_REFUTED.format(check.reason))
+
+
 def _cautious(policy: Policy) -> Policy | None:
     """The policy that assumes nothing, if this is not it."""
     nothing = replace(policy, trust=Trust.NOTHING, limits=False, tables=False, resident=False)
@@ -151,6 +154,7 @@ def _plan(raw: Nest, context: Context) -> Version:
     mailbox, cluster = Mailbox.for_loop(loop, machine), symbol(I64, "cluster")
     scope = Scope((), mailbox.clusters, mailbox.end, machine.scratchpad.size)
     checks = source_checks(facts)
+    _refuse_if_refuted(checks, facts.estimates)
 
     def overlap(unbuffered: frozenset[Value]) -> list[Check]:
         if not context.policy.trust:

@@ -1,43 +1,64 @@
 """Guesses at integers that are only known at run time, from the constants that can reach them."""
 
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice, product
+
 from cgra.ir.intrinsics import intrinsic_name
 from cgra.ir.lanes import evaluate
 from cgra.ir.module import Function, Instruction, Module, Operand
+from cgra.nest.build import Substitution
 from cgra.nest.tree import Unsupported
-from cgra.nest.value import Value, const
+from cgra.nest.value import FALSE, Value, const
 
 _MAX_DEPTH = 24
+_MAX_CONSTANTS = 8
+
+# The constants that an integer can be, the likeliest first. Empty if it can be anything else.
+Constants = tuple[Value, ...]
+
+
+def likeliest(
+    options: Mapping[Value, Constants], conditions: Sequence[Value]
+) -> dict[Value, Value]:
+    """A constant for each symbol, if possible one with which the conditions can hold."""
+    hints = {symbol: constants[0] for symbol, constants in options.items()}
+
+    def are_possible(trial: dict[Value, Value]) -> bool:
+        return FALSE not in map(Substitution(trial), conditions)
+
+    tested = [each for each in hints if any(each in x.symbols for x in conditions)]
+    choices = islice(product(*(options[each] for each in tested)), _MAX_CONSTANTS**2)
+    trials = (hints | dict(zip(tested, choice, strict=True)) for choice in choices)
+    return next(filter(are_possible, trials), hints)
 
 
 class Hints:
     def __init__(self, module: Module) -> None:
         self.module = module
-        self._known: dict[tuple[str, str], Value | None] = {}
+        self._known: dict[tuple[str, str], Constants] = {}
 
-    def of(self, function: Function, operand: Operand) -> int | None:
-        """Of several constants, the largest."""
-        value = self._value(function, operand, _MAX_DEPTH)
-        return None if value is None else value.bits
-
-    def _value(self, function: Function, operand: Operand, depth: int) -> Value | None:
+    def of(self, function: Function, operand: Operand, depth: int = _MAX_DEPTH) -> Constants:
         if operand.type.kind != "int" or not operand.type.is_machine_scalar or not depth:
-            return None
+            return ()
         if not operand.name:
-            return None if operand.bits is None else const(operand.type.scalar, operand.bits)
+            return () if operand.bits is None else (const(operand.type.scalar, operand.bits),)
         key = (function.name, operand.name)
         if key not in self._known:
-            self._known[key] = None  # a value that depends on itself has no hint
+            self._known[key] = ()  # a value that depends on itself has no hint
             definition = function.definitions.get(operand.name)
             if definition is None:
-                self._known[key] = self._largest(self._arguments(function, operand), depth)
+                self._known[key] = self._any_of(self._arguments(function, operand), depth)
             elif definition.understood:
                 self._known[key] = self._computed(function, definition, depth)
         return self._known[key]
 
-    def _largest(self, sources: list[tuple[Function, Operand]], depth: int) -> Value | None:
-        values = [self._value(function, operand, depth - 1) for function, operand in sources]
-        known = [value for value in values if value is not None]
-        return max(known, key=lambda v: v.signed) if values and known == values else None
+    def _any_of(self, sources: list[tuple[Function, Operand]], depth: int) -> Constants:
+        """The largest first, as most of the time is likely to go there."""
+        found = [self.of(function, operand, depth - 1) for function, operand in sources]
+        if not all(found):
+            return ()
+        found.sort(key=lambda constants: -constants[0].signed)
+        return tuple(dict.fromkeys(chain(*found)))[:_MAX_CONSTANTS]
 
     def _arguments(self, function: Function, parameter: Operand) -> list[tuple[Function, Operand]]:
         index = [each.name for each in function.parameters].index(parameter.name)
@@ -47,21 +68,20 @@ class Hints:
         arguments = [(caller, call.operands[index]) for caller, call in users]
         return arguments if all(each.type == parameter.type for _, each in arguments) else []
 
-    def _computed(self, function: Function, definition: Instruction, depth: int) -> Value | None:
+    def _computed(self, function: Function, definition: Instruction, depth: int) -> Constants:
         if definition.op == "load":
-            return self._largest(self._stored(function, definition), depth)
+            return self._any_of(self._stored(function, definition), depth)
         if definition.op == "phi":
-            return self._largest([(function, each) for each in definition.operands], depth)
+            return self._any_of([(function, each) for each in definition.operands], depth)
         if definition.op in ("call", "invoke") and not intrinsic_name(definition.callee):
-            return None
-        args = [self._value(function, each, depth - 1) for each in definition.operands]
-        if None in args:
-            return None
+            return ()
+        options = [self.of(function, each, depth - 1) for each in definition.operands]
+        choices = islice(product(*options), _MAX_CONSTANTS)
         try:
-            (result,) = evaluate(definition, [(arg,) for arg in args if arg is not None])
+            results = [evaluate(definition, [(arg,) for arg in args])[0] for args in choices]
         except Unsupported:
-            return None
-        return result if result.is_const else None
+            return ()
+        return tuple(dict.fromkeys(results)) if all(each.is_const for each in results) else ()
 
     def _stored(self, function: Function, load: Instruction) -> list[tuple[Function, Operand]]:
         """All that a global variable is ever given, if it is only used directly."""

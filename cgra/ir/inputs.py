@@ -7,7 +7,7 @@ with "#lane" for a part of one: that is how `cgra.ir.splice` finds it again.
 
 from dataclasses import replace
 
-from cgra.ir.hints import Hints
+from cgra.ir.hints import Constants, Hints
 from cgra.ir.intrinsics import intrinsic_name
 from cgra.ir.lanes import Lanes, evaluate
 from cgra.ir.module import Instruction, Operand
@@ -40,7 +40,7 @@ class Inputs:
         self.values: dict[str, Lanes] = {}  # the structurer adds the loop's own
         self.inputs: dict[Value, Traced] = {}
         self.pointers: set[Value] = set()
-        self.hints: dict[Value, Value] = {}
+        self.hints: dict[Value, Constants] = {}
         self._likely = Hints(site.module)
 
     def lanes(self, operand: Operand, depth: int = 0) -> Lanes:
@@ -77,8 +77,8 @@ class Inputs:
             if lane.type.kind == "ptr":
                 self.pointers.add(value)
                 entry = self._pointer(value, operand.name, definition)
-            elif not lane.path and (hint := self._likely.of(self.site.owner, operand)) is not None:
-                self.hints[value] = const(value.type, hint)
+            elif not lane.path and (constants := self._likely.of(self.site.owner, operand)):
+                self.hints[value] = constants
             if source is not None and lane.type.bits == 8 * value.type.bytes:
                 entry = replace(entry, source=op("add", source, lane.offset))
             self.inputs[value] = entry

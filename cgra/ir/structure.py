@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from cgra.ir.arithmetic import choose
+from cgra.ir.hints import likeliest
 from cgra.ir.inputs import Inputs, has_no_effect, is_pure_call
 from cgra.ir.lanes import Lanes, evaluate
 from cgra.ir.memory import Accesses, touches_memory
@@ -61,10 +62,10 @@ def nest_of(site: Site, lanes: bool = True) -> Nest:
         loop,
         tuple(outputs),
         pointers=frozenset(inputs.pointers),
-        hints=inputs.hints,
     )
     nest = replace(nest, checks=_relevant(conditions, nest))
-    return _drop_unused_inputs(evolve(settle_pointers(evolve(nest))))
+    nest = evolve(settle_pointers(evolve(nest)))
+    return _drop_unused_inputs(replace(nest, hints=likeliest(inputs.hints, nest.checks)))
 
 
 def _refuse_early(site: Site) -> None:

@@ -90,3 +90,8 @@ def test_a_body_too_large_for_the_contexts_runs_in_pieces():
     assert len(kernels) > 1
     assert all(kernel["ii"] <= 8 for kernel in kernels)
     assert main_work_is_on_the_array(verified_run(compilation, 1, 1, 1009, 3))
+
+
+def test_a_constant_from_one_call_does_not_rule_out_the_loop_of_another():
+    run = verified_run(compiled(PROGRAMS / "two_paths.c", "16pe"))
+    assert [nest["on_array"] for nest in run["nests"]] == [1, 1]
