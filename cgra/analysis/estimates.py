@@ -50,6 +50,7 @@ class Estimates:
         if nest.loop.runs_once:
             self.inner -= {each.counter for each in nest.loop.body if isinstance(each, Loop)}
         self._samples: dict[Path, list[Substitution]] = {}
+        self._steps: dict[tuple[Loop, object], list[Substitution]] = {}
         for symbol in [each.value for each in nest.inputs] + [each.value for each in nest.setup]:
             if symbol not in self.known and symbol not in nest.pointers:
                 self.known[symbol] = const(symbol.type, self.guess if symbol.type.bits > 16 else 9)
@@ -73,7 +74,7 @@ class Estimates:
             return [Substitution(self.known)]
         if path not in self._samples:
             found = [s for outer in self.samples(path[:-1]) for s in self.steps(path[-1], outer)]
-            self._samples[path] = _thinned(found) or self.samples(path[:-1])
+            self._samples[path] = thinned(found, _MOST_SAMPLES) or self.samples(path[:-1])
         return self._samples[path]
 
     def numbers(self, value: Value, path: Path = ()) -> list[int]:
@@ -118,16 +119,22 @@ class Estimates:
         ]
 
     def _stepped(self, loop: Loop, outer: Substitution) -> list[Substitution]:
+        key = loop, frozenset(_symbols_of(outer).items())
+        if key not in self._steps:
+            self._steps[key] = self._step_through(loop, outer)
+        return self._steps[key]
+
+    def _step_through(self, loop: Loop, outer: Substitution) -> list[Substitution]:
         carried = [each for each in loop.carried if pure_slice(loop, [each.value]) is not None]
         if not carried or pure_slice(loop, [loop.exit]) is None:
             return []
         count = FALSE if loop.count is None else outer(loop.count)
         state = {each.value: outer(each.init) for each in carried}
-        steps = []
+        around, steps = _symbols_of(outer), []
         for counter in range(_MOST_STEPS):
             state = {symbol: value for symbol, value in state.items() if value.is_const}
             state[loop.counter] = const(loop.counter.type, counter)
-            step = Substitution(_symbols_of(outer) | state)
+            step = Substitution(around | state)
             steps.append(step)
             if not step(loop.exit).is_const:
                 break
@@ -141,9 +148,9 @@ def _symbols_of(sample: Substitution) -> dict[Value, Value]:
     return {old: new for old, new in sample.known.items() if old.op == "symbol" and old is not new}
 
 
-def _thinned(samples: list[Substitution]) -> list[Substitution]:
-    if len(samples) <= _MOST_SAMPLES:
+def thinned(samples: list[Substitution], most: int) -> list[Substitution]:
+    if len(samples) <= most:
         return samples
     # A stride with no small factors, so that it does not keep meeting the same inner iteration.
-    picks = {int(k * 0.618034 % 1 * len(samples)) for k in range(1, _MOST_SAMPLES + 1)}
+    picks = {int(k * 0.618034 % 1 * len(samples)) for k in range(1, most + 1)}
     return [samples[pick] for pick in sorted(picks)]

@@ -6,10 +6,12 @@ has no closed form. An extent asks the run-time library for the object behind a 
 
 from dataclasses import dataclass, replace
 
-from cgra.analysis.estimates import Estimates, Path, pure_slice
+from cgra.analysis.estimates import Estimates, Path, pure_slice, thinned
 from cgra.nest.build import Substitution, all_of, conjuncts, identity, op, select
 from cgra.nest.tree import Carried, Command, Loop, Nest, Statement, varying
 from cgra.nest.value import FALSE, I64, Value, symbol
+
+_MOST_FOLLOWED = 32
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,18 @@ class Inspections:
 
     def _learn(self, request: _Request, result: Value) -> None:
         samples = self._estimates.samples(())
-        needed = set(request.value.symbols)
+        needed, is_whole = set(request.value.symbols), True
         for loop in request.path:
+            # Following every iteration of several loops would take as long as running them.
+            is_whole &= len(samples) <= _MOST_FOLLOWED
+            samples = thinned(samples, _MOST_FOLLOWED)
             samples = [step for outer in samples for step in self._estimates.steps(loop, outer)]
             needed.update(*(each.symbols for each in _controls(loop, request.value)))
         numbers = [each.signed for s in samples if (each := s(request.value)).is_const]
         if numbers:
             best = min(numbers) if request.reducer == "smin" else max(numbers)
-            self._estimates.learn(result, best, needed - self.inside <= self._estimates.exact)
+            is_exact = is_whole and needed - self.inside <= self._estimates.exact
+            self._estimates.learn(result, best, is_exact)
 
     def statements(self, needed: frozenset[Value]) -> list[Statement]:
         """Host code that defines those of the `needed` symbols that come from here."""

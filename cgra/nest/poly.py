@@ -6,6 +6,7 @@ polynomial is exact modulo 2**64; comparing two assumes that neither overflows 6
 
 from collections.abc import Iterable, Mapping
 from collections.abc import Set as AbstractSet
+from functools import lru_cache
 
 from cgra.nest.build import op, word
 from cgra.nest.value import Value, in_order, walk
@@ -47,22 +48,7 @@ class Poly:
             return source
         if isinstance(source, int):
             return Poly([((), source)])
-        if not is_polynomial(source):
-            return _leaf(source)
-        polys: dict[Value, Poly] = {}
-
-        def get(value: Value) -> Poly:
-            return polys[value] if value in polys else _leaf(value)
-
-        for value in walk([source], lambda value: not is_polynomial(value)):
-            a, b = get(value.args[0]), get(value.args[1])
-            if value.op in ("add", "sub"):
-                polys[value] = a + b if value.op == "add" else a - b
-            elif value.op == "shl":
-                polys[value] = a * (1 << value.args[1].bits % 64)
-            elif is_small_product(a, b):
-                polys[value] = a * b
-        return get(source)
+        return _expanded(source) if is_polynomial(source) else _leaf(source)
 
     def value(self) -> Value:
         """Oldest atoms first, so that what is invariant in a loop stays one operand."""
@@ -180,6 +166,24 @@ class Poly:
             else:
                 remainder, rest = remainder + term, rest - term
         return quotient, remainder
+
+
+@lru_cache(maxsize=1 << 12)
+def _expanded(source: Value) -> Poly:
+    polys: dict[Value, Poly] = {}
+
+    def get(value: Value) -> Poly:
+        return polys[value] if value in polys else _leaf(value)
+
+    for value in walk([source], lambda value: not is_polynomial(value)):
+        a, b = get(value.args[0]), get(value.args[1])
+        if value.op in ("add", "sub"):
+            polys[value] = a + b if value.op == "add" else a - b
+        elif value.op == "shl":
+            polys[value] = a * (1 << value.args[1].bits % 64)
+        elif is_small_product(a, b):
+            polys[value] = a * b
+    return get(source)
 
 
 def _leaf(value: Value) -> Poly:

@@ -129,8 +129,8 @@ def _attempts(
         """The edge, and before it the furthest copy of an access with no loop in between."""
         indices = range(edge + direction, len(body) if direction > 0 else -1, direction)
         straight = itertools.takewhile(lambda index: not isinstance(body[index], Loop), indices)
-        copies = [index for index in straight if is_copy(body[index], models, template)]
-        return [*copies[-1:], edge]
+        copies = (index for index in [*straight][::-1] if is_copy(body[index], models, template))
+        return [*itertools.islice(copies, 1), edge]
 
     first, last = body.index(pieces[0].loop), body.index(pieces[-1].loop)
     for low, high in itertools.product(reach(first, -1), reach(last, 1)):
