@@ -8,6 +8,7 @@ from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from os import environ
+from os.path import isfile
 from pathlib import Path
 from random import Random
 from traceback import extract_tb
@@ -100,7 +101,8 @@ class Workshop:
 def _judge(message: str, path: Path) -> Verdict:
     if max(map(len, message.split("\n"))) > _LONGEST_LINE:
         return Verdict(message, "a message that fills the screen", message[:200])
-    if path.name not in message:
+    # A sound file can lead to another that is to blame, as when it names the wrong one.
+    if path.name not in message and not isfile(message.partition(":")[0]):
         return Verdict(message, "a message without the file's name", message)
     return Verdict(message)
 

@@ -17,7 +17,10 @@ from typing import Any, NoReturn
 from cgra.arch.files import SCRATCH_IN_USE
 
 _PATIENCE_SECONDS = 0.5
-_DEFAULTS = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+_DEFAULTS: dict[signal.Signals, Any] = {
+    signal.SIGINT: signal.default_int_handler,
+    signal.SIGTERM: signal.SIG_DFL,
+}
 
 
 class Interrupt(KeyboardInterrupt):
