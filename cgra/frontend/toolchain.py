@@ -78,6 +78,9 @@ def run_clang(
 ) -> bytes:
     """What clang writes, or an InputError with its diagnostics."""
     flags = [*target, "-w", "-fno-crash-diagnostics", "-fdebug-compilation-dir=."]
+    # Line tables name headers, and a package must not depend on where those are installed.
+    for folder in (zig_folder(), Path(__file__).parents[1]):
+        flags.append(f"-ffile-prefix-map={folder}/={folder.name}/")
     result = run_zig(["clang", *flags, *arguments, "-o", "-"], stdin.encode())
     if result.returncode != 0:
         message = result.stderr.decode(errors="replace").split("PLEASE submit")[0].strip()

@@ -7,6 +7,7 @@ import pytest
 from cgra.arch.errors import InputError
 from cgra.frontend.names import resolve_function, source_name
 from cgra.frontend.read import read_program
+from cgra.frontend.toolchain import zig_folder
 from cgra.sim.run import run_package
 from tests.host.support import PROGRAMS, ROOT, foreign_ir, package_of, write
 
@@ -81,6 +82,13 @@ def test_specialised_copies_count_as_the_function(names, tmp_path):
     calls = "".join(f"  call fastcc void @{name}()\n" for name in names)
     path = write(tmp_path, text + VALID.replace("  ret", calls + "  ret"), "a.ll")
     assert run_package(package_of(path, function="kernel")).report["calls"] == 2
+
+
+def test_a_module_holds_no_path_of_the_installation(tmp_path):
+    text = "#include <algorithm>\nint f(int *a) { return *std::max_element(a, a + 9); }"
+    source = read_program([write(tmp_path, text, "app.cpp")])
+    assert "max_element.h" in source.clean
+    assert str(zig_folder()) not in source.clean + source.baseline
 
 
 def test_inputs_of_several_kinds_link_with_includes_and_defines(tmp_path):
