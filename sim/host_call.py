@@ -21,6 +21,7 @@ _CANARY = bytes(range(0x80, 0xC0))
 class Argument:
     name: str
     value: np.generic | NDArray[Any]  # an array is passed as a pointer
+    is_scratch: bool = False  # what the function leaves in it is no result
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ def perform_call(host: Host, call: Call) -> Outcome:
     _check_canaries(host, call, blocks)
     outcome = Outcome(_result(call.result, *words))
     for position, array in arrays.items():
+        if call.arguments[position].is_scratch:
+            _array_at(host, addresses[position], array)[...] = 0
         outcome.arrays[position] = _array_at(host, addresses[position], array).copy()
     host.call("exit", [0])
     return outcome

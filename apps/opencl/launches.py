@@ -8,7 +8,8 @@ import numpy as np
 
 FOLDER = Path(__file__).parent
 NAMES = sorted(path.stem for path in FOLDER.glob("*.cl"))
-WITH_VECTORS = ("blur", "mandelbrot", "nbody", "saxpy", "shade", "sobel", "vignette")
+# They show what `lanes` is good at, and so count in no mean.
+SHOWCASES = ("gaussian", "turn")
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ def launch_of(name: str, side: int = 256) -> Launch:
         "nbody": Launch([*bodies, i32(2 * side), f32(0.01), f32(0.01)], (2 * side,), ulps=16),
         "blur": Launch([pixels(*image), pixels(*image)], square),
         "sobel": Launch([pixels(*image), pixels(*square), i32(side), i32(side)], square),
+        "gaussian": Launch([pixels(*image), pixels(*image), i32(side), i32(side)], square),
+        # Its products are exact, so that no freedom to fuse them picks another pixel.
+        "turn": Launch(
+            [pixels(*image), pixels(*image), i32(side), i32(side), f32(0.5), f32(0.875)], square
+        ),
         "vignette": Launch([pixels(*image), pixels(*image), f32(2)], square, ulps=1),
         "convolve": Launch(
             [floats(side + 4, side + 4), floats(5, 5), zeros(*square), i32(side + 4), i32(5)],

@@ -5,13 +5,14 @@ pointer. A loop's result varies as all that feeds it does, less that loop itself
 loop can be invariant in a loop around it, even if other values that it carries are not.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from cgra.analysis.estimates import Path
+from cgra.analysis.estimates import Estimates, Path
 from cgra.analysis.subscripts import Reference
 from cgra.nest.build import all_of
-from cgra.nest.tree import Carried, Load, Loop, Statement
+from cgra.nest.tree import Carried, Load, Loop, Statement, Store
 from cgra.nest.value import TRUE, Value, walk
 
 _FREE = frozenset({"sext", "zext", "trunc", "bitcast"})
@@ -39,18 +40,14 @@ class Dimensions:
             for value, ref in self.loads.items()
             if None in written or ref.root is None or ref.root in written
         }
-        self.paths: dict[Value, Path] = {}  # by counter
-        self.carried: dict[Value, tuple[Carried, Loop]] = {}  # by value and by result
-        self._index((root,))
+        self.paths = paths(root)
+        self.carried = {
+            symbol: (each, path[-1])
+            for path in self.paths.values()
+            for each in path[-1].carried
+            for symbol in (each.value, each.result)
+        }
         self._slices: dict[frozenset[Value], Slice] = {}
-
-    def _index(self, path: Path) -> None:
-        loop = path[-1]
-        self.paths[loop.counter] = path
-        self.carried |= {s: (c, loop) for c in loop.carried for s in (c.value, c.result)}
-        for each in loop.body:
-            if isinstance(each, Loop):
-                self._index((*path, each))
 
     def slice(self, values: Iterable[Value]) -> Slice:
         symbols = frozenset().union(*(value.symbols for value in values))
@@ -113,6 +110,27 @@ class Dimensions:
             return kept
 
         return extract([self.root], TRUE)
+
+
+def paths(loop: Loop, outer: Path = ()) -> dict[Value, Path]:
+    """To the loop and to each inside it, by counter."""
+    found = {loop.counter: (*outer, loop)}
+    for each in loop.body:
+        if isinstance(each, Loop):
+            found |= paths(each, (*outer, loop))
+    return found
+
+
+def runs(path: Path, estimates: Estimates) -> float:
+    """How often the body of the innermost loop is likely to run."""
+    return math.prod(estimates.mean_trips(loop, path[:depth]) for depth, loop in enumerate(path))
+
+
+def data(loop: Loop) -> list[Value]:
+    """What an iteration computes for its stores and for the values that it and its loops carry."""
+    values = [each.value for each in loop.body if isinstance(each, Store)]
+    values += [c.init for each in loop.body if isinstance(each, Loop) for c in each.carried]
+    return values + [each.next for each in loop.carried]
 
 
 def operations(values: Iterable[Value], varying: frozenset[Value]) -> int:

@@ -193,7 +193,8 @@ def _is_plausible(space: Space, ranges: Ranges, depth: int, unique: bool) -> boo
         return True
     likely = estimates.numbers(slack, outer)
     if likely and not estimates.is_guessed(slack):
-        return min(likely) >= 0
+        # Rows that are only read may overlap, as when a stencil runs over an image's whole width.
+        return min(likely) >= (0 if unique or pitch.offset < 128 else -pitch.offset // 8)
     return bool(pitch.degree) or pitch.offset >= (8 if unique else 128)
 
 

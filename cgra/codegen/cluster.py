@@ -83,7 +83,7 @@ class _Emitter:
                 self._meet()
             case Series():
                 for old, new in step.bindings.items():
-                    self.values[old] = new
+                    self.values[old] = self.values(new)
                 for each in step.steps:
                     self.step(each)
 

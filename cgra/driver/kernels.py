@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from cgra.arch.errors import InputError
 from cgra.arch.machine import Machine
@@ -44,7 +47,9 @@ class Kernels:
         figures = {each.name: each.value for each in call.arguments[len(signature["parameters"]) :]}
         dimensions = range(int(figures["work_dim"]))
         sizes = {key: [int(figures[f"{key}{d}"]) for d in dimensions] for key in KEYS}
-        return Specialisation(sizes, integer_arguments(signature, call))
+        arrays = [each.value for each in call.arguments if isinstance(each.value, np.ndarray)]
+        overlapping = any(np.may_share_memory(a, b) for a, b in combinations(arrays, 2))
+        return Specialisation(sizes, integer_arguments(signature, call), overlapping=overlapping)
 
 
 class KernelCompiler:
@@ -52,19 +57,20 @@ class KernelCompiler:
 
     def __init__(self, inputs: Sequence[Path], machine: Machine, options: Options) -> None:
         self.kernels, self.machine, self.options = Kernels(inputs, options), machine, options
-        self._compiled: dict[tuple[str, str], tuple[Specialisation, Compilation]] = {}
+        self.inputs = inputs
+        self._compiled: dict[tuple[object, ...], tuple[Specialisation, Compilation]] = {}
 
     def for_file(
         self, kernel: str | None, arguments: Path | None, sizes: Mapping[str, Any]
     ) -> Compilation:
         source = self.kernels.source(kernel, arguments, sizes)
-        return compile_source(source, self.machine, self.options)
+        return self._compile(source)
 
     def for_call(self, name: str, values: Sequence[Any], named: Mapping[str, Any]) -> Compilation:
         """An integer argument is a constant until a launch of the same sizes changes it."""
         call = bind(self.kernels.signatures, name, values, named)
         launch = self.kernels.specialisation(call)
-        key = call.symbol, repr(launch.sizes)
+        key = call.symbol, repr(launch.sizes), launch.overlapping
         if key in self._compiled:
             before, compilation = self._compiled[key]
             kept = {
@@ -75,5 +81,8 @@ class KernelCompiler:
             likely = {n: value for n, value in launch.constants.items() if n not in kept}
             launch = replace(launch, constants=kept, likely=likely)
         source = kernel_source(self.kernels.unit, call.symbol, launch)
-        self._compiled[key] = launch, compile_source(source, self.machine, self.options)
+        self._compiled[key] = launch, self._compile(source)
         return self._compiled[key][1]
+
+    def _compile(self, source: Source) -> Compilation:
+        return compile_source(source, self.machine, self.options, self.inputs)

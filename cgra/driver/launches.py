@@ -71,7 +71,7 @@ def with_launch(signature: Mapping[str, Any], call: Call, given: Mapping[str, An
                 f"{name}: a copy of {each['name']} for each {each['per']} takes {size >> 20:,} "
                 "MiB, more than the host has; launch fewer work-items at a time"
             )
-        extra.append(Argument(each["name"], np.zeros(size, np.uint8)))
+        extra.append(Argument(each["name"], np.zeros(size, np.uint8), is_scratch=True))
     return replace(call, arguments=[*call.arguments, *extra])
 
 

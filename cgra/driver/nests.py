@@ -64,7 +64,8 @@ class NestCompiler:
             with stage(f"compiling {site.location}"):
                 self._offload(site)
         except Unsupported as reason:
-            self.outcomes.append(Outcome(site, reason=str(reason)))
+            if not site.is_launch:  # which is no loop of the user's, and leaves no work behind
+                self.outcomes.append(Outcome(site, reason=str(reason)))
             for child in site.children:
                 self.compile(child)
 

@@ -11,16 +11,20 @@ from cgra.analysis.ranges import Check, Facts
 from cgra.arch.fabric import Fabric
 from cgra.codegen.code import Mailbox
 from cgra.driver.options import Options
-from cgra.nest.tree import Nest, Unsupported, undefined
+from cgra.nest.tree import Loop, Nest, Unsupported, undefined
 from cgra.nest.value import I64, Value, symbol
 from cgra.plan.distribution import plan_distributed
+from cgra.plan.groups import plan_groups
 from cgra.plan.hoisting import plan_hoisted
 from cgra.plan.host_cost import host_cycles
+from cgra.plan.packing import plan_packed
 from cgra.plan.planner import Planner, cheapest
 from cgra.plan.resident import plan_resident
 from cgra.plan.steps import Context, Policy, Scope, Step, checks_of, phases, unbuffered_pointers
 from cgra.plan.tables import plan_private_tables
+from cgra.transform.clamps import split_clamps
 from cgra.transform.normalize import normalize
+from cgra.transform.traced import group_arrays
 
 # The array must promise at least this much, since both estimates are rough.
 _LEAST_GAIN = 1.15
@@ -95,6 +99,8 @@ def plan_versions(
     while policy:
         optimistic = policy.trust > Trust.NOTHING
         try:
+            if not optimistic and group_arrays(raw):
+                raise Unsupported("work-groups run side by side only if their buffers are apart")
             if optimistic not in facts:
                 facts[optimistic] = Facts(_normalized(raw, optimistic, options.disabled))
                 assert not undefined(facts[optimistic].nest), raw.loop.location
@@ -161,15 +167,23 @@ def _plan(raw: Nest, context: Context) -> Version:
             return []
         return overlap_checks(facts, planner.dependences(loop, scope), raw, unbuffered)
 
+    def best_way(root: Loop, planner: Planner) -> Step:
+        if group_arrays(facts.nest):
+            return plan_groups(root, scope, planner)
+        ways = (
+            lambda: planner.plan(root, scope),
+            lambda: plan_private_tables(root, scope, cluster, planner),
+            lambda: plan_distributed(root, scope, planner),
+            lambda: plan_hoisted(root, scope, planner),
+            lambda: plan_resident(root, scope, cluster, planner),
+        )
+        return cheapest(ways)
+
     apart = overlap(frozenset())  # first, as it may show that there is no use in planning
-    ways = (
-        lambda: planner.plan(loop, scope),
-        lambda: plan_private_tables(loop, scope, cluster, planner),
-        lambda: plan_distributed(loop, scope, planner),
-        lambda: plan_hoisted(loop, scope, planner),
-        lambda: plan_resident(loop, scope, cluster, planner),
-    )
-    plan = cheapest(ways)
+    # The checks keep the clamps, from which they get tighter ranges.
+    root = split_clamps(facts.nest) if context.policy.trust else loop
+    own = planner if root is loop else planner.for_nests([root], frozenset())
+    plan, aligned = plan_packed(root, own, best_way)
     if len(unbuffered := unbuffered_pointers(plan) & facts.nest.pointers) > 1:
         apart = overlap(unbuffered)
-    return Version(context, plan, (*checks, *apart), mailbox, cluster)
+    return Version(context, plan, (*checks, *apart, *aligned), mailbox, cluster)

@@ -10,8 +10,8 @@ from dataclasses import replace
 from cgra.ir.hints import Constants, Hints
 from cgra.ir.intrinsics import intrinsic_name
 from cgra.ir.lanes import Lanes, evaluate
-from cgra.ir.module import Instruction, Operand
-from cgra.ir.sites import Site
+from cgra.ir.module import Instruction, Operand, Parameter
+from cgra.ir.sites import GROUP_BYTES, Site
 from cgra.nest.build import negate, op
 from cgra.nest.tree import Unsupported
 from cgra.nest.value import Value, const, symbol
@@ -121,10 +121,11 @@ class Inputs:
     def _pointer(self, value: Value, name: str, definition: Instruction | None) -> Traced:
         if variable := self.site.module.globals.get(name):
             is_sized = variable.is_defined and variable.type.kind != "other"
-            return Traced(value, "object", variable.type.size if is_sized else None)
+            size = variable.type.size if is_sized else None
+            return Traced(value, "object", size, contents=variable.contents)
         for parameter in self.site.owner.parameters:
             if parameter.name == name:
-                return Traced(value, "private" if "noalias" in parameter.attributes else "argument")
+                return self._parameter(value, parameter)
         if definition is None or not definition.understood:
             return Traced(value, "pointer")
         counts = [each.bits for each in definition.operands]
@@ -135,6 +136,13 @@ class Inputs:
             sizes = counts[1:] if definition.callee == "aligned_alloc" else counts
             return Traced(value, "private", _product(sizes))
         return Traced(value, "pointer")
+
+    def _parameter(self, value: Value, parameter: Parameter) -> Traced:
+        for attribute in parameter.attributes:
+            _, marked, size = attribute.strip('"').partition(GROUP_BYTES)
+            if marked and self._is_temporary(parameter.name):
+                return Traced(value, "private", group_bytes=int(size))
+        return Traced(value, "private" if "noalias" in parameter.attributes else "argument")
 
     def _is_temporary(self, array: str) -> bool:
         """Whether only this loop reads a stack array, and no later run of it sees the contents."""

@@ -111,6 +111,7 @@ class Global:
     type: IrType
     initial: Operand | None  # of a scalar that this module defines
     is_defined: bool
+    contents: bytes | None = None  # of a small constant array
 
 
 @dataclass(eq=False)

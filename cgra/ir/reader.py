@@ -8,6 +8,7 @@ import re
 from functools import partial
 
 from cgra.frontend.listing import NAME
+from cgra.ir.contents import read_contents
 from cgra.ir.module import Block, Function, Global, Instruction, Module, Parameter
 from cgra.ir.parser import Parser, TypeTable, UnknownSyntax
 
@@ -49,7 +50,8 @@ def _read_global(definition: str, types: TypeTable) -> Global | None:
         initial = parser.value(type_) if is_defined and type_.kind == "int" else None
     except UnknownSyntax:
         return None
-    return Global(type_, initial, is_defined)
+    is_constant = found[0].endswith("constant ") and is_defined and "weak" not in found[1]
+    return Global(type_, initial, is_defined, read_contents(parser, type_) if is_constant else None)
 
 
 def _read_function(

@@ -9,6 +9,14 @@ from cgra.ir.module import Function, Instruction, Module
 
 # The loop property that marks a loop over work-items.
 INDEPENDENT = "cgra.loop.independent"
+# One over work-groups, with its dimension after this; and a single iteration around a whole launch.
+GROUPS, LAUNCH = "cgra.loop.groups", "cgra.loop.launch"
+# The attribute of a parameter that points to so many bytes for each work-group.
+GROUP_BYTES = "cgra.group_bytes."
+
+
+def loop_mark(mark: str, header: str) -> str:
+    return f'!{{!"{mark}", !"{header}"}}'
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +43,22 @@ class Site:
                 nodes += re.findall(r"!\d+", self.module.metadata.get(properties or "", ""))
         return nodes
 
+    def _has(self, mark: str) -> bool:
+        """A mark names its loop's header: when LLVM deletes a loop, another may inherit it."""
+        wanted = loop_mark(mark, self.loop.header)
+        return any(self.module.metadata.get(node) == wanted for node in self._properties)
+
     @property
     def is_independent(self) -> bool:
-        return any(INDEPENDENT in self.module.metadata.get(node, "") for node in self._properties)
+        return self._has(INDEPENDENT)
+
+    @property
+    def is_launch(self) -> bool:
+        return self._has(LAUNCH)
+
+    @property
+    def group(self) -> int | None:
+        return next((d for d in range(3) if self._has(f"{GROUPS}{d}")), None)
 
     @property
     def location(self) -> str:

@@ -157,7 +157,7 @@ class _Region:
                 carried.append(Carried(*parts, self._may_regroup(parts[0], parts[2])))
         exit_ = self._reaches(self.header, exits, (FALSE,))
         loop = Loop(counter, None, tuple(self.body), tuple(carried), exit_, guard)
-        loop = replace(loop, independent=self.site.is_independent)
+        loop = replace(loop, independent=self.site.is_independent, group=self.site.group)
         return replace(loop, carried=self._carry_out(loop, exits), location=self.site.location)
 
     def _symbols(self, phi: Instruction, name: str) -> Lanes:

@@ -6,40 +6,18 @@ flags. Copies past the end of a loop keep running: their stores are switched off
 their terms are kept out of reductions.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from cgra.analysis.band import Band
 from cgra.analysis.reductions import Reduction
-from cgra.kernel.body import RESULT_BYTES, Kernel, LoopState, MemoryOp, Phi, Place, Tables
+from cgra.kernel.accesses import Accesses
+from cgra.kernel.body import RESULT_BYTES, Kernel, LoopState, MemoryOp, Phi, Place
 from cgra.kernel.ordering import carried_between_rows, order_accesses, order_tables
+from cgra.kernel.recipe import Recipe
 from cgra.kernel.windows import slide_windows
 from cgra.nest.build import Substitution, all_of, negate, op, select, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Carried, Load, Loop, Store, operands, statements
+from cgra.nest.tree import Carried, Load, Loop, Store, operands, statements
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, const, symbol
-
-
-@dataclass(frozen=True)
-class Spill:
-    """Where the carried values of a level below the root wait between its tiles."""
-
-    level: int
-    addresses: tuple[Poly, ...]
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """All that shapes a kernel."""
-
-    band: Band
-    places: Mapping[Access, Place]
-    unroll: tuple[int, ...]
-    windows: bool = False
-    holds: bool = False  # what an inner loop does not change is loaded once, and kept in a PE
-    spill: Spill | None = None
-    most_preloads: int = 0
-    tables: Tables | None = None
 
 
 @dataclass
@@ -64,20 +42,10 @@ class _Jam:
         self.kernel = Kernel(tuple(symbol(I64, f"counter{n}") for n in range(self.depth)))
         for number, counter in enumerate(self.kernel.counters):
             self.kernel.symbols[counter] = LoopState("counter", number)
+        self.memory = Accesses(recipe, self.kernel)
         pairs = self.band.pairs
-        self.ordered = {ref.access for pair in pairs for ref in (pair.first, pair.second)}
-        self.ordered |= recipe.tables.updates if recipe.tables else set()
-        meetings = [(pair.first.access, pair.second.access) for pair in pairs]
-        meetings += recipe.tables.pairs if recipe.tables else []
-        self.meetings = set(map(frozenset, meetings))
         self.has_lead = recipe.windows or any(carried_between_rows(p, self.depth) for p in pairs)
         self.states: dict[LoopState, Value] = {}
-        self.loads: dict[tuple[object, ...], MemoryOp] = {}
-        self.stored: list[MemoryOp] = []  # in the innermost loop, and not overwritten since
-        self.held: dict[Value, Value] = {}
-        self.preloads: dict[tuple[object, ...], Value] = {}
-        # Loads before an inner loop, as they are in that loop's first iteration.
-        self.at_first = {depth: Substitution() for depth in range(1, self.depth + 1)}
         self.busy: list[Value] = []
         self.terms: dict[Reduction, list[tuple[Value, _Copy]]] = {}
         self.read = self._read_symbols()
@@ -99,7 +67,7 @@ class _Jam:
         if self.recipe.tables:
             order_tables(kernel, self.recipe.tables, self.recipe.unroll)
         if self.recipe.windows:
-            slide_windows(kernel, self.ordered)
+            slide_windows(kernel, self.memory.ordered)
         return kernel
 
     def _read_symbols(self) -> dict[Value, int]:
@@ -195,7 +163,9 @@ class _Jam:
             init = parent.values(origin.init) if home else origin.value
             if reduction:
                 init = init if home else reduction.neutral
-            init = self._resumed(index, parent, carried, self.at_first[self.depth - home](init))
+            init = self._resumed(
+                index, parent, carried, self.memory.at_first[self.depth - home](init)
+            )
             value = symbol(carried.value.type, carried.value.name)
             phis[carried] = value, self.depth - home, init
         for carried, (value, _, _) in phis.items():
@@ -216,7 +186,9 @@ class _Jam:
             return init
         later = negate(self._edge_of_spill(index - 1, opening=True))
         saved = symbol(init.type, "saved")
-        self._add(MemoryOp(False, saved, place, parent.lanes, later, first=self.depth - index))
+        self.memory.add(
+            MemoryOp(False, saved, place, parent.lanes, later, first=self.depth - index)
+        )
         # A load that does not act gives zero.
         return saved if init.is_const and init.bits == 0 else select(later, saved, init)
 
@@ -280,7 +252,7 @@ class _Jam:
             self.kernel.symbols[value] = Phi(depth, init, following)
             parent.values[carried.result] = result
             if place := self._spill_place(index, parent, carried):
-                self._add(MemoryOp(True, result, place, parent.lanes, last=inner_depth + 1))
+                self.memory.add(MemoryOp(True, result, place, parent.lanes, last=inner_depth + 1))
 
     def _gather_terms(self, index: int, copy: _Copy) -> None:
         loop = self.band.levels[index].loop
@@ -322,12 +294,6 @@ class _Jam:
             atoms[tables.copy] = word(tables.copy_of(copy.lanes, self.recipe.unroll))
         return replace(place, address=place.address.replace(atoms))
 
-    def _add(self, access: MemoryOp) -> MemoryOp:
-        self.kernel.memory.append(access)
-        if not access.is_store:
-            self.kernel.symbols[access.value] = access
-        return access
-
     def _statements(
         self, body: tuple[object, ...], index: int, copy: _Copy, first: int, last: int
     ) -> None:
@@ -338,90 +304,17 @@ class _Jam:
             guard = all_of(copy.active, copy.values(access.guard))
             if isinstance(access, Load):
                 template = MemoryOp(False, access.value, place, copy.lanes, guard, first, last)
-                copy.values[access.value] = self._load(replace(template, source=access))
+                copy.values[access.value] = self.memory.load(replace(template, source=access))
                 continue
             value = copy.values(access.value)
             guard = all_of(guard, self._edge_of_spill(index, opening=first > 0))
             if first:
-                value, guard = self.at_first[first](value), self.at_first[first](guard)
+                value, guard = (
+                    self.memory.at_first[first](value),
+                    self.memory.at_first[first](guard),
+                )
             store = MemoryOp(True, value, place, copy.lanes, guard, first, last, source=access)
-            self._remember(self._add(store))
-
-    def _remember(self, store: MemoryOp) -> None:
-        def survives(other: MemoryOp) -> bool:
-            gap = (store.place.address - other.place.address).constant
-            if gap is None:
-                return frozenset((store.source, other.source)) not in self.meetings
-            return not -store.value.type.bytes < gap < other.value.type.bytes
-
-        self.stored = [other for other in self.stored if survives(other)]
-        if store.guard is TRUE and not (store.first or store.last):
-            self.stored.append(store)
-
-    def _forwarded(self, load: MemoryOp) -> Value | None:
-        """What an earlier copy has just stored there, if that copy is live whenever this one is."""
-        for store in self.stored if not (load.first or load.last) else ():
-            earlier = all(a <= b for a, b in zip(store.lanes, load.lanes, strict=True))
-            if earlier and (store.place, store.value.type) == (load.place, load.value.type):
-                return store.value
-        return None
-
-    def _load(self, load: MemoryOp) -> Value:
-        """The loaded value, for every iteration of the loops inside the load's own."""
-        in_order, far = load.source in self.ordered, load.place.memory == "main"
-        if in_order and (forwarded := self._forwarded(load)):
-            return forwarded
-        if not in_order and not far and (preloaded := self._preload(load)):
-            return preloaded
-        # Reading ahead is harmless, and a guard would have to be routed to the unit.
-        load = replace(load, guard=load.guard if far else TRUE)
-        if self.recipe.holds and not (in_order or far or load.last):
-            load = replace(load, first=max(load.first, self._steady_depth(load)))
-        now = self._shared(load, in_order)
-        if not load.first:
-            return now
-        if in_order or far or self.recipe.holds:
-            held = self.held.setdefault(now, symbol(now.type, now.name))
-            self.kernel.symbols[held] = Phi(load.first, now, held)
-        else:
-            held = self._shared(replace(load, first=0), False)
-        self.at_first[load.first][held] = now
-        return held
-
-    def _steady_depth(self, load: MemoryOp) -> int:
-        """How many of the innermost loops leave its address alone."""
-        counters, symbols = self.kernel.counters, load.place.address.symbols
-        if any(each.key > counters[-1].key for each in symbols):
-            return 0
-        return next((n for n, counter in enumerate(counters) if counter in symbols), self.depth)
-
-    def _shared(self, load: MemoryOp, in_order: bool) -> Value:
-        key = load.place, load.value.type, load.guard, load.first, load.last, len(load.lanes)
-        if key in self.loads and not in_order:
-            other = self.loads[key]
-            other.lanes = tuple(map(min, other.lanes, load.lanes))
-            return other.value
-        load = self._add(replace(load, value=symbol(load.value.type, load.value.name)))
-        if not in_order:
-            self.loads[key] = load
-        return load.value
-
-    def _preload(self, load: MemoryOp) -> Value | None:
-        own = self.kernel.symbols.keys()
-        steady = load.place.address.symbols | load.guard.symbols
-        # Symbols of phis that are still open are not in the kernel yet, but they are younger.
-        oldest = self.kernel.counters[0].key
-        if not own.isdisjoint(steady) or any(each.key > oldest for each in steady):
-            return None
-        key = load.place, load.value.type, load.guard
-        if key not in self.preloads:
-            # A copy past the end may point anywhere, and the controller must not read that.
-            if len(self.preloads) >= self.recipe.most_preloads or any(load.lanes):
-                return None
-            self.preloads[key] = symbol(load.value.type, load.value.name)
-            address = load.place.address.value()
-            self.kernel.preloads.append(Load(self.preloads[key], address, load.guard))
-        return self.preloads[key]
+            self.memory.store(store)
 
 
 def _tree(name: str, values: list[Value]) -> Value:

@@ -86,6 +86,7 @@ class Loop:
     location: str = ""
     # Work-items or their groups: the language promises that its iterations do not race.
     independent: bool = False
+    group: int | None = None  # the dimension, if it runs over all the work-groups of one
 
     @property
     def runs_once(self) -> bool:

@@ -1,48 +1,15 @@
-"""The work-item loops of one kernel, and the memory that its groups and work-items get."""
+"""The work-item loops of one kernel."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from typing import Literal
 
 from cgra.frontend.listing import Listing
-from cgra.ir.sites import INDEPENDENT
+from cgra.ir.sites import GROUPS, INDEPENDENT, LAUNCH, loop_mark
+from cgra.opencl.code import Code
 from cgra.opencl.ndrange import DIMENSIONS, EXTENTS
 
-
-@dataclass(frozen=True)
-class Scratch:
-    """Memory that a launch provides: `size` bytes, or as many as the argument of that name says,
-    for each group or each work-item."""
-
-    name: str
-    size: int | str
-    per: Literal["group", "item"]
-
-
-@dataclass
-class Code:
-    lines: list[str] = field(default_factory=list)
-    count: int = 0
-
-    def fresh(self, hint: str) -> str:
-        self.count += 1
-        return f"%{hint.lstrip('%')}.{self.count}"
-
-    def add(self, *instructions: str) -> None:
-        self.lines += [f"  {each}" for each in instructions]
-
-    def value(self, instruction: str, hint: str = "cl") -> str:
-        name = self.fresh(hint)
-        self.add(f"{name} = {instruction}")
-        return name
-
-    def begin(self, label: str) -> None:
-        self.lines.append(f"{label[1:]}:")
-
-    def enter(self, label: str) -> None:
-        self.add(f"br label {label}")
-        self.begin(label)
+# It gives 1, but the optimiser must not know, or it would remove the loop around a launch.
+ONE = "@cl.one"
 
 
 class Items:
@@ -54,40 +21,56 @@ class Items:
         """In the dimensions that are not `grouped`, one loop runs over the global ids."""
         self.listing, self.code, self.figures, self.grouped = listing, code, figures, grouped
         self.ids: dict[str, str] = {}
+        self.in_launch = False
+
+    @contextmanager
+    def launch(self, location: str) -> Iterator[None]:
+        """A loop of one iteration, which makes one nest of all the regions."""
+        self.in_launch = True
+        with self._counted("launch", self.code.value(f"call i64 {ONE}()"), location, [LAUNCH]):
+            self.code.value(f"call i64 {ONE}()")  # or its header would merge with the next loop's
+            yield
 
     @contextmanager
     def loops(self, kinds: tuple[str, ...], location: str, independent: bool) -> Iterator[None]:
         """Over "group" or "local" ids or both. `location` is a DILocation."""
         with ExitStack() as nest:
-            for kind in kinds:
-                for d in reversed(DIMENSIONS):
-                    if d in self.grouped or kind == "local":
-                        own = kind if d in self.grouped else "item"
-                        nest.enter_context(self._loop(own, d, location, independent))
+            for kind, d in self._levels(kinds):
+                name, count = f"{kind}{d}", self._extent(kind, d)
+                marks = [INDEPENDENT] if independent else []
+                marks += [f"{GROUPS}{d}"] if kind == "group" and self.in_launch else []
+                loop = self._counted(name, count, location, marks)
+                self.ids[name] = "0" if count == "1" else nest.enter_context(loop)
             yield
 
+    def _levels(self, kinds: tuple[str, ...]) -> list[tuple[str, int]]:
+        """The kind of id and the dimension of each loop, outermost first."""
+        return [
+            (kind if d in self.grouped else "item", d)
+            for kind in kinds
+            for d in reversed(DIMENSIONS)
+            if d in self.grouped or kind == "local"
+        ]
+
+    def _extent(self, kind: str, d: int) -> str:
+        return self.figures[f"{EXTENTS[kind]}{d}"]
+
     @contextmanager
-    def _loop(self, kind: str, d: int, location: str, independent: bool) -> Iterator[None]:
-        code, name, count = self.code, f"{kind}{d}", self.figures[f"{EXTENTS[kind]}{d}"]
-        if count == "1":
-            self.ids[name] = "0"
-            yield
-            return
+    def _counted(self, name: str, count: str, location: str, marks: list[str]) -> Iterator[str]:
+        """Gives the counter."""
+        code, add_metadata = self.code, self.listing.add_metadata
         before, head, latch, following = (
             code.fresh(f"{name}.{part}") for part in ("before", "loop", "latch", "next")
         )
         code.enter(before)
         code.enter(head)
-        self.ids[name] = code.value(f"phi i64 [ 0, {before} ], [ {following}, {latch} ]", name)
-        counter = self.ids[name]
-        yield
+        counter = code.value(f"phi i64 [ 0, {before} ], [ {following}, {latch} ]", name)
+        yield counter
         code.enter(latch)
         code.add(f"{following} = add nuw nsw i64 {counter}, 1")
         more, done = code.value(f"icmp ult i64 {following}, {count}"), code.fresh(f"{name}.done")
-        marks = [self.listing.add_metadata(f'!{{!"{INDEPENDENT}"}}')] * independent
-        properties = self.listing.add_metadata(
-            f"distinct !{{{', '.join(['!self', location, *marks])}}}"
-        )
+        nodes = ["!self", location, *(add_metadata(loop_mark(each, head)) for each in marks)]
+        properties = add_metadata(f"distinct !{{{', '.join(nodes)}}}")
         code.add(f"br i1 {more}, label {head}, label {done}, !llvm.loop {properties}")
         code.begin(done)
 
@@ -102,12 +85,10 @@ class Items:
     def number(self, kinds: tuple[str, ...]) -> str:
         """The position of the group, or of the work-item, in the order of these loops."""
         position = "0"
-        for kind in kinds:
-            for d in reversed(DIMENSIONS):
-                if d in self.grouped or kind == "local":
-                    position = self._step(position, kind if d in self.grouped else "item", d)
+        for kind, d in self._levels(kinds):
+            position = self._step(position, kind, d)
         return position
 
     def _step(self, outer: str, kind: str, d: int) -> str:
-        start = self.code.value(f"mul nuw nsw i64 {outer}, {self.figures[f'{EXTENTS[kind]}{d}']}")
+        start = self.code.value(f"mul nuw nsw i64 {outer}, {self._extent(kind, d)}")
         return self.code.value(f"add nuw nsw i64 {start}, {self.ids[f'{kind}{d}']}")

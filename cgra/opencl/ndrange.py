@@ -55,6 +55,7 @@ class Specialisation:
     sizes: Mapping[str, Any] = field(default_factory=dict)  # by KEYS
     constants: Mapping[str, int] = field(default_factory=dict)
     likely: Mapping[str, int] = field(default_factory=dict)  # they guide costs, never results
+    overlapping: bool = False  # buffers are likely to overlap; this too guides only costs
 
 
 def read_ndrange(given: Mapping[str, Any], name: str, required: Sequence[int] | None) -> NDRange:

@@ -13,7 +13,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from cgra.ir.module import NAME, Instruction, Operand
+from cgra.frontend.listing import NAME
+from cgra.ir.module import Instruction, Operand
 from cgra.ir.types import IrType
 from cgra.opencl.prepare import QUERY
 from cgra.opencl.variance import Dimensions, Variance, is_barrier

@@ -1,23 +1,27 @@
 """OpenCL kernels as a program for the rest of the compiler."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from cgra.arch.errors import InputError
-from cgra.frontend.calls import purify_mathematics
 from cgra.frontend.clean import clean_up
 from cgra.frontend.listing import Function, Listing
 from cgra.frontend.load import parse_module
+from cgra.frontend.mathematics import purify_mathematics
 from cgra.frontend.names import resolve_function
 from cgra.frontend.read import Source
 from cgra.ir.reader import read_module
 from cgra.opencl.entry import Entry, EntryBuilder
 from cgra.opencl.front import Kernel, Unit
+from cgra.opencl.items import ONE
 from cgra.opencl.ndrange import NDRange, Specialisation, read_ndrange
 from cgra.opencl.prepare import QUERY, prepare
 
-_INTRINSICS = "declare i32 @llvm.umin.i32(i32, i32)\ndeclare i32 @llvm.umax.i32(i32, i32)"
+_DECLARATIONS = f"""declare i32 @llvm.umin.i32(i32, i32)
+declare i32 @llvm.umax.i32(i32, i32)
+declare i64 {ONE}() nounwind willreturn memory(inaccessiblemem: readwrite)"""
 
 
 def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> Source:
@@ -38,18 +42,19 @@ def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> S
         if users:
             raise InputError(f"{users[0].place}: {users[0].name} uses recursion, as OpenCL may not")
 
+    local_bytes = {f"{name}.bytes": value for name, value in launch.constants.items()}
+
     def program(parallel: bool) -> tuple[str, list[Entry]]:
         listing = Listing(prepared)
-        entries = [
-            EntryBuilder(unit, module, listing, each, figures[each.name]).build(parallel)
-            for each in kernels
-        ]
-        for kernel, entry in zip(kernels, entries, strict=True):
-            _fix_local_sizes(entry.function, launch.constants)
+        entries = []
+        for kernel in kernels:
+            known = figures[kernel.name] | local_bytes
+            builder = EntryBuilder(unit, module, listing, kernel, known, parallel)
+            entries.append(entry := builder.build(apart=not launch.overlapping))
             listing.functions[entry.function.header.callee] = entry.function
             if launch.likely:
                 listing.add_functions(_likely_call(kernel, entry.function, launch.likely))
-        listing.add_functions(_INTRINSICS)
+        listing.add_functions(_DECLARATIONS)
         listing.functions = {k: v for k, v in listing.functions.items() if QUERY not in k}
         purify_mathematics(listing)
         return str(parse_module(str(listing))), entries
@@ -59,7 +64,8 @@ def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> S
         kernel.name: kernel_signature(kernel, entry, ranges.get(kernel.name), launch.constants)
         for kernel, entry in zip(kernels, entries, strict=True)
     }
-    return Source(program(parallel=False)[0], clean_up(text, None), function, signatures)
+    clean = re.sub(rf"(tail )?call i64 {ONE}\(\).*", "add i64 0, 1", clean_up(text, None))
+    return Source(program(parallel=False)[0], clean, function, signatures)
 
 
 def kernel_signature(
@@ -83,11 +89,6 @@ def _known_figures(kernel: Kernel, ndrange: NDRange | None) -> dict[str, int]:
     if ndrange:
         return ndrange.figures()
     return {f"local_size{d}": size for d, size in enumerate(kernel.required_local_size or ())}
-
-
-def _fix_local_sizes(entry: Function, constants: Mapping[str, int]) -> None:
-    for name, value in constants.items():
-        entry.body = [line.replace(f"i32 %{name}.bytes ", f"i32 {value} ") for line in entry.body]
 
 
 def _likely_call(kernel: Kernel, entry: Function, likely: Mapping[str, int]) -> str:

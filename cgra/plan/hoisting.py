@@ -7,19 +7,16 @@ the host's or the controller's already. The parallel loops may change places too
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
-from cgra.analysis.band import chain
-from cgra.analysis.dependence import Dependences
-from cgra.analysis.dimensions import Dimensions, operations
+from cgra.analysis.dimensions import Dimensions, data, operations, runs
 from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Facts, Ranges
 from cgra.nest.build import Substitution, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Load, Loop, Require, Statement, Store, accesses, loops, varying
+from cgra.nest.tree import Load, Loop, Statement, Store, varying
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
+from cgra.plan.order import reordered
 from cgra.plan.planner import Planner
 from cgra.plan.steps import Scope, Series, Step
 from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
@@ -33,8 +30,6 @@ _LEAST_REUSE = 4
 _LEAST_SHARE = 0.1
 # Estimates are rough, so a changed nest must promise to be this much faster.
 _DOUBT = 1.06
-# In bytes. A loop with longer steps uses little of each line of memory.
-_LARGEST_STEP = 32
 
 
 @dataclass(frozen=True)
@@ -69,9 +64,9 @@ def plan_hoisted(loop: Loop, scope: Scope, planner: Planner) -> Step | None:
 
     room = PARTIALS_BYTES // max(len(tables), 1) // 64 * 64
     ranges = Ranges(planner.facts)
-    for each in tables:
-        ranges.require(-each.bytes + room, (), "fit", "the workspace holds the hoisted values")
-    if not planner.context.policy.limits and ranges.checks:
+    reason = "the workspace holds the hoisted values"
+    may_fit = all(ranges.require(-each.bytes + room, (), "fit", reason) for each in tables)
+    if not may_fit or (ranges.checks and not planner.context.policy.limits):
         return None
     bindings = {each.start: word(PARTIALS_START + n * room) for n, each in enumerate(tables)}
     pointers = {*planner.facts.nest.pointers, *bindings}
@@ -100,7 +95,7 @@ class _Search:
         found: dict[Value, _Table] = {}
         saved = total = 0.0
         for path in self.dimensions.paths.values():
-            roots, before = _data(path[-1]), len(found)
+            roots, before = data(path[-1]), len(found)
             seen: set[Value] = set()
             pending = list(roots)
             while pending:
@@ -112,13 +107,9 @@ class _Search:
                     pending += value.args
                 else:
                     found[value] = _Table(value, varies, symbol(I64, "table"))
-            total += self._runs(path) * operations(roots, self.varying)
-            saved += self._runs(path) * self._work(list(found)[before:])
+            total += runs(path, self.facts.estimates) * operations(roots, self.varying)
+            saved += runs(path, self.facts.estimates) * self._work(list(found)[before:])
         return list(found.values()) if saved >= _LEAST_SHARE * total else []
-
-    def _runs(self, path: Path) -> float:
-        trips = self.facts.estimates.mean_trips
-        return math.prod(trips(loop, path[:depth]) for depth, loop in enumerate(path))
 
     def _work(self, values: list[Value]) -> float:
         found, work = self.dimensions.slice(values), float(operations(values, self.varying))
@@ -153,13 +144,6 @@ class _Search:
         return runs and loop.count.symbols.isdisjoint(self.varying)
 
 
-def _data(loop: Loop) -> list[Value]:
-    """What an iteration computes for its stores and for the values that it and its loops carry."""
-    values = [each.value for each in loop.body if isinstance(each, Store)]
-    values += [c.init for each in loop.body if isinstance(each, Loop) for c in each.carried]
-    return values + [each.next for each in loop.carried]
-
-
 def _filling(tables: list[_Table], dimensions: Dimensions) -> Loop:
     """The nest that fills tables of one shape."""
     location = dimensions.root.location
@@ -170,69 +154,26 @@ def _filling(tables: list[_Table], dimensions: Dimensions) -> Loop:
     return body[0] if tables[0].path and isinstance(body[0], Loop) else once(body, location)
 
 
-def _reading(root: Loop, tables: list[_Table]) -> Loop:
-    """Each table is read as soon as the counters of its loops are known."""
+def _reading(loop: Loop, tables: list[_Table]) -> Loop:
+    """A table is read just before its first use in each loop. Before an inner loop that does not
+    use it, a kernel would read it in every iteration, and contend for the banks."""
     loaded = {each.value: symbol(each.value.type, "hoisted") for each in tables}
+    change, unread = Substitution(loaded), list(tables)
+    body: list[Statement] = []
 
-    def visit(loop: Loop, known: frozenset[Value], waiting: list[_Table]) -> Loop:
-        known |= {loop.counter}
-        ready = [each for each in waiting if all(x.counter in known for x in each.path)]
-        later = [each for each in waiting if each not in ready]
-        change = Substitution({x.value: loaded[x.value] for x in tables if x not in later})
-        body: list[Statement] = [
-            Load(loaded[each.value], each.address, location=loop.location) for each in ready
-        ]
-        for each in loop.body:
-            if isinstance(each, Loop):
-                starts = tuple(replace(c, init=change(c.init)) for c in each.carried)
-                each = visit(replace(each, carried=starts), known, later)
-            body.append(
-                replace(each, value=change(each.value)) if isinstance(each, Store) else each
-            )
-        carried = tuple(replace(each, next=change(each.next)) for each in loop.carried)
-        return replace(loop, body=tuple(body), carried=carried)
+    def read(value: Value) -> Value:
+        value = change(value)
+        for table in [each for each in unread if loaded[each.value] in value.symbols]:
+            unread.remove(table)
+            body.append(Load(loaded[table.value], table.address, location=loop.location))
+        return value
 
-    return visit(root, frozenset(), tables)
-
-
-def reordered(root: Loop, dependences: Dependences, facts: Facts) -> Loop:
-    """The outer parallel loops, with the one that walks memory in the smallest steps innermost.
-
-    Among equals, the one that the least work varies with goes there.
-    """
-    free = list(_free_loops(root, dependences, facts))
-    if len(free) < 2:
-        return root
-    addresses = [Poly.of(each.address) for each in accesses([root])]
-    data = [value for loop in loops([root]) for value in _data(loop)]
-
-    def merit(loop: Loop) -> tuple[int, bool]:
-        steps = [each.coefficient(loop.counter).constant for each in addresses]
-        jumps = sum(step is None or abs(step) > _LARGEST_STEP for step in steps)
-        return -jumps, operations(data, frozenset([loop.counter])) == 0
-
-    order = sorted(free, key=merit)
-    if order[-1] is free[-1]:
-        return root
-    # Loads between the loops sink into the innermost.
-    between = [each for loop in free[:-1] for each in loop.body if isinstance(each, Load)]
-    body: tuple[Statement, ...] = (*between, *free[-1].body)
-    for loop in reversed(order):
-        body = (replace(loop, body=body, location=root.location),)
-    assert isinstance(body[0], Loop)
-    return body[0]
-
-
-def _free_loops(root: Loop, dependences: Dependences, facts: Facts) -> Iterator[Loop]:
-    """From the root inwards, as long as they may be put in any order."""
-    ordered = {ref.access for pair in dependences.pairs for ref in (pair.first, pair.second)}
-    for level, loop in enumerate(chain(root) or [root]):
-        is_plain = not loop.carried and loop.exit is FALSE and loop.guard is TRUE
-        if not is_plain or loop.count is None or loop.count.symbols & varying(root):
-            return
-        if any(pair.distance(level) != 0 for pair in dependences.pairs):
-            return
-        yield loop
-        before = list(takewhile(lambda each: isinstance(each, Load | Require), loop.body))
-        if len(before) + 1 != len(loop.body) or not ordered.isdisjoint(before):
-            return
+    for each in loop.body:
+        if isinstance(each, Loop):
+            starts = tuple(replace(c, init=read(c.init)) for c in each.carried)
+            each = _reading(replace(each, carried=starts), tables)
+        elif isinstance(each, Store):
+            each = replace(each, value=read(each.value))
+        body.append(each)
+    carried = tuple(replace(each, next=read(each.next)) for each in loop.carried)
+    return replace(loop, body=tuple(body), carried=carried)

@@ -109,11 +109,11 @@ class Planner:
 
     def _tiled(self, loop: Loop, scope: Scope) -> Step | None:
         def body(inner: Scope) -> tuple[Repeat, TileCycles]:
-            repeat = self._repeat(loop, inner)
+            repeat = self.repeat(loop, inner)
             each = repeat.cycles / max(self._trips(loop, scope), 1)
             return repeat, lambda sizes: sizes[0] * each
 
-        return self._around(self._single(loop, scope), scope, [], body)
+        return self.around(self._single(loop, scope), scope, [], body)
 
     def _kernel_or_pieces(self, loop: Loop, scope: Scope) -> Step | None:
         try:
@@ -148,7 +148,7 @@ class Planner:
             sequence = Series(tuple(steps), None, {}, (), each * self._trips(loop, scope))
             return sequence, lambda sizes: sizes[0] * each + switches
 
-        return self._around(band, scope, [buffer for buffer, _ in arrays], body)
+        return self.around(band, scope, [buffer for buffer, _ in arrays], body)
 
     def _trips(self, loop: Loop, scope: Scope) -> float:
         return self.facts.estimates.mean_trips(loop, scope.path)
@@ -159,23 +159,23 @@ class Planner:
         assert band, "an outermost level always has a count"
         return band
 
-    def _around(
+    def around(
         self,
         band: Band,
         scope: Scope,
         private: list[Buffer],
         body: Callable[[Scope], tuple[Repeat | Series, TileCycles]],
     ) -> Phase | None:
-        """A phase of one loop that brings in all the data it can, for `body` to work on."""
+        """A phase that brings in all the data it can, for `body` to work on."""
         dependences = self.dependences(band.root, scope)
         wanted = find_buffers(band, dependences, scope.resident, self.facts) + private
-        room = scope.end - scope.start
-        tiler = fitting(band, wanted, [True], room, scope, self.context)
+        room, cuttable = scope.end - scope.start, [True] * len(band.levels)
+        tiler = fitting(band, wanted, cuttable, room, scope, self.context)
         covered = {*scope.resident, *(ref.access for b in tiler.buffers for ref in b.subscripts)}
         if any(ref.access not in covered for ref in dependences.references):
             # The loops inside will have buffers of their own.
             room = room * 3 // 4
-            tiler = fitting(band, wanted, [True], room, scope, self.context)
+            tiler = fitting(band, wanted, cuttable, room, scope, self.context)
         resident = dict(scope.resident)
         for buffer in tiler.buffers:
             for ref, subscripts in buffer.subscripts.items():
@@ -185,7 +185,8 @@ class Planner:
         work, cycles = body(inner)
 
         team = 1 if "spread" in self.context.disabled else scope.team
-        tilings = (tiler.search((1,), grid, cycles) for grid in grids(band, tiler.counts, team))
+        ones = (1,) * len(band.levels)
+        tilings = (tiler.search(ones, grid, cycles) for grid in grids(band, tiler.counts, team))
         best = min(filter(None, tilings), key=lambda tiling: tiling.cycles, default=None)
         finished = tiler.finish(best) if best else None
         if not finished:
@@ -195,9 +196,9 @@ class Planner:
         return self._joined(Phase(band, outer, tiler.buffers, tiling, *checks, work, tiling.cycles))
 
     def _stepwise(self, loop: Loop, scope: Scope) -> Step | None:
-        return self._repeat(loop, scope)
+        return self.repeat(loop, scope)
 
-    def _repeat(self, loop: Loop, scope: Scope) -> Repeat:
+    def repeat(self, loop: Loop, scope: Scope) -> Repeat:
         inner = replace(scope, path=(*scope.path, loop))
         steps: list[Step] = []
         cycles = float(self._arithmetic(loop) * self.machine.controller.cycles_per_instruction)

@@ -14,8 +14,9 @@ from graphlib import TopologicalSorter
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPS
 from cgra.kernel.body import Kernel, MemoryOp
-from cgra.kernel.jam import Recipe, jam
+from cgra.kernel.jam import jam
 from cgra.kernel.lower import Lowered, lower
+from cgra.kernel.recipe import Recipe
 from cgra.mapper.bounds import Bounds, bounds
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph, Use

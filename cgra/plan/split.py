@@ -9,8 +9,9 @@ from cgra.analysis.band import ENDLESS, Band
 from cgra.analysis.dependence import Dependences
 from cgra.arch.context import MAX_LANES, PARAMETERS
 from cgra.kernel.body import RESULT_BYTES, Kernel, Place
-from cgra.kernel.jam import Recipe, Spill, jam
+from cgra.kernel.jam import jam
 from cgra.kernel.ordering import carried_between_rows
+from cgra.kernel.recipe import Recipe, Spill
 from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Unsupported
 from cgra.nest.value import FALSE

@@ -10,8 +10,8 @@ from cgra.analysis.ranges import Check, Facts
 from cgra.arch.fabric import Fabric
 from cgra.arch.machine import Machine
 from cgra.kernel.body import Kernel, Tables
-from cgra.kernel.jam import Recipe
 from cgra.kernel.lower import Lowered
+from cgra.kernel.recipe import Recipe
 from cgra.mapper.mapping import Mapping as GraphMapping
 from cgra.nest.build import word
 from cgra.nest.poly import Poly

@@ -109,7 +109,9 @@ class Copier:
         )
         count = None if loop.count is None else change(loop.count)
         exit_, guard = change(loop.exit), change(loop.guard)
-        return Loop(counter, count, body, carried, exit_, guard, loop.location, loop.independent)
+        return replace(
+            loop, counter=counter, count=count, body=body, carried=carried, exit=exit_, guard=guard
+        )
 
 
 def rewrite_nest(nest: Nest, change: Callable[[Value], Value]) -> Nest:

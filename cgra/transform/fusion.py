@@ -23,8 +23,8 @@ from cgra.transform.conditions import facts, implies
 from cgra.transform.cover import Case, Mismatch, Step, follow
 from cgra.transform.edit import once, roots
 from cgra.transform.pieces import Piece, index_of, moving_accesses, operation
-from cgra.transform.prune import relevant_guard
 from cgra.transform.ranges import MAX_COUNT
+from cgra.transform.requirements import relevant_guard
 from cgra.transform.reroll import reindex
 from cgra.transform.scope import Scope
 from cgra.transform.trace import Memory

@@ -42,6 +42,8 @@ def _narrowed(loop: Loop, outer: Scope, steady: frozenset[Value]) -> Loop:
     conditions, counter = _store_conditions(loop), loop.counter
     if loop.count is None or loop.carried or loop.exit is not FALSE or not conditions:
         return loop
+    if loop.group is not None:  # every region must keep the same groups
+        return loop
     others = varying(loop) - {counter}
     tests = [
         test

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from cgra.nest.tree import Nest
+from cgra.transform.constants import fold_tables
 from cgra.transform.edit import renumber
 from cgra.transform.evolve import evolve
 from cgra.transform.factor import factor
@@ -13,6 +14,8 @@ from cgra.transform.narrow import narrow
 from cgra.transform.pointers import settle_pointers
 from cgra.transform.promote import lift_to_setup, promote
 from cgra.transform.prune import fingerprint
+from cgra.transform.short_loops import bound_short_loops
+from cgra.transform.unchanged import drop_unchanged
 from cgra.transform.unroll import unroll, unwrap
 from cgra.transform.unswitch import assume_no_overflow, assume_work, sink_flags
 
@@ -32,7 +35,10 @@ def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset
     if "lanes" not in disabled:
         fusion = partial(fuse, optimistic=optimistic)
         nest = _repeat(nest, [assume_no_overflow, *memory, fusion, promotion])
-    tidying: list[Pass] = [assume_work, *memory, unroll, promotion, unwrap]
+    tidying: list[Pass] = [assume_work, *memory, bound_short_loops, unroll, fold_tables]
+    tidying += [promotion, unwrap]
+    if "lanes" not in disabled:
+        tidying.append(drop_unchanged)
     nest = _repeat(nest, tidying)
     # A peeled iteration fits only once the loop after it is known to run.
     if optimistic and "lanes" not in disabled and (fused := _apply(nest, fusion)) is not nest:

@@ -10,6 +10,9 @@ from cgra.nest.value import Value
 class Traced(Input):
     source: Value | None = None  # the address it was loaded from, if memory is unchanged since
     temporary: bool = False  # nothing reads this object's contents after the nest
+    # Each work-group has this much of it, and its contents matter neither before nor after.
+    group_bytes: int = 0
+    contents: bytes | None = None  # of a small constant
 
 
 def sources(nest: Nest) -> dict[Value, Value]:
@@ -22,6 +25,14 @@ def with_sources(nest: Nest, addresses: dict[Value, Value]) -> Nest:
         for each in nest.inputs
     )
     return replace(nest, inputs=inputs)
+
+
+def constant_tables(nest: Nest) -> dict[Value, bytes]:
+    return {x.value: x.contents for x in nest.inputs if isinstance(x, Traced) and x.contents}
+
+
+def group_arrays(nest: Nest) -> dict[Value, int]:
+    return {x.value: x.group_bytes for x in nest.inputs if isinstance(x, Traced) and x.group_bytes}
 
 
 def temporaries(nest: Nest) -> set[Value]:

@@ -82,8 +82,8 @@ def _total(loop: Loop) -> int:
 
 def _fits(loop: Loop, limit: tuple[int, int]) -> bool:
     count = _count(loop)
-    if count == 1:
-        return True
+    if count == 1 or loop.independent:  # work-items are for the planner to split
+        return count == 1
     return (
         not children(loop) and count is not None and count <= limit[0] and _total(loop) <= limit[1]
     )

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
-from opencl.support import agree, compiled, integers
+from opencl.support import agree, compiled, integers, is_on_array
 
 import cgra
-from apps.opencl.launches import Launch, Local
+from apps.opencl.launches import FOLDER, Launch, Local
+from cgra.driver.kernels import Kernels
+from cgra.driver.options import Options
+from cgra.ir.reader import read_module
+from cgra.ir.sites import find_sites
 
 FRAME = """
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
@@ -59,6 +63,53 @@ def test_barriers_agree_with_pocl(tmp_path, name):
     agree(compiled(tmp_path, source, disable="similarity,split"), source, "k", launch)
 
 
+HALO = """
+__kernel void k(__global const int *in, __global int *out, int width) {
+    __local int tile[6][10];
+    int x = get_local_id(0), y = get_local_id(1), sum = 0;
+    in += get_group_id(1) * 4 * (width + 4) + get_group_id(0) * 8;
+    for (int t = 0; t < 3; t++) {
+        for (int j = y; j < 6; j += 4)
+            for (int i = x; i < 10; i += 8)
+                tile[j][i] = in[j * (width + 4) + i + t];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        sum = 2 * sum + tile[y][x] - tile[y + 2][x + 2];
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    out[get_global_id(1) * width + get_global_id(0)] = sum;
+}"""
+
+
+@pytest.mark.parametrize("groups", [(17, 3), (2, 1)])
+def test_groups_stay_in_their_clusters_if_there_are_enough(tmp_path, groups):
+    """17 groups make an uneven last batch."""
+    width, height = 8 * groups[0], 4 * groups[1]
+    program = compiled(tmp_path, HALO, arch="1024pe", disable="similarity,split")
+    arguments = [integers(height + 2, width + 4), integers(height, width), np.int32(width)]
+    report = agree(program, HALO, "k", Launch(arguments, (width, height), (8, 4)))
+    assert is_on_array(report)
+    assert (report["run"]["launches"] == 1) == (groups == (17, 3))
+
+
+def test_a_kernel_with_barriers_runs_on_the_array_in_place(tmp_path):
+    program = compiled(tmp_path, FRAME % "v = exchange(s, v, l + 1);", disable="similarity,split")
+    a = integers(4, 8)
+    expected = np.roll(a, -1, axis=1)
+    report = program.call("k", a, a, 32, global_size=32, local_size=8).report
+    np.testing.assert_array_equal(a, expected)
+    assert is_on_array(report)
+
+
+def test_a_loop_around_barriers_is_never_taken_for_work_items():
+    """The region after the last barrier is empty, and LLVM moves its loops' marks outwards."""
+    kernels = Kernels([FOLDER / "scan.cl"], Options())
+    source = kernels.source("scan", None, {"global_size": 64, "local_size": 8})
+    sites = find_sites(read_module(source.clean), "scan")
+    (steps,) = (site for site in sites if len(site.children) == 2)
+    assert not steps.is_independent
+    assert all(site.is_independent for site in steps.children)
+
+
 def test_a_barrier_that_some_items_miss_is_named(tmp_path, capsys):
     program = compiled(tmp_path, FRAME % "if (l > 5) return;\nSYNC;", offload="profitable")
     out = integers(16)
@@ -68,6 +119,7 @@ def test_a_barrier_that_some_items_miss_is_named(tmp_path, capsys):
     np.testing.assert_array_equal(out, integers(16))
 
 
+# No built-in gets a vector of 512 bits: PoCL passes those wrongly, and then stores nothing.
 FIGURES = """
 __kernel void k(__global int *out) {
     int at = 0;
@@ -75,26 +127,15 @@ __kernel void k(__global int *out) {
         at = at * get_global_size(d) + get_global_id(d) - get_global_offset(d);
     int8 figures = get_work_dim();
     for (int d = 0; d < 3; d++)
-        figures = figures * 16 + convert_int8((ulong8)(get_global_id(d), get_local_id(d),
-            get_group_id(d), get_global_size(d), get_local_size(d), get_num_groups(d),
-            get_global_offset(d), 1));
+        figures = figures * 16 + (int8)(get_global_id(d), get_local_id(d), get_group_id(d),
+            get_global_size(d), get_local_size(d), get_num_groups(d), get_global_offset(d), 1);
     vstore8(figures, at, out);
-    if (out[8 * at] < 0) printf("!");  // spares the planner six loops of unknown counts
 }"""
 
 
 def test_one_package_takes_launches_of_every_shape(tmp_path):
-    compiled(tmp_path, FIGURES).save(tmp_path / "k.cgra")
+    compiled(tmp_path, FIGURES, disable="similarity,split").save(tmp_path / "k.cgra")
     program = cgra.load(tmp_path / "k.cgra")
     for sizes in [((6,), (3,), (2,)), ((4, 6), (4, 2), (0, 0)), ((6, 4, 2), (2, 2, 1), (1, 0, 5))]:
-        keys = ("global_size", "local_size", "global_offset")
-        out = integers(np.prod(sizes[0]), 8)
-        program.call("k", out, **dict(zip(keys, sizes, strict=True)))
-        rank = len(sizes[0])
-        padded = [(*each, *[int(n < 2)] * (3 - rank)) for n, each in enumerate(sizes)]
-        for row, ids in zip(out, np.ndindex(padded[0][::-1]), strict=True):
-            expected = rank
-            for at, size, local, offset in zip(ids[::-1], *padded, strict=True):
-                figures = [at + offset, at % local, at // local, size, local, size // local]
-                expected = expected * 16 + np.array([*figures, offset, 1])
-            np.testing.assert_array_equal(row, expected)
+        launch = Launch([integers(np.prod(sizes[0]), 8)], *sizes)
+        assert is_on_array(agree(program, FIGURES, "k", launch))

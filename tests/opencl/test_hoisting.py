@@ -11,7 +11,7 @@ from cgra.nest.build import word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Input, Load, Loop, Nest, Store
 from cgra.nest.value import I32, I64, symbol
-from cgra.plan.hoisting import reordered
+from cgra.plan.order import reordered
 
 NORMS = """
 void f(int n, const int *a, const int *b, int *out) {
@@ -54,7 +54,7 @@ def test_inner_loops_that_vary_with_fewer_loops_run_first(hoisted, tmp_path):
         np.testing.assert_array_equal(out, norms(a, b))
         assert len(report["loops"][0]["kernels"]) == kernels
         cycles.append(report["run"]["cycles"])
-    assert cycles[0] < 0.85 * cycles[1]
+    assert cycles[0] < 0.7 * cycles[1]
 
 
 def test_tables_are_not_used_when_the_output_overlaps_their_inputs(hoisted):
