@@ -4,14 +4,19 @@ Every run is verified, and compared with PoCL.
 """
 
 import argparse
+import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import geometric_mean
+from typing import Any
 
-from apps.opencl.launches import FOLDER, NAMES, WITH_VECTORS, launch_of
+import numpy as np
+
+from apps.opencl.launches import FOLDER, NAMES, SHOWCASES, Launch, launch_of
 from apps.opencl.reference import difference, run_reference
 from cgra.arch.loader import load_machine
 from cgra.arch.machine import Machine
+from cgra.arch.package import Package
 from cgra.driver.arguments import bind
 from cgra.driver.kernels import KernelCompiler
 from cgra.driver.options import Options
@@ -19,6 +24,8 @@ from cgra.reports.table import table
 from cgra.sim.run import run_package
 
 PASSES = ("hoist", "lanes")
+
+_VECTOR = re.compile(r"\b(u?char|u?short|u?int|u?long|float|double|vload)(2|3|4|8|16)\b")
 
 
 @dataclass(frozen=True)
@@ -32,34 +39,62 @@ class Measurement:
         return [f"{each:,}" for each in (self.cycles, self.accesses, self.lines)]
 
 
-def measure(name: str, machine: Machine, disabled: str) -> Measurement:
-    path, launch = FOLDER / f"{name}.cl", launch_of(name)
+def measure(name: str, machine: Machine, side: int) -> dict[str, Measurement]:
+    """By the pass that is disabled. A pass often changes nothing, and then one run serves."""
+    path, launch = FOLDER / f"{name}.cl", launch_of(name, side)
     expected = run_reference(path.read_text(), name, launch)
-    compiler = KernelCompiler([path], machine, Options(disable=disabled))
-    package = compiler.for_call(name, launch.arguments, launch.sizes).package
+    runs: dict[object, Measurement] = {}
+    results = {}
+    for disabled in ("", *PASSES):
+        compiler = KernelCompiler([path], machine, Options(disable=disabled))
+        package = compiler.for_call(name, launch.arguments, launch.sizes).package
+        code = package.host, package.images
+        if code not in runs:
+            runs[code] = _run(package, name, launch, expected)
+        results[disabled] = runs[code]
+    return results
+
+
+def _run(package: Package, name: str, launch: Launch, expected: list[Any]) -> Measurement:
     run = run_package(package, call=bind(package.signatures, name, launch.arguments, launch.sizes))
-    for position, array in run.outcome.arrays.items():
-        if position < len(launch.arguments) and not isinstance(launch.arguments[position], tuple):
-            launch.arguments[position] = array
-    if problem := run.difference or difference(launch, expected):
+    after = [
+        run.outcome.arrays[position] if isinstance(each, np.ndarray) else each
+        for position, each in enumerate(launch.arguments)
+    ]
+    if problem := run.difference or difference(replace(launch, arguments=after), expected):
         sys.exit(f"{name}: {problem}")
     accesses = int(run.activity.bank_accesses.sum()) if run.activity else 0
     lines = sum(run.activity.lines.values()) if run.activity else 0
     return Measurement(run.report["speedup"], run.report["cycles"], accesses, lines)
 
 
+def _uses_vectors(name: str) -> bool:
+    return _VECTOR.search((FOLDER / f"{name}.cl").read_text()) is not None
+
+
 def _gains(label: str, ratios: list[float]) -> str:
     improved = sum(ratio > 1.02 for ratio in ratios)
     return (
         f"{label}: {geometric_mean(ratios):.2f}× (geometric mean), faster on {improved} of "
-        f"{len(ratios)}, at worst {min(ratios):.2f}×"
+        f"{len(ratios)}, at worst {min(ratios):.3f}×"
     )
+
+
+def _print_means(results: dict[str, dict[str, Measurement]]) -> None:
+    mean = geometric_mean(runs[""].speedup for runs in results.values())
+    print(f"geometric mean of {len(results)}, which leaves out {', '.join(SHOWCASES)}: {mean:.0f}×")
+    for each in PASSES:
+        ratios = {name: runs[each].cycles / runs[""].cycles for name, runs in results.items()}
+        print(_gains(each, list(ratios.values())))
+        if each == "lanes" and (chosen := [ratios[x] for x in ratios if _uses_vectors(x)]):
+            print(_gains("lanes, on kernels with vector types", chosen))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*", default=NAMES, help="default: all")
     parser.add_argument("--arch", default="1024pe")
+    parser.add_argument("--side", type=int, default=256, choices=(32, 64, 128, 256, 512))
     flags = parser.parse_args()
     if unknown := [name for name in flags.kernels if name not in NAMES]:
         parser.error(f"there is no kernel {unknown[0]}; choose from {', '.join(NAMES)}")
@@ -67,7 +102,7 @@ def main() -> None:
 
     results = {}
     for name in flags.kernels:
-        results[name] = {each: measure(name, machine, each) for each in ("", *PASSES)}
+        results[name] = measure(name, machine, flags.side)
         print(name, *results[name].values(), sep="\n  ", file=sys.stderr)
     header = ["kernel", "speedup"]
     for label in ("cycles", *(f"no {each}" for each in PASSES)):
@@ -77,12 +112,9 @@ def main() -> None:
         for name, runs in results.items()
     ]
     print(*table(header, rows), sep="\n")
-    print(f"geometric mean: {geometric_mean(runs[''].speedup for runs in results.values()):.0f}×")
-    for each in PASSES:
-        ratios = {name: runs[each].cycles / runs[""].cycles for name, runs in results.items()}
-        print(_gains(each, list(ratios.values())))
-        if each == "lanes" and (chosen := [ratios[x] for x in WITH_VECTORS if x in ratios]):
-            print(_gains("lanes, on kernels with vector types", chosen))
+    counted = {name: runs for name, runs in results.items() if name not in SHOWCASES}
+    if counted:
+        _print_means(counted)
 
 
 if __name__ == "__main__":

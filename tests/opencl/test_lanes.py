@@ -94,7 +94,7 @@ __kernel void k(__global const uchar *in, __global uchar4 *out, __global const i
 def test_gathered_vectors_are_fetched_whole_if_they_are_aligned(tmp_path):
     cycles = {}
     for disabled in ("lanes", ""):
-        program = compiled(tmp_path, GATHER, disable=f"similarity,{disabled}")
+        program = compiled(tmp_path, GATHER, disable=f"similarity,split,{disabled}")
         launch = Launch([pixels(260).ravel(), pixels(2048), integers(2048, high=256)], (2048,))
         cycles[disabled] = agree(program, GATHER, "k", launch)["run"]["cycles"]
     assert cycles[""] < 0.6 * cycles["lanes"]
