@@ -94,7 +94,9 @@ __kernel void k(__global const uchar *in, __global uchar4 *out, __global const i
 def test_gathered_vectors_are_fetched_whole_if_they_are_aligned(tmp_path):
     cycles = {}
     for disabled in ("lanes", ""):
-        program = compiled(tmp_path, GATHER, disable=f"similarity,split,{disabled}")
+        program = compiled(
+            tmp_path, GATHER, offload="profitable", disable=f"similarity,split,{disabled}"
+        )
         launch = Launch([pixels(260).ravel(), pixels(2048), integers(2048, high=256)], (2048,))
         cycles[disabled] = agree(program, GATHER, "k", launch)["run"]["cycles"]
     assert cycles[""] < 0.6 * cycles["lanes"]
@@ -102,7 +104,7 @@ def test_gathered_vectors_are_fetched_whole_if_they_are_aligned(tmp_path):
     # Overlapping arrays keep their distance on the host, so `in` is now at an odd address.
     block = integers(2048, high=2)
     launch = Launch([block.view(np.uint8)[1:1041], pixels(2048), block], (2048,))
-    agree(program, GATHER, "k", launch)
+    assert agree(program, GATHER, "k", launch)["run"]["launches"] == 0
 
 
 @pytest.mark.parametrize(("disabled", "stores"), [("", 1), ("lanes", 4)])
