@@ -5,7 +5,6 @@ from pathlib import Path
 
 from cgra.arch.errors import InputError
 from cgra.frontend.listing import NAME, Call, Function, Listing, unquote
-from cgra.frontend.mathematics import purify_mathematics as purify_mathematics
 
 _V_FUNCTION = re.compile(r"@(__)?v(f|s|sn|as|d|w|fw|sw)?(printf|scanf)(_chk)?$|@v(err|warn)x?$")
 _RENAMES = (

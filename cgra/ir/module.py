@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from cgra.frontend.listing import NAME as NAME
-from cgra.frontend.listing import unquote
+from cgra.frontend.listing import NAME, unquote
 from cgra.ir.types import VOID, IrType
 
 
