@@ -47,8 +47,9 @@ class Data:
         return f"{stem}{self._names[stem]}"
 
     def parameter(self, stem: str, type: Type, values: Sequence[int]) -> Expr:
-        self.scalars.append(Scalar(self.name(stem), type, tuple(values)))
-        return named(self.scalars[-1].name, type, min(0, *values), max(0, *values))
+        name, in_memory = self.name(stem), self.dice.chance(0.08)
+        self.scalars.append(Scalar(name, type, tuple(values), in_memory))
+        return named(f"{name}[0]" if in_memory else name, type, min(0, *values), max(0, *values))
 
     def size(self, full: int) -> Expr:
         dice = self.dice
@@ -101,7 +102,10 @@ class Data:
             array.fields, array.storage, array.inside = base.fields, "heap", (base, offset)
         elif len(shape) == 2 and dice.chance(0.3):
             array.extents = [1, 1]
-            array.variable_length = array.storage != "direct" and dice.chance(0.4)
+            if array.storage != "direct" and dice.chance(0.4):
+                array.row_pointers = "swapped" if dice.chance(0.15) else "even"
+            elif array.storage != "direct":
+                array.variable_length = dice.chance(0.5)
         self.shared.append((array, shape))
         return array
 

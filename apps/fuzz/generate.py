@@ -214,7 +214,8 @@ def _pointer(scope: Scope, size: Expr, writes: bool, step: int) -> tuple[str, Ex
     """Declare a pointer to the start of this row. Returns its name and what it points at."""
     data, rows = scope.data, scope.axes[-1:]
     array = data.shared_array(tuple((each,) for each in (*(row.size for row in rows), size)))
-    array.extents, array.variable_length, array.written = array.extents[:1], False, writes
+    array.extents, array.written = array.extents[:1], writes
+    array.variable_length, array.row_pointers = False, ""
     offset = c.arithmetic("*", rows[0].counter, size) if rows else literal(0)
     last = data.element(array, c.arithmetic("+", offset, literal(step * size.high)))
     name, start = data.name("p"), f"{array.name} + {offset:bare}" if rows else array.name

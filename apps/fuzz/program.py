@@ -62,6 +62,7 @@ class Scalar:
     name: str
     type: Type
     values: tuple[float, ...]
+    in_memory: bool = False  # the kernel gets a pointer to it
 
 
 @dataclass
@@ -74,6 +75,7 @@ class Array:
     written: bool = False
     restrict: bool = False
     variable_length: bool = False  # the rows' length is a parameter
+    row_pointers: Literal["", "even", "swapped"] = ""  # the kernel gets an array of them
     ascending: bool = False  # element i is the sum of i random steps
     null_in_call: int | None = None
     inside: "tuple[Array, int] | None" = None  # it is another array from this element on
@@ -102,11 +104,11 @@ def render(program: Program) -> str:
     arrays = [array for array in program.arrays if array.name in words]
     owners = [array for array in arrays if not array.inside]
 
-    parameters = [f"{scalar.type} {scalar.name}" for scalar in scalars]
+    parameters = [f"{each.type} {'*' * each.in_memory}{each.name}" for each in scalars]
     parameters += [_parameter(array, arrays) for array in passed]
     main = [line for array in arrays for line in _set_up(array, _count(array, arrays))]
     for call in program.calls:
-        arguments = [str(scalar.values[call]) for scalar in scalars]
+        arguments = [_scalar_argument(scalar, call) for scalar in scalars]
         arguments += [_argument(array, call) for array in passed]
         main.append(f'printf("kernel %lld\\n", (long long)kernel({", ".join(arguments)}));')
     main += [line for array in owners for line in _digest(array, _count(array, arrays))]
@@ -144,15 +146,24 @@ def _parameter(array: Array, arrays: list[Array]) -> str:
     shared = array.inside or any(
         other.inside and other.inside[0].name == array.name for other in arrays
     )
+    if array.row_pointers:
+        return f"{array.element} **{array.name}"
     if array.variable_length:
         return f"int {array.name}_width, {array.element} {array.name}[][{array.name}_width]"
     pointer = _pointer(array, "restrict " if array.restrict and not shared else "")
     return pointer if array.written or _rows(array) else f"const {pointer}"
 
 
+def _scalar_argument(scalar: Scalar, call: int) -> str:
+    value = scalar.values[call]
+    return f"({scalar.type}[]){{{value}}}" if scalar.in_memory else str(value)
+
+
 def _argument(array: Array, call: int) -> str:
     if array.null_in_call == call:
         return "NULL"
+    if array.row_pointers:
+        return f"{array.name}_rows"
     return f"{array.extents[1]}, {array.name}" if array.variable_length else array.name
 
 
@@ -185,6 +196,8 @@ def _set_up(array: Array, count: int) -> list[str]:
         "heap": [f"{_pointer(array)} = calloc({count}, sizeof *{array.name});"],
         "stack": [f"{array.element} {array.name}[{count}]{_rows(array)};"],
     }.get(array.storage, [])
+    if array.row_pointers:
+        lines += _row_table(array, count)
     count, element = _elements(array, count)
     for number, field in enumerate(array.fields):
         value = f"noise({array.salt + number}, i)"
@@ -197,6 +210,15 @@ def _set_up(array: Array, count: int) -> list[str]:
             value = f"i ? {array.name}[i - 1] + {value} : 0"
         lines.append(f"for (size_t i = 0; i < {count}; i++) {element}{_member(field)} = {value};")
     return lines
+
+
+def _row_table(array: Array, count: int) -> list[str]:
+    last = count - 1
+    row = "i" if array.row_pointers == "even" else f"i == 0 ? {last} : i == {last} ? 0 : i"
+    return [
+        f"{array.element} *{array.name}_rows[{count}];",
+        f"for (size_t i = 0; i < {count}; i++) {array.name}_rows[i] = {array.name}[{row}];",
+    ]
 
 
 def _digest(array: Array, count: int) -> list[str]:

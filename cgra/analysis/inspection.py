@@ -25,6 +25,7 @@ class Inspections:
     def __init__(self, nest: Nest, estimates: Estimates) -> None:
         self._estimates = estimates
         self._sizes = {each.value: each.size for each in nest.inputs if each.size is not None}
+        self._rows = nest.row_pitches
         self.inside = varying(nest.loop)
         self._results: dict[_Request, Value] = {}
         self._extents: dict[Value, tuple[Value, Value]] = {}
@@ -33,7 +34,7 @@ class Inspections:
         """The first byte of the object behind a pointer, and one past its last."""
         if pointer in self._sizes:
             return pointer, op("add", pointer, self._sizes[pointer])
-        if pointer in self.inside:
+        if pointer in self.inside or pointer in self._rows:
             return None
         if pointer not in self._extents:
             low, high = (symbol(I64, f"{end}({pointer.name})") for end in ("start", "end"))

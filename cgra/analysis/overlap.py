@@ -8,7 +8,7 @@ from cgra.analysis.dependence import Dependences
 from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Check, Facts, Ranges
 from cgra.analysis.subscripts import Reference, extent, references
-from cgra.nest.build import all_of, any_of, op
+from cgra.nest.build import all_of, any_of, op, select
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Nest, Require, Unsupported, accesses, varying
 from cgra.nest.value import FALSE, TRUE, Value
@@ -83,6 +83,7 @@ def overlap_checks(
         groups.setdefault(ref.root, []).append(ref)
     footprints = [_footprint(root, group, ranges) for root, group in groups.items()]
     footprints += _setup_footprints(facts.nest)
+    footprints += [_Footprint(None, [], (), *map(Poly.of, ends)) for ends in facts.nest.scanned]
     checks = []
     for a, b in combinations(footprints, 2):
         if not (a.writes or b.writes) or _never_alias(a.root, b.root, facts.nest):
@@ -90,7 +91,7 @@ def overlap_checks(
         short, long = sorted((a.path, b.path), key=len)
         condition = FALSE
         if long[: len(short)] == short:
-            condition = _disjoint(a, b, long, ranges)
+            condition = any_of(_disjoint(a, b, long, ranges), _interleaved(a, b, ranges))
         if condition is FALSE:
             raise Unsupported(f"cannot check before the loop that {a.name} and {b.name} are apart")
         in_order = not {a.root, b.root} <= unbuffered
@@ -166,6 +167,31 @@ def _disjoint(a: _Footprint, b: _Footprint, path: Path, ranges: Ranges) -> Value
     return ranges.holds(Poly.of(gap), path)
 
 
+def _interleaved(a: _Footprint, b: _Footprint, ranges: Ranges) -> Value:
+    """The condition that the rows of one lie between those of the other, as when one loop has
+    allocated both."""
+    pitches, columns = [], []
+    for each in (a, b):
+        pitch = each.root and ranges.facts.nest.row_pitches.get(each.root)
+        if not pitch:
+            return FALSE
+        in_first_row = {ref: ref.address.replace({pitch: 0}) for ref in each.refs}
+        ends = extent(ranges, in_first_row, 0, in_bytes=True)
+        if not ends:
+            return FALSE
+        pitches.append(pitch)
+        columns.append(ends)
+    (a_low, a_high), (b_low, b_high) = columns
+    pitch = pitches[0]
+    ahead = op("srem", (b_low - a_low).value(), pitch)
+    ahead = select(op("slt", ahead, 0), op("add", ahead, pitch), ahead)
+    return all_of(
+        op("eq", pitch, pitches[1]),
+        op("sle", (a_high - a_low).value(), ahead),
+        op("sle", (b_high - b_low + ahead).value(), pitch),
+    )
+
+
 def _same_elements(a: _Footprint, b: _Footprint, dependences: Dependences, original: Nest) -> Value:
     """The condition for an in-place call: each element is read, then written, in one iteration."""
     source, target = (b, a) if a.writes else (a, b)
@@ -174,18 +200,24 @@ def _same_elements(a: _Footprint, b: _Footprint, dependences: Dependences, origi
         return FALSE
     inside = frozenset(loop.counter for loop in refs[0].path)
     shapes = {(ref.path, ref.size, ref.address.split(inside)[0]) for ref in refs}
-    addresses = [{ref.address for ref in each.refs} for each in (source, target)]
+    read, written = ({ref.address for ref in each.refs} for each in (source, target))
     carried = any(
         p.first.root is target.root and set(p.distances) != {0} for p in dependences.pairs
     )
-    difference = source.refs[0].address - target.refs[0].address
+    lowest = [min(each.refs, key=lambda ref: ref.address.offset) for each in (source, target)]
+    difference = lowest[0].address - lowest[1].address
     invariant = difference.symbols <= {each.value for each in original.inputs}
-    if len(shapes) > 1 or any(len(each) > 1 for each in addresses) or carried or not invariant:
+    if len(shapes) > 1 or carried or not invariant or {x - difference for x in read} - written:
         return FALSE
     for order in (dependences.references, references(original.loop, (), original.pointers)):
-        written = False
-        for ref in order:
-            written |= ref.writes and ref.root in (target.root, None)
-            if written and ref.root in (source.root, None):
+        for store, load in combinations(order, 2):
+            is_store = store.writes and store.root in (target.root, None)
+            if is_store and load.root in (source.root, None) and _may_read(load, store, difference):
                 return FALSE
     return op("eq", difference.value(), 0)
+
+
+def _may_read(load: Reference, store: Reference, difference: Poly) -> bool:
+    """What a store of the same iteration wrote, if `difference` is 0."""
+    gap = (load.address - difference - store.address).constant
+    return gap is None or load.path != store.path or -load.size < gap < store.size

@@ -18,6 +18,7 @@ from cgra.mapper.mapping import Mapping
 from cgra.nest.tree import Nest, Unsupported
 from cgra.nest.value import I64, Value, symbol
 from cgra.plan.realise import DoesNotMap, Realiser
+from cgra.plan.spacing import Spaced, evenly_spaced
 from cgra.plan.steps import MappedKernel, with_kernels
 from cgra.progress import stage
 
@@ -62,31 +63,45 @@ class NestCompiler:
             if self.options.loops and site.location not in self.options.loops:
                 raise Unsupported("--loop does not name it")
             with stage(f"compiling {site.location}"):
-                self._offload(site)
+                if not self._offload_rows(site):
+                    self._offload(site)
+                    return
         except Unsupported as reason:
             if not site.is_launch:  # which is no loop of the user's, and leaves no work behind
                 self.outcomes.append(Outcome(site, reason=str(reason)))
-            for child in site.children:
-                self.compile(child)
+        for child in site.children:
+            self.compile(child)
+
+    def _offload_rows(self, site: Site) -> bool:
+        """With its row pointers taken to be evenly spaced. If they are not, the original loop
+        runs, so the loops inside it need launches of their own."""
+        spaced = evenly_spaced(self._nest(site)) if site.children else None
+        if spaced is None or site.is_left_from_inside:
+            return False
+        try:
+            self._offload(site, spaced)
+        except Unsupported:
+            return False
+        return True
 
     def _nest(self, site: Site) -> Nest:
         if site.loop not in self._nests:
             self._nests[site.loop] = nest_of(site, lanes="lanes" not in self.options.disabled)
         return self._nests[site.loop]
 
-    def _offload(self, site: Site) -> None:
+    def _offload(self, site: Site, spaced: Spaced | None = None) -> None:
         raw, number, output = self._nest(site), len(self.outcomes), symbol(I64, "output")
-        largest = None
+        nest, largest = spaced.nest if spaced else raw, None
         while True:
             try:
-                versions, notes = self._versions(site, raw, number, output, largest)
+                versions, notes = self._versions(site, nest, number, output, largest)
                 break
             except DoesNotMap as error:
                 if self.options.ii or error.nodes < _SMALLEST_PIECE:
                     raise
                 largest = min(error.nodes, largest or error.nodes) * 2 // 3
         name = f"__cgra_launch{number}"
-        self.launchers.append(launcher(name, versions, output, self.always))
+        self.launchers.append(launcher(name, raw, spaced, versions, output, self.always))
         self.offloads.append(Offload(site, raw, name, number))
         self.outcomes.append(Outcome(site, tuple(versions), notes=tuple(notes)))
 

@@ -22,6 +22,7 @@ from cgra.nest.rounding import round_up
 from cgra.nest.tree import (
     Command,
     Load,
+    Nest,
     Statement,
     Store,
     Unsupported,
@@ -31,6 +32,7 @@ from cgra.nest.tree import (
 )
 from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value
 from cgra.plan.host_cost import host_work
+from cgra.plan.spacing import Spaced
 from cgra.plan.steps import Phase
 from cgra.plan.workspace import ARGUMENTS_START, RESULTS_START
 
@@ -100,9 +102,14 @@ def _as_word(value: Value) -> Value:
     return resize(bits, I64, signed=value.type != I1)
 
 
-def launcher(name: str, versions: list[Built], output: Value, always: bool) -> str:
+def launcher(
+    name: str, raw: Nest, spaced: Spaced | None, versions: list[Built], output: Value, always: bool
+) -> str:
     """Tries each version in turn. Without `always`, only on work that is large enough for it."""
     body: list[Statement] = []
+    if spaced:
+        body += [] if always else [_decline_if_small(spaced.work, versions[0].version)]
+        body += spaced.scan
     seen: set[Value] = set()
     for built in versions:
         version = built.version
@@ -111,8 +118,7 @@ def launcher(name: str, versions: list[Built], output: Value, always: bool) -> s
         seen |= {load.value for load in version.nest.setup}
         if not always:
             # Later versions are no faster, so work that is too small for this one stays here.
-            too_small = op("slt", host_work(facts.nest.loop, (), facts), _break_even(version))
-            body.append(Command("return", (FALSE,), guard=too_small))
+            body.append(_decline_if_small(host_work(facts.nest.loop, (), facts), version))
         block = when(all_of(*(check.condition for check in version.checks)), built.launch)
         reads = (value for statement in statements([block]) for value in operands(statement))
         needed = frozenset().union(*(value.symbols for value in reads))
@@ -121,8 +127,11 @@ def launcher(name: str, versions: list[Built], output: Value, always: bool) -> s
                 body.append(statement)
                 seen.update(defined(statement))
         body.append(block)
-    inputs = [each.value for each in versions[0].version.nest.inputs]
-    return launcher_text(name, inputs, output, body)
+    return launcher_text(name, [each.value for each in raw.inputs], output, body)
+
+
+def _decline_if_small(work: Value, version: Version) -> Command:
+    return Command("return", (FALSE,), guard=op("slt", work, _break_even(version)))
 
 
 def _break_even(version: Version) -> int:

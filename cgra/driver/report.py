@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from cgra.arch.context import Configuration
-from cgra.arch.encoding import storage, total_storage
 from cgra.arch.fabric import Fabric
+from cgra.driver.figures import config_figures, kernel_figures
 from cgra.driver.nests import Outcome
 from cgra.driver.offload import Built
 from cgra.plan.steps import MappedKernel, Phase, clusters_of, phases
@@ -18,13 +18,8 @@ _NO_KERNEL = dict.fromkeys(("ops", "ii", "res_mii", "rec_mii", "copies", "cluste
 
 def compile_report(outcomes: Sequence[Outcome], fabric: Fabric) -> dict[str, Any]:
     built = [version for outcome in outcomes for version in outcome.versions]
-    total = total_storage([each for version in built for each, _ in version.configurations], fabric)
-    config = {
-        "plain_bits": total.plain_bits,
-        "stored_bits": total.stored_bits,
-        "similarity": total.similarity,
-        "busy_similarity": total.busy_similarity,
-    }
+    configurations = [each for version in built for each, _ in version.configurations]
+    config = config_figures(configurations, fabric)
     return {"loops": [_loop(outcome, fabric) for outcome in outcomes], "config": config}
 
 
@@ -67,23 +62,12 @@ def _version(built: Built, fabric: Fabric) -> dict[str, Any]:
 def _kernel(configuration: Configuration, phase: Phase, fabric: Fabric) -> dict[str, Any]:
     mapped = phase.work
     assert isinstance(mapped, MappedKernel)
-    mapping, stored = mapped.mapping, storage(configuration, fabric)
-    on_pes = sum(fabric.tiles[tile].is_pe for tile in mapping.tiles)
     return {
         "location": phase.band.root.location,
-        "ops": len(mapped.lowered.graph.nodes),
-        "ii": mapping.ii,
-        "res_mii": mapping.bounds.res_mii,
-        "rec_mii": mapping.bounds.rec_mii,
-        "bound": mapping.bounds.explain(),
-        "optimal": mapping.optimal,
-        "stages": mapping.stages,
+        **kernel_figures(mapped.lowered.graph, mapped.mapping, configuration, fabric),
         "copies": mapped.copies,
         "unroll": list(phase.tiling.unroll),
         "grid": list(phase.tiling.grid),
         "tile": list(phase.tiling.caps),
-        "pe_use": on_pes / (mapping.ii * len(fabric.pes)),
         "direct": phase.is_direct,
-        "plain_bits": stored.plain_bits,
-        "stored_bits": stored.stored_bits,
     }

@@ -96,7 +96,8 @@ def plan_versions(
     facts: dict[bool, Facts] = {}
     failures: list[Unsupported] = []
     found: list[set[Value]] = []
-    while policy:
+    # What the host has scanned holds only behind the checks for overlap.
+    while policy and (policy.trust or not raw.scanned):
         optimistic = policy.trust > Trust.NOTHING
         try:
             if not optimistic and group_arrays(raw):

@@ -61,6 +61,12 @@ class Site:
         return next((d for d in range(3) if self._has(f"{GROUPS}{d}")), None)
 
     @property
+    def is_left_from_inside(self) -> bool:
+        """Whether an inner loop can end this one as well."""
+        exits = (label for child in self.loop.children for label in self.flow.exits(child))
+        return any(label not in self.loop.blocks for label in exits)
+
+    @property
     def location(self) -> str:
         header = self.loop.header
         nodes: list[str | None] = [*self._properties]

@@ -127,6 +127,12 @@ class Nest:
     pointers: frozenset[Value] = frozenset()
     # Likely constants for some inputs and setup loads. They guide costs, never results.
     hints: Mapping[Value, Value] = field(default_factory=dict)
+    # Memory that the host read to find some inputs, each from a start to an end. As with the
+    # setup, no store may touch it.
+    scanned: tuple[tuple[Value, Value], ...] = ()
+    # For inputs that stand for an array of row pointers: the bytes from one row to the next. The
+    # rows may be separate objects.
+    row_pitches: Mapping[Value, Value] = field(default_factory=dict)
 
 
 class Unsupported(Exception):

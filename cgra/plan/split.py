@@ -168,7 +168,8 @@ def _candidates(
         for unroll in _unrollings(band, levels, tiler, profile, context):
             alone = profile.forecast(unroll)
             for grid in grids(band, tiler.counts, team):
-                forecast = profile.forecast(unroll, math.prod(grid)) if profile.is_direct else alone
+                sharing = math.prod(grid) * scope.crowd
+                forecast = profile.forecast(unroll, sharing) if profile.is_direct else alone
                 work = kernel_cycles(band, unroll, forecast, context)
                 rank = score(tiler.bound(unroll, grid, work) + 200, forecast)
                 ranked.append((rank, replace(recipe, unroll=unroll), grid, forecast, work))

@@ -102,7 +102,7 @@ def _update(loop: Loop, load: Reference, store: Reference) -> str | None:
 def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: Planner) -> _Table | None:
     facts, root = planner.facts, refs[0].root
     loaded = {each.value for each in statements([loop]) if isinstance(each, Load)}
-    if root is None or root in varying(loop) or len(refs) % 2:
+    if root is None or root in varying(loop) or root in facts.nest.row_pitches or len(refs) % 2:
         return None
     names = {_update(loop, *pair) for pair in zip(refs[::2], refs[1::2], strict=True)}
     type_, name = refs[0].access.value.type, names.pop()

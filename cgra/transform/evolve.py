@@ -181,12 +181,24 @@ def _close_induction_variables(
     loop: Loop, changing: frozenset[Value], equals: dict[Value, Value]
 ) -> None:
     for each in loop.carried:
-        if each.next is each.value or each.next is each.init:
+        if _keeps_its_start(each):
             equals[each.value] = each.init
         elif each.value.type.is_float or each.value.type == I1:
             continue
         elif step := _step(each.next, each.value, changing, _MAX_STEP_DEPTH):
             equals[each.value] = _closed_form(each, loop.counter, *step)
+
+
+def _keeps_its_start(carried: Carried) -> bool:
+    """Whether it only ever chooses between itself and its initial value."""
+    seen, pending = {carried.value, carried.init}, [carried.next]
+    while pending:
+        if (value := pending.pop()) not in seen:
+            if value.op != "select":
+                return False
+            seen.add(value)
+            pending += value.args[1:]
+    return True
 
 
 def _step(

@@ -50,6 +50,11 @@ def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset
     return evolve(renumber(_apply(nest, sink_flags)))
 
 
+def with_setup(nest: Nest) -> Nest:
+    """Only with its invariant loads lifted, optimistically."""
+    return _repeat(nest, [partial(lift_to_setup, optimistic=True)])
+
+
 def _apply(nest: Nest, change: Pass) -> Nest:
     changed = change(nest)
     if fingerprint(changed) == fingerprint(nest):

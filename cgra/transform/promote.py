@@ -152,6 +152,8 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
     stores = [x for x in accesses_in(nest.loop, outermost_scope(nest)) if isinstance(x[0], Store)]
     setup = list(nest.setup)
     same: dict[Value, Value] = {}
+    # LLVM loads a size in a structure again after each store that might have changed it.
+    read_before = {(address, value.type.bytes) for value, address in sources(nest).items()}
 
     def is_overwritten(place: Place) -> bool:
         for store, scope in stores:
@@ -172,7 +174,8 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
             if isinstance(each, Load) and each.value in needed and each.address.symbols <= known:
                 each = replace(each, address=resolver(same)(each.address))
                 place = aliasing.place(each)
-                guard = TRUE if aliasing.is_readable(place) else all_of(around, each.guard)
+                is_safe = aliasing.is_readable(place) or (each.address, place.size) in read_before
+                guard = TRUE if is_safe else all_of(around, each.guard)
                 if guard.symbols <= known and not is_overwritten(place):
                     add(each, resolver(same)(guard))
                     continue

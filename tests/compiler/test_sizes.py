@@ -95,3 +95,25 @@ def test_a_body_too_large_for_the_contexts_runs_in_pieces():
 def test_a_constant_from_one_call_does_not_rule_out_the_loop_of_another():
     run = verified_run(compiled(PROGRAMS / "two_paths.c", "16pe"))
     assert [nest["on_array"] for nest in run["nests"]] == [1, 1]
+
+
+def test_pixels_can_be_changed_in_place():
+    compilation = compiled(PROGRAMS / "channels.c", offload="profitable")
+    assert verified_run(compilation, 20_000, 0)["speedup"] > 50
+    assert verified_run(compilation, 20_000, 1, 20_000, 3)["launches"] == 0
+
+
+def test_evenly_spaced_rows_run_as_one_nest():
+    compilation = compiled(PROGRAMS / "row_pointers.c", effort=0.1)
+    for layout in (0, 1):
+        run = verified_run(compilation, 61, layout)
+        assert run["launches"] == 1
+        assert run["speedup"] > 100
+    assert verified_run(compilation, 0, 0, 1, 0, 2, 1)["launches"] == 2
+
+
+@pytest.mark.parametrize("layout", range(2, 7))
+def test_other_rows_are_left_to_the_inner_loops(layout):
+    run = verified_run(compiled(PROGRAMS / "row_pointers.c", effort=0.1), 9, layout)
+    assert run["nests"][0]["on_host"] == 1
+    assert run["launches"] >= 9

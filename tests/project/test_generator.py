@@ -69,6 +69,8 @@ def test_a_small_batch_has_every_kind_of_loop_and_access():
         "table of extremes": r"table\d\[.*\] = (MIN|MAX)\(table",
         "halving": r"/= 2\)",
         "swapped grids": r"kept = side",
+        "row pointers": r"\*\*a\d",
+        "size in memory": r"< n\d\[0\]",
         "float": r"sqrtf?\(",
     }
     counts = {kind: sum(bool(re.search(text, s)) for s in sources) for kind, text in kinds.items()}
