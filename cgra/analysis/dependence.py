@@ -21,6 +21,8 @@ from cgra.nest.value import FALSE, TRUE, Value
 
 # Iterations: more than lie between a store and a load in any short pipeline.
 FAR_DISTANCE = 16
+# Iterations: a distance from which it is worth a check that the loop is shorter.
+_LONG_DISTANCE = 256
 
 
 class Trust(IntEnum):
@@ -148,7 +150,10 @@ class _Test:
                     unsolved.remove(entry)
         if unsolved and self._trust_work_items():
             return self.run(space)
-        if any(self._apart(*column, *size) for column, size in unsolved):
+        # Two arrays in one structure are a known distance apart, which their loops never cover.
+        is_long = any(abs(each or 0) >= _LONG_DISTANCE for each in self.distances.values())
+        doubtful = zip(columns, sizes, strict=True) if is_long else unsolved
+        if any(self._apart(*column, *size) for column, size in doubtful):
             return None
         return self._found(
             far=len(unsolved) == 1 and self._is_far(*unsolved[0][0], max(unsolved[0][1]))
@@ -203,8 +208,7 @@ class _Test:
             return False
         margins = [b_span[0] - a_span[1] - a_size, a_span[0] - b_span[1] - b_size]
         outer, guard = self.first.path[: self.depth], self.first.path[self.depth].guard
-        # The scope runs at least once, so a margin that shrinks with its count starts below 0.
-        hopeful = [m for m in margins if m.degree == 0 or not self._is_hopeless(m)]
+        hopeful = [m for m in margins if m.degree == 0 or not _is_hopeless(m)]
         condition = FALSE
         for margin in hopeful:
             condition = op("or", condition, trial.holds(margin, outer, guard))
@@ -215,9 +219,6 @@ class _Test:
         self.ranges.checks |= trial.checks
         self.ranges.checks[Check("apart", condition, "two parts of one array are apart")] = None
         return True
-
-    def _is_hopeless(self, margin: Poly) -> bool:
-        return all(factor < 0 for monomial, factor in margin.terms.items() if monomial)
 
     def _is_far(self, a: Poly, b: Poly, size: int) -> bool:
         """For one loop, and subscripts that differ by a parameter."""
@@ -239,3 +240,9 @@ class _Test:
             reason = f"a dependence spans at least {FAR_DISTANCE} iterations"
             self.ranges.checks[Check("far", condition, reason)] = None
         return condition is not FALSE
+
+
+def _is_hopeless(margin: Poly) -> bool:
+    """It shrinks with every count, and starts from little."""
+    shrinks = all(factor < 0 for monomial, factor in margin.terms.items() if monomial)
+    return shrinks and margin.offset < _LONG_DISTANCE

@@ -8,7 +8,7 @@ from cgra.analysis.dependence import Dependences
 from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Check, Facts, Ranges
 from cgra.analysis.subscripts import Reference, extent, references
-from cgra.nest.build import all_of, any_of, op, select
+from cgra.nest.build import all_of, any_of, op, select, substitute, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Nest, Require, Unsupported, accesses, varying
 from cgra.nest.value import FALSE, TRUE, Value
@@ -57,8 +57,12 @@ def source_checks(facts: Facts) -> list[Check]:
                 reason = each.reason or "an index does not wrap"
                 # It may be what shows that the loop has a first iteration at all.
                 margin = Poly.of(each.margin)
-                for form in dict.fromkeys([margin, margin.replace({loop.counter: 0})]):
-                    if not ranges.require(form, path, "source", reason, each.guard):
+                at_first = substitute(each.guard, {loop.counter: word(0)})
+                forms = [(margin, each.guard), (margin.replace({loop.counter: 0}), at_first)]
+                for form, guard in dict.fromkeys(forms):
+                    if guard is not FALSE and not ranges.require(
+                        form, path, "source", reason, guard
+                    ):
                         raise Unsupported(f"cannot check before the loop that {reason}")
 
     visit((facts.nest.loop,))

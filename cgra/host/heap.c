@@ -35,9 +35,9 @@ static uintptr_t heap_end;
 
 static size_t round_up(size_t value, size_t step) { return (value + step - 1) & -step; }
 
-static void set_span(uintptr_t start, size_t bytes, size_t stride) {
+static void set_span(uintptr_t start, size_t bytes, struct span span) {
   for (size_t page = start / PAGE_BYTES; page < (start + bytes) / PAGE_BYTES; page++)
-    __cgra_spans[page] = (struct span){start, stride};
+    __cgra_spans[page] = span;
 }
 
 /* First fit. `*is_zero` says whether the pages are new. */
@@ -82,8 +82,14 @@ static struct slot *take_slot(size_t stride, int *is_zero) {
       if (!start) return NULL;
       /* What used pages hold could be mistaken for the heads of slots. */
       if (!*is_zero) memset((void *)start, 0, SLOT_SPAN_BYTES);
-      set_span(start, SLOT_SPAN_BYTES, stride);
-      class->next = start, class->end = start + SLOT_SPAN_BYTES;
+      /* Pages that follow the last ones extend their span, so that blocks stay evenly spaced. */
+      uintptr_t origin = start;
+      if (start == class->end)
+        origin = __cgra_spans[start / PAGE_BYTES - 1].start;
+      else
+        class->next = start;
+      set_span(start, SLOT_SPAN_BYTES, (struct span){origin, stride});
+      class->end = start + SLOT_SPAN_BYTES;
     }
     *is_zero = 1;
     slot = (struct slot *)class->next;
@@ -104,7 +110,7 @@ static void *allocate(size_t size, size_t alignment, int wants_zero) {
     } else {
       stride = round_up(stride, PAGE_BYTES);
       slot = (struct slot *)take_pages(stride, &is_zero);
-      if (slot) set_span((uintptr_t)slot, stride, stride);
+      if (slot) set_span((uintptr_t)slot, stride, (struct span){(uintptr_t)slot, stride});
     }
   }
   if (!slot) {
@@ -136,7 +142,7 @@ WEAK void free(void *block) {
     *slot = (struct slot){0, 0, class->free};
     class->free = slot;
   } else {
-    set_span((uintptr_t)slot, stride, 0);
+    set_span((uintptr_t)slot, stride, (struct span){0, 0});
     give_pages((uintptr_t)slot, stride);
   }
 }

@@ -23,7 +23,7 @@ from cgra.nest.tree import (
     loops,
     varying,
 )
-from cgra.nest.value import FALSE, I1, I64, Value, symbol
+from cgra.nest.value import FALSE, I64, Value, symbol
 from cgra.plan.host_cost import host_work
 from cgra.transform.edit import invariants, resolver, rewrite_nest
 from cgra.transform.evolve import evolve
@@ -130,11 +130,10 @@ def _scan(table: _Table) -> list[Statement]:
     )
     several = op("slt", word(1), table.count)
     gap = select(several, op("sub", second, table.first), word(_LONE_PITCH))
-    counter, differs, uneven = symbol(I64, "entry"), op("ne", row, expected), symbol(I1, "uneven")
+    counter = symbol(I64, "entry")
     carried = (
         Carried(expected, table.first, op("add", expected, gap), symbol(I64, "unused")),
         Carried(symbol(I64, "unused"), gap, gap, table.pitch),
-        Carried(symbol(I1, "unused"), FALSE, differs, uneven),
     )
     entry = Load(row, op("add", table.start, op("mul", counter, table.step)))
     return [
@@ -143,8 +142,7 @@ def _scan(table: _Table) -> list[Statement]:
         _decline_unless(readable),
         Load(table.first, table.start),
         Load(second, op("add", table.start, table.step), several),
-        Loop(counter, table.count, (entry,), carried, exit=differs),
-        _decline_unless(negate(uneven)),
+        Loop(counter, table.count, (entry, _decline_unless(op("eq", row, expected))), carried),
     ]
 
 

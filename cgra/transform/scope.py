@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from cgra.nest.build import all_of, cast, make, negate, op, resize
+from cgra.nest.build import all_of, cast, make, negate, op, resize, word
 from cgra.nest.poly import Poly, is_small_product
 from cgra.nest.tree import Require, Statement
 from cgra.nest.value import FALSE, I1, I32, I64, TRUE, Type, Value, const, located, walk
@@ -141,7 +141,23 @@ class Scope:
         x, y = self.number(a, name[0] != "u"), self.number(b, name[0] != "u")
         if x is None or y is None or (max(x.degree, y.degree) > 1 and not widen):
             return None
+        if name in ORDERS:
+            strict = name.endswith("lt")
+            if (inside := self._range_test(x, y - int(strict))) is not None:
+                return inside
+            if (inside := self._range_test(y, x - int(not strict))) is not None:
+                return negate(inside)
         return op(name.replace("u", "s"), x.value(), y.value())
+
+    def _range_test(self, index: Poly, last: Poly) -> Value | None:
+        """`(unsigned)(i - 1) <= last` as the two tests that it stands for, which bound i."""
+        wrapped = index.value()
+        if wrapped.op != "zext" or wrapped.args[0].type != I32:
+            return None
+        signed = self.integer(wrapped.args[0])
+        if self.ranges.counts.keys().isdisjoint(signed.atoms) or self.ranges.upper(last) >= 1 << 31:
+            return None
+        return all_of(op("sle", word(0), signed.value()), op("sle", signed.value(), last.value()))
 
     def _decide(self, name: str, a: Value, b: Value) -> bool | None:
         x, y = self.number(a, name[0] != "u"), self.number(b, name[0] != "u")
