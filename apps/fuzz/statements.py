@@ -145,7 +145,7 @@ class Writer:
             self._extreme: 1.2 * in_loop,
             self._recurrence: 1.2 * in_loop,
             self._carried_in_memory: 1 * bool(scope.axes),
-            self._histogram: 1.2,
+            self._histogram: 2,
             self._compaction: 0.4 * in_loop,
             self._private_array: 0.3,
             self._exchange: 0.3 * bool(scope.axes),
@@ -326,7 +326,7 @@ class Writer:
 
     def _histogram(self) -> None:
         slot = self._slot()
-        match self.dice.weighted({"count": 4, "weigh": 3, "extreme": 2, "scatter": 2}):
+        match self.dice.weighted({"count": 4, "weigh": 3, "extreme": 4, "scatter": 2}):
             case "count":
                 type = self.dice.choice([I32, U32, *self.data.types])
                 self.scope.add("{0}++;", self._table(slot, Field("", type, 0, 3), written=True))

@@ -1,7 +1,9 @@
 """A compilation, stage by stage."""
 
+import gc
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -54,8 +56,9 @@ def compile_source(
     fabric = build_fabric(machine)
     imported = Path(options.import_mapping) if options.import_mapping else None
     nests = NestCompiler(fabric, options, FinalMappings(fabric, options, imported))
-    for site in find_sites(module, source.function):
-        nests.compile(site)
+    with _few_collections():
+        for site in find_sites(module, source.function):
+            nests.compile(site)
     _check_named_loops(options, nests.outcomes)
     nests.final.check_all_used()
 
@@ -81,6 +84,17 @@ def compile_source(
     return Compilation(
         package, {"schema": 1, **report, "seconds": seconds}, tuple(nests.outcomes), nests.final
     )
+
+
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """Planning makes millions of small objects, and searching them for cycles is slow."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and max(thresholds[0], 50_000), *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _with_origins(images: Sequence[Image], outcomes: Sequence[Outcome]) -> tuple[Image, ...]:
