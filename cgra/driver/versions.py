@@ -13,6 +13,7 @@ from cgra.codegen.code import Mailbox
 from cgra.driver.options import Options
 from cgra.nest.tree import Loop, Nest, Unsupported, undefined
 from cgra.nest.value import I64, Value, symbol
+from cgra.plan.clamps import split_clamps
 from cgra.plan.distribution import plan_distributed
 from cgra.plan.groups import plan_groups
 from cgra.plan.hoisting import plan_hoisted
@@ -22,7 +23,6 @@ from cgra.plan.planner import Planner, cheapest
 from cgra.plan.resident import plan_resident
 from cgra.plan.steps import Context, Policy, Scope, Step, checks_of, phases, unbuffered_pointers
 from cgra.plan.tables import plan_private_tables
-from cgra.transform.clamps import split_clamps
 from cgra.transform.normalize import normalize
 from cgra.transform.traced import group_arrays
 
@@ -182,9 +182,9 @@ def _plan(raw: Nest, context: Context) -> Version:
 
     apart = overlap(frozenset())  # first, as it may show that there is no use in planning
     # The checks keep the clamps, from which they get tighter ranges.
-    root = split_clamps(facts.nest) if context.policy.trust else loop
+    root, unwrapped = split_clamps(facts) if context.policy.trust else (loop, [])
     own = planner if root is loop else planner.for_nests([root], frozenset())
     plan, aligned = plan_packed(root, own, best_way)
     if len(unbuffered := unbuffered_pointers(plan) & facts.nest.pointers) > 1:
         apart = overlap(unbuffered)
-    return Version(context, plan, (*checks, *apart, *aligned), mailbox, cluster)
+    return Version(context, plan, (*checks, *apart, *unwrapped, *aligned), mailbox, cluster)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import product
 
 import llvmlite.binding as llvm
 
@@ -15,6 +16,15 @@ QUERY = "__cl_"
 BARRIER = f"{QUERY}barrier"
 
 _GROUP_ID = re.compile(rf"call .*@{QUERY}group\d")
+# A launch's ids stay below 2**31, which C++ has no way to say.
+_GLOBAL_ID = """define i32 @{query}global_id{d}() {{
+  %item = call i32 @{query}item{d}()
+  %offset = call i32 @{query}global_offset{d}()
+  %id = add nuw nsw i32 %item, %offset
+  ret i32 %id
+}}
+declare i32 @{query}item{d}()
+declare i32 @{query}global_offset{d}()"""
 _LOCAL_ID = """define i32 @{query}local{d}() {{
   %item = call i32 @{query}item{d}()
   %group = call i32 @{query}group{d}()
@@ -48,9 +58,10 @@ def _optimised(
     by_global_id: bool,
 ) -> str:
     listing = Listing(unit.text)
-    for d in DIMENSIONS if by_global_id else ():
-        if listing.functions.pop(f"@{QUERY}local{d}", None):
-            listing.add_functions(_LOCAL_ID.format(query=QUERY, d=d))
+    derived = {"global_id": _GLOBAL_ID} | ({"local": _LOCAL_ID} if by_global_id else {})
+    for (name, definition), d in product(derived.items(), DIMENSIONS):
+        if listing.functions.pop(f"@{QUERY}{name}{d}", None):
+            listing.add_functions(definition.format(query=QUERY, d=d))
     for function in listing.definitions():
         if function.name in kernels:
             _open_stub(function, unit, constants)

@@ -16,9 +16,10 @@ from cgra.ir.reader import read_module
 from cgra.opencl.entry import Entry, EntryBuilder
 from cgra.opencl.front import Kernel, Unit
 from cgra.opencl.items import ONE
-from cgra.opencl.ndrange import NDRange, Specialisation, read_ndrange
+from cgra.opencl.ndrange import DIMENSIONS, FIGURES, NDRange, Specialisation, read_ndrange
 from cgra.opencl.prepare import QUERY, prepare
 
+_NO_OFFSETS = {f"cl.global_offset{d}": 0 for d in DIMENSIONS}
 _DECLARATIONS = f"""declare i32 @llvm.umin.i32(i32, i32)
 declare i32 @llvm.umax.i32(i32, i32)
 declare i64 {ONE}() nounwind willreturn memory(inaccessiblemem: readwrite)"""
@@ -52,8 +53,8 @@ def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> S
             builder = EntryBuilder(unit, module, listing, kernel, known, parallel)
             entries.append(entry := builder.build(apart=not launch.overlapping))
             listing.functions[entry.function.header.callee] = entry.function
-            if launch.likely:
-                listing.add_functions(_likely_call(kernel, entry.function, launch.likely))
+            if likely := launch.likely if launch.sizes else _NO_OFFSETS:
+                listing.add_functions(_likely_call(kernel, entry.function, likely))
         listing.add_functions(_DECLARATIONS)
         listing.functions = {k: v for k, v in listing.functions.items() if QUERY not in k}
         purify_mathematics(listing)
@@ -93,7 +94,7 @@ def _known_figures(kernel: Kernel, ndrange: NDRange | None) -> dict[str, int]:
 
 def _likely_call(kernel: Kernel, entry: Function, likely: Mapping[str, int]) -> str:
     """A caller that never runs: the planner expects the constants that reach a function."""
-    names = [each["name"] for each in kernel.parameters]
+    names = [*(each["name"] for each in kernel.parameters), *(f"cl.{name}" for name in FIGURES)]
     declared, passed = [], []
     for number, argument in enumerate(entry.header.arguments):
         type_ = argument.split()[0]

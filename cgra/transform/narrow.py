@@ -10,7 +10,7 @@ from dataclasses import replace
 from cgra.nest.build import Substitution, all_of, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, Store, rewrite, varying
-from cgra.nest.value import FALSE, Value
+from cgra.nest.value import FALSE, I64, Value, walk
 from cgra.transform.aliasing import enter
 from cgra.transform.conditions import facts
 from cgra.transform.edit import invariants
@@ -60,10 +60,15 @@ def _narrowed(loop: Loop, outer: Scope, steady: frozenset[Value]) -> Loop:
             shift = Substitution({counter: op("add", counter, first)})
             body = tuple(rewrite(each, shift) for each in loop.body)
             return replace(loop, count=word(end - first), body=body)
-        for margin in (each for test in tests for each in scope.margins(test)):
-            limit = margin + counter + 1
-            if limit.degree and limit.symbols <= steady - outer.checkable:
-                return replace(loop, count=op("smax", op("smin", limit.value(), loop.count), 1))
+    elif not loop.independent:
+        return loop
+    # Launches are rounded up to whole groups. In C, a limit among the inputs is seldom reached.
+    allowed = steady if loop.independent else steady - outer.checkable
+    applied = [Poly.of(each) for each in walk([loop.count]) if each.type == I64]
+    for margin in (each for test in tests for each in scope.margins(test)):
+        limit = margin + counter + 1
+        if limit.degree and limit.symbols <= allowed and limit not in applied:
+            return replace(loop, count=op("smax", op("smin", limit.value(), loop.count), 1))
     return loop
 
 

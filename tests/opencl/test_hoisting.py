@@ -71,6 +71,21 @@ def test_memory_that_the_nest_writes_is_read_in_place(tmp_path):
     np.testing.assert_array_equal(a[3], np.arange(1, 48, 2))
 
 
+@pytest.mark.parametrize(("side", "kernels"), [(2000, 2), (2100, 1)])
+def test_a_table_must_fit_the_workspace(tmp_path, side, kernels):
+    source = f"""void f(const int *a, const int *b, int *out) {{
+        for (long i = 0; i < {side}; i++)
+            for (long j = 0; j < {side}; j++)
+                for (int k = 0; k < 400; k++) {{
+                    int x = a[i], y = b[j];
+                    for (int step = 0; step < 8; step++) x = x / y + y % (x | 1);
+                    out[(i * {side} + j) * 400 + k] = x ^ k;
+                }}
+    }}"""
+    (loop,) = compiled(tmp_path, source).report["loops"]
+    assert len(loop["kernels"]) == kernels
+
+
 def test_a_guard_becomes_the_bounds_of_its_loop(tmp_path):
     source = """void f(const int *a, int *out) {
         for (int y = 0; y < 64; y++)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from opencl.support import agree, compiled, integers
 
+import cgra
 from apps.opencl.launches import Launch
 from cgra.nest.build import cast, op, resize, select, substitute
 from cgra.nest.value import F32, I1, I8, I16, I32, I64, const, symbol
@@ -131,18 +132,24 @@ def test_a_lane_that_may_have_been_overwritten_is_stored_again(tmp_path):
     agree(program, source, "k", Launch([integers(16, 4), integers(16, high=4)], (16,)))
 
 
-def test_clamped_subscripts_are_tiled(tmp_path):
+@pytest.mark.parametrize("any_launch", [False, True])
+def test_clamped_subscripts_are_tiled(tmp_path, any_launch):
+    """The launch is rounded up, so that its rows would run into each other but for the guard."""
     source = """__constant short weights[3] = {-1, 0, 300};
     __kernel void k(__global const int *in, __global int *out, int side) {
         int x = get_global_id(0), y = get_global_id(1), sum = 0;
+        if (x >= side || y >= side) return;
         for (int d = -1; d <= 1; d++) {
             int row = clamp(y + d, 0, side - 1), column = clamp(x - d, 1, side - 2);
             sum += weights[d + 1] * in[row * side + column];
         }
         out[y * side + x] = sum;
     }"""
-    program = compiled(tmp_path, source, disable="similarity,split")
-    launch = Launch([integers(160, 160), integers(160, 160), np.int32(160)], (160, 160))
+    program = compiled(tmp_path, source, offload="profitable", disable="similarity,split")
+    if any_launch:
+        program.save(tmp_path / "k.cgra")
+        program = cgra.load(tmp_path / "k.cgra")
+    launch = Launch([integers(150, 150), integers(150, 150), np.int32(150)], (160, 160))
     report = agree(program, source, "k", launch)
     assert not report["loops"][0]["direct"]  # although the image is larger than the scratchpad
-    assert report["run"]["cycles"] < 3 * 160 * 160
+    assert report["run"]["cycles"] < 3 * 150 * 150

@@ -12,13 +12,13 @@
 
 namespace whole {
 
-BY_DIMENSION(item, 0) BY_DIMENSION(local, 0) BY_DIMENSION(group, 0)
+BY_DIMENSION(local, 0) BY_DIMENSION(group, 0)
 BY_DIMENSION(global_size, 1) BY_DIMENSION(local_size, 1) BY_DIMENSION(groups, 1)
-BY_DIMENSION(global_offset, 0) FIGURE(work_dim)
+BY_DIMENSION(global_offset, 0) BY_DIMENSION(global_id, 0) FIGURE(work_dim)
 extern "C" void __cl_barrier() __attribute__((convergent, noduplicate, nothrow));
 
 inline uint get_work_dim() { return __cl_work_dim(); }
-inline ulong get_global_id(uint d) { return item(d) + ulong(global_offset(d)); }
+inline ulong get_global_id(uint d) { return global_id(d); }
 inline ulong get_local_id(uint d) { return local(d); }
 inline ulong get_group_id(uint d) { return group(d); }
 inline ulong get_global_size(uint d) { return global_size(d); }

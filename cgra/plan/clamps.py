@@ -7,44 +7,47 @@ with the tile, which then needs only a wider halo.
 
 from dataclasses import replace
 
+from cgra.analysis.estimates import Path
+from cgra.analysis.ranges import Check, Facts, Ranges
 from cgra.nest.build import op, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Load, Loop, Nest, Statement
+from cgra.nest.tree import Load, Loop, Statement
 from cgra.nest.value import Value
 from cgra.transform.aliasing import enter
 from cgra.transform.edit import invariants
 from cgra.transform.evolve import outermost_scope
-from cgra.transform.scope import Scope
+from cgra.transform.scope import Demands, Scope
 
 _CLAMPS = ("smin", "smax", "umin", "umax")
 # In elements. A subscript that can be further from its clamp is better known by the clamp.
 _LARGEST_CORRECTION = 16
+_NO_WRAP = "a clamped index does not wrap around"
 
 
-def split_clamps(nest: Nest) -> Loop:
-    """The nest's own loop, if there are none."""
-    fixed = invariants(nest)
+def split_clamps(facts: Facts) -> tuple[Loop, list[Check]]:
+    """The nest's own loop if it has none. The checks show that no subscript wraps around."""
+    nest, ranges = facts.nest, Ranges(facts)
 
-    def visit(loop: Loop, outer: Scope) -> Loop:
+    def visit(path: Path, outer: Scope) -> Loop:
+        loop = path[-1]
         scope = enter(outer, loop)
         body: list[Statement] = []
         for each in loop.body:
             if isinstance(each, Load):
-                each = _load(each, scope, fixed)
-            body.append(visit(each, scope) if isinstance(each, Loop) else each)
+                each = split(each, path, scope)
+            body.append(visit((*path, each), scope) if isinstance(each, Loop) else each)
         return loop if tuple(body) == loop.body else replace(loop, body=tuple(body))
 
-    return visit(nest.loop, outermost_scope(nest))
+    def split(load: Load, path: Path, scope: Scope) -> Load:
+        address, sums = Poly.of(load.address), {}
+        for atom in (each for each in address.atoms if _unextended(each).op in _CLAMPS):
+            splitter = _Splitter(scope.assuming(load.guard), invariants(nest))
+            found, demands = splitter.split(atom), splitter.demands
+            if found and all(ranges.require(x, path, "source", _NO_WRAP) for x in demands):
+                sums[atom] = found[0] + found[1]
+        return replace(load, address=address.replace(sums).value()) if sums else load
 
-
-def _load(load: Load, scope: Scope, fixed: frozenset[Value]) -> Load:
-    address = Poly.of(load.address)
-    clamped = [atom for atom in address.atoms if _unextended(atom).op in _CLAMPS]
-    if not clamped:
-        return load
-    splitter = _Splitter(scope.assuming(load.guard), fixed)
-    sums = {atom: found[0] + found[1] for atom in clamped if (found := splitter.split(atom))}
-    return replace(load, address=address.replace(sums).value()) if sums else load
+    return visit((nest.loop,), outermost_scope(nest)), list(ranges.checks)
 
 
 def _unextended(value: Value) -> Value:
@@ -54,6 +57,7 @@ def _unextended(value: Value) -> Value:
 class _Splitter:
     def __init__(self, scope: Scope, fixed: frozenset[Value]) -> None:
         self.scope, self.ranges, self.fixed = scope, scope.ranges, fixed
+        self.demands: Demands = []
 
     def split(self, atom: Value) -> tuple[Poly, Value] | None:
         """An affine part and a correction, whose sum is the atom read as a signed integer."""
@@ -63,13 +67,12 @@ class _Splitter:
         if clamp.op not in _CLAMPS or any(self._may_be_negative(each) for each in unsigned):
             return None
         subscript, limit = sorted(clamp.args, key=lambda each: each.symbols <= self.fixed)
-        found = self._parts(self.scope.integer(subscript))
+        found = self._parts(self.scope.integer(subscript, self.demands))
         if found is None or not limit.symbols <= self.fixed:
             return None
         affine, correction = found
-        room = self.scope.integer(limit) - affine
-        excess = self.ranges.upper(room if clamp.op.endswith("max") else -room)
-        if excess > _LARGEST_CORRECTION:
+        room = self.scope.integer(limit, self.demands) - affine
+        if not self._is_small(room if clamp.op.endswith("max") else -room):
             return None
         return affine, op("s" + clamp.op[1:], correction, room.value())
 
@@ -82,6 +85,11 @@ class _Splitter:
         rest = subscript - others[0]
         found = self.split(others[0]) if rest.symbols <= self.fixed else None
         return found and (found[0] + rest, found[1])
+
+    def _is_small(self, excess: Poly) -> bool:
+        """Only speed rests on it, so offsets and the like are taken not to be negative."""
+        only_falls = all(factor < 0 for monomial, factor in excess.terms.items() if monomial)
+        return (excess.offset if only_falls else self.ranges.upper(excess)) <= _LARGEST_CORRECTION
 
     def _may_be_negative(self, value: Value) -> bool:
         return self.ranges.lower(self.scope.integer(value)) < 0
