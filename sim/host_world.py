@@ -36,6 +36,8 @@ class World:
         # An argument allows the one file that it names, also as in --output=FILE.
         names = (text for word in named for text in (word, word.partition("=")[2]))
         self._files = {_real(name) for name in names if name}
+        if "" in (*allow, *allow_read):  # an unset variable must not open the current folder
+            raise InputError("--allow and --allow-read need a path, and one is empty")
         self._writable = [_real(path) for path in allow]
         self._readable = self._writable + [_real(path) for path in allow_read]
         self._originals: dict[Path, bytes | None] = {}

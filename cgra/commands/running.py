@@ -28,7 +28,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--global-size", metavar="X[,Y[,Z]]", type=_sizes, help="an OpenCL kernel's work-items")
     add("--local-size", metavar="X[,Y[,Z]]", type=_sizes, help="and those of a work-group")
     add("--global-offset", metavar="X[,Y[,Z]]", type=_sizes, help="and their first ids")
-    paths: dict[str, Any] = {"metavar": "PATH", "type": Path, "action": "append", "default": []}
+    paths: dict[str, Any] = {"metavar": "PATH", "action": "append", "default": []}
     add("--allow", help="let the program read and write this file or folder", **paths)
     add("--allow-read", help="let the program read this file or folder", **paths)
     add("--cycle-limit", metavar="N", type=_cycles, help="stop after N cycles (default: 1e10)")

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -110,7 +110,7 @@ def compile(
     inputs: PathLike | Sequence[PathLike],
     arch: PathLike = "1024pe",
     *,
-    overrides: str | Sequence[str] = (),
+    overrides: str | Sequence[str] | Mapping[str, object] = (),
     **options: Any,
 ) -> Program:
     """Compile C, C++, OpenCL or IR files for a machine. The options are those of `cgra-compile`."""
@@ -144,8 +144,10 @@ def stored_report(package: Package) -> dict[str, Any]:
     return {"schema": 1, "seconds": {"total": 0.0, "mapping": 0.0}} | package.report
 
 
-def _texts(texts: PathLike | Sequence[PathLike]) -> list[str]:
-    """One name may stand for a list of one."""
+def _texts(texts: PathLike | Sequence[PathLike] | Mapping[str, object]) -> list[str]:
+    """One name may stand for a list of one, and a mapping for a list of `key=value`."""
+    if isinstance(texts, Mapping):
+        return [f"{key}={value}" for key, value in texts.items()]
     several = [texts] if isinstance(texts, str | os.PathLike) else texts
     return [os.fspath(text) for text in several]
 

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 
 from cgra.arch.errors import InputError
@@ -33,12 +34,17 @@ class Options:
                 raise InputError(f"--disable: there is no pass named {name!r}; {hint}")
         if self.offload not in OFFLOAD_MODES:
             raise InputError(f"--offload: {self.offload!r} is neither always nor profitable")
-        if not 0 <= self.seed < 1 << 31:
-            raise InputError(f"--seed: {self.seed} is not between 0 and {(1 << 31) - 1}")
-        if not 0.01 <= self.effort <= 100:
-            raise InputError(f"--effort: {self.effort} is not between 0.01 and 100")
-        if self.ii is not None and self.ii < 1:
-            raise InputError(f"--ii: {self.ii} is not at least 1")
+        for flag, words in (("-I", self.includes), ("-D", self.defines)):
+            if "" in words:  # clang would take its next argument instead
+                raise InputError(f"{flag}: its value is empty")
+        if not isinstance(self.seed, Integral) or not 0 <= self.seed < 1 << 31:
+            raise InputError(
+                f"--seed: {self.seed!r} is not a whole number between 0 and {(1 << 31) - 1}"
+            )
+        if not isinstance(self.effort, Real) or not 0.01 <= self.effort <= 100:
+            raise InputError(f"--effort: {self.effort!r} is not between 0.01 and 100")
+        if self.ii is not None and (not isinstance(self.ii, Integral) or self.ii < 1):
+            raise InputError(f"--ii: {self.ii!r} is not a whole number from 1 up")
 
     @property
     def disabled(self) -> frozenset[str]:

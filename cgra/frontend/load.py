@@ -1,5 +1,6 @@
 """One input file, of any kind, as verified IR in the dialect that this LLVM prints."""
 
+import os
 import re
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import llvmlite.binding as llvm
 
 from cgra.arch.errors import InputError
 from cgra.arch.files import decode_text, read_file
-from cgra.frontend.limits import MAX_INPUT_BYTES, TOO_DEEP, is_too_deep
+from cgra.frontend.limits import MAX_INPUT_BYTES, limit_passed
 from cgra.frontend.toolchain import header_flags, run_clang
 from cgra.frontend.upgrade import upgrade
 
@@ -58,9 +59,11 @@ def parse_module(text: str, context: Any = None) -> Any:
 
 def load_input(path: Path, includes: Sequence[str | Path], defines: Sequence[str]) -> str:
     printed = _printed(path, includes, defines)
-    if any(map(is_too_deep, printed.split("\n"))):
-        raise InputError(f"{path}: {TOO_DEEP}")
-    return printed
+    if complaint := next(filter(None, map(limit_passed, printed.split("\n"))), None):
+        raise InputError(f"{path}: {complaint}")
+    # The linker's messages name a module by this line.
+    name = "".join(f"\\{byte:02X}" for byte in os.fsencode(path.name))
+    return printed.replace('source_filename = "<string>"', f'source_filename = "{name}"', 1)
 
 
 def _printed(path: Path, includes: Sequence[str | Path], defines: Sequence[str]) -> str:
@@ -118,8 +121,8 @@ def _read_text(path: Path, content: bytes) -> str:
     for number, line in enumerate(text.split("\n"), 1):
         if "\0" in line:
             raise InputError(f"{path}:{number}: a zero byte; this is not LLVM IR text")
-        if is_too_deep(line):
-            raise InputError(f"{path}:{number}: {TOO_DEEP}")
+        if complaint := limit_passed(line):
+            raise InputError(f"{path}:{number}: {complaint}")
     printed, complaint = _reprint(upgrade(text).encode())
     if complaint:
         raise InputError(_explain(path, text, complaint))

@@ -1,5 +1,6 @@
 """The clang and lld that the ziglang package carries, set up for RV64GC with musl."""
 
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -84,6 +85,8 @@ def run_clang(
     result = run_zig(["clang", *flags, *arguments, "-o", "-"], stdin.encode())
     if result.returncode != 0:
         message = result.stderr.decode(errors="replace").split("PLEASE submit")[0].strip()
+        # A long chain of headers would crowd the error out.
+        message = re.sub(r"(In file included from .*\n)(?:In file included.*\n)+", r"\1", message)
         lines = message.splitlines()[:_MESSAGE_LINES]
         raise InputError("\n".join(lines) or f"clang stopped with status {result.returncode}")
     return result.stdout

@@ -169,7 +169,11 @@ def test_a_bad_npz_file_exits_2(package_path, entries, message, tmp_path, monkey
 def test_compile_takes_options_and_runs_main(tmp_path):
     text = "int main(int n, char **v) { putchar(getchar()); return N + atoi(v[1]); }"
     path = write(tmp_path, text)
-    result = cgra.compile(path, "16pe", defines="N=40").run(2, stdin="x")
+    result = cgra.compile(path, "16pe", defines={"N": 40}).run(2, stdin="x")
     assert (result.value, result.stdout) == (42, b"x")
     with pytest.raises(cgra.InputError, match="there is no option sede; choose from"):
         cgra.compile(path, sede=1)
+    with pytest.raises(cgra.InputError, match=r"--ii: 1\.5 is not a whole number"):
+        cgra.compile(path, ii=1.5)
+    with pytest.raises(cgra.InputError, match=r"pe\.registers=0: pe\.registers: expected"):
+        cgra.compile(path, overrides={"pe.registers": 0})

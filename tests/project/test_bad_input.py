@@ -69,6 +69,8 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(
     [
         ("ir", f"\n@g = external global {'[1 x ' * 101}i8{']' * 101}", ":2: a type or constant n"),
         ("ir", "@g = external global " + "[1 x\n" * 101 + "i8" + "]\n" * 101, "limit of 100"),
+        ("ir", "declare i16385 @f()", ":1: a type has 16385 bits, more than the limit of 16,384"),
+        ("ir", "declare <99999999 x i8> @f()", ":1: a type has 99999999 lanes"),
         ("ir", named_types(100, "{ T }"), "%t100: a type or constant nests deeper"),
         ("ir", named_types(20, "{ T, T }"), "%t20 has more than the limit of 1,000,000 fields"),
         ("dot", f"digraph {{ {' '.join(map(str, range(20_001)))} }}", "limit of 20,000 nodes"),
@@ -104,6 +106,18 @@ end:
   ret void
 }}"""
     assert workshop.attempt("ir", text.encode()) == Verdict()
+
+
+def test_names_that_resemble_wide_types_are_none(workshop):
+    text = '@i99999 = global [6 x i8] c"i99999" ; i99999\n'
+    text += "define i8 @f(i8 %a.i99999) {\ni99999:\n ret i8 %a.i99999\n}"
+    assert workshop.attempt("ir", text.encode()) == Verdict()
+
+
+def test_an_error_deep_in_headers_is_shown(tmp_path):
+    (tmp_path / "app.c").write_text('#include "app.c"')
+    with pytest.raises(InputError, match="#include nested too deeply"):
+        read_program([tmp_path / "app.c"])
 
 
 def test_a_mappings_stream_is_checked(workshop):
@@ -185,6 +199,8 @@ def test_a_point_that_no_run_could_give_is_measured_again(workshop):
     [
         (["--rtl"], "--rtl: nothing runs without --run"),
         (["--", "300"], "no program takes these arguments without --run"),
+        (["-I", ""], "-I: its value is empty"),
+        (["--run", "--allow="], "need a path, and one is empty"),
         (["--run", "--output", "scale.c"], "scale.c: cannot write: it is also an input"),
     ],
 )
