@@ -1,9 +1,9 @@
 """Likely trip counts and sizes. They guide costs; no result depends on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from cgra.nest.build import Substitution
+from cgra.nest.build import Substitution, word
 from cgra.nest.tree import Carried, Loop, Nest, loops, varying
 from cgra.nest.value import FALSE, TRUE, Value, const
 
@@ -45,6 +45,7 @@ class Estimates:
     def __init__(self, nest: Nest) -> None:
         self.guess = _GUESSED_SIZE[min(_depth(nest.loop), len(_GUESSED_SIZE)) - 1]
         self.exact = set(nest.hints)
+        self.sampled: set[Value] = set()  # of those: extremes that were taken from some iterations
         self.known = dict(nest.hints)
         self.inner = {each.counter for each in loops(nest.loop.body)}
         if nest.loop.runs_once:
@@ -55,11 +56,13 @@ class Estimates:
             if symbol not in self.known and symbol not in nest.pointers:
                 self.known[symbol] = const(symbol.type, self.guess if symbol.type.bits > 16 else 9)
 
-    def learn(self, symbol: Value, number: int, exact: bool) -> None:
+    def learn(self, symbol: Value, number: int, exact: bool, sampled: bool) -> None:
         """Records what a value that the host computes is likely to be."""
         self.known[symbol] = const(symbol.type, number)
         if exact:
             self.exact.add(symbol)
+        if sampled:
+            self.sampled.add(symbol)
         self._samples.clear()
 
     def is_exact(self, value: Value) -> bool:
@@ -86,7 +89,8 @@ class Estimates:
 
     def verdict(self, condition: Value) -> bool | None:
         """How a condition will turn out, if the program's own constants tell."""
-        number = self.number(condition) if self.is_exact(condition) else None
+        is_certain = self.is_exact(condition) and self.sampled.isdisjoint(condition.symbols)
+        number = self.number(condition) if is_certain else None
         return None if number is None else bool(number)
 
     def trips(self, loop: Loop, sample: Substitution) -> int:
@@ -112,11 +116,15 @@ class Estimates:
         if stepped := self._stepped(loop, outer):
             return stepped
         trips = self.trips(loop, outer)
-        counters = dict.fromkeys(trips * (2 * k + 1) // 10 for k in range(5) if trips)
-        return [
-            Substitution(_symbols_of(outer) | {loop.counter: const(loop.counter.type, counter)})
-            for counter in counters
-        ]
+        return _at(loop, outer, (trips * (2 * k + 1) // 10 for k in range(5) if trips))
+
+    def steps_and_ends(self, loop: Loop, outer: Substitution) -> tuple[list[Substitution], bool]:
+        """With the first and the last, where extremes tend to lie. Also whether that is all."""
+        if stepped := self._stepped(loop, outer):
+            return stepped, True
+        trips = self.trips(loop, outer)
+        ends = _at(loop, outer, (0, trips - 1) if trips else ())
+        return [*ends, *self.steps(loop, outer)], not trips
 
     def _stepped(self, loop: Loop, outer: Substitution) -> list[Substitution]:
         key = loop, frozenset(_symbols_of(outer).items())
@@ -142,6 +150,11 @@ class Estimates:
                 return steps
             state = {each.value: step(each.next) for each in carried}
         return []
+
+
+def _at(loop: Loop, outer: Substitution, counters: Iterable[int]) -> list[Substitution]:
+    around = _symbols_of(outer)
+    return [Substitution(around | {loop.counter: word(each)}) for each in dict.fromkeys(counters)]
 
 
 def _symbols_of(sample: Substitution) -> dict[Value, Value]:

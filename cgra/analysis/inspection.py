@@ -57,19 +57,21 @@ class Inspections:
         return self._results[request]
 
     def _learn(self, request: _Request, result: Value) -> None:
-        samples = self._estimates.samples(())
+        estimates = self._estimates
+        samples = estimates.samples(())
         needed, is_whole = set(request.value.symbols), True
         for loop in request.path:
             # Following every iteration of several loops would take as long as running them.
             is_whole &= len(samples) <= _MOST_FOLLOWED
-            samples = thinned(samples, _MOST_FOLLOWED)
-            samples = [step for outer in samples for step in self._estimates.steps(loop, outer)]
+            found = [estimates.steps_and_ends(loop, x) for x in thinned(samples, _MOST_FOLLOWED)]
+            samples = [step for steps, _ in found for step in steps]
+            is_whole &= all(is_all for _, is_all in found)
             needed.update(*(each.symbols for each in _controls(loop, request.value)))
         numbers = [each.signed for s in samples if (each := s(request.value)).is_const]
         if numbers:
             best = min(numbers) if request.reducer == "smin" else max(numbers)
-            is_exact = is_whole and needed - self.inside <= self._estimates.exact
-            self._estimates.learn(result, best, is_exact)
+            is_sampled = not (is_whole and needed.isdisjoint(estimates.sampled))
+            estimates.learn(result, best, needed - self.inside <= estimates.exact, is_sampled)
 
     def statements(self, needed: frozenset[Value]) -> list[Statement]:
         """Host code that defines those of the `needed` symbols that come from here."""

@@ -140,6 +140,9 @@ class Intervals:
             if name in ("ashr", "sdiv") or (b and self._assume(a)):
                 return _both(name, a, c), _both(name, b, c)
             return word(0), word((1 << bits) - 1 >> number if name == "lshr" else _WIDEST + 1)
+        if name in ("sdiv", "udiv") and b and c and d and self._assume(a):
+            is_positive = self._assume(op("sub", c, 1))
+            return (_both(name, a, d), op(name, b, c)) if is_positive else _UNBOUNDED
         return _UNBOUNDED
 
     def _cannot_overflow(

@@ -11,9 +11,10 @@ from cgra.analysis.subscripts import Reference, extent, references
 from cgra.nest.build import all_of, any_of, op, select, substitute, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Nest, Require, Unsupported, accesses, varying
-from cgra.nest.value import FALSE, TRUE, Value
+from cgra.nest.value import FALSE, TRUE, Value, walk
 
 _LARGEST_LIMIT = 1 << 40
+_LOOSE_OPERATIONS = frozenset({"smin", "umin", "sdiv", "udiv"})
 
 
 @dataclass(frozen=True)
@@ -111,13 +112,8 @@ def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> _Footprint
     depth = sum(root in varying(loop) for loop in path)
     trial = Ranges(ranges.facts)
     ends = extent(trial, {ref: ref.address for ref in refs}, depth, in_bytes=True)
-    # What an index could reach by its type, or a loop without its exit, may pass the object's end.
-    loaded = {each.value for each in accesses(path[:1]) if isinstance(each, Load)}
-    indexed = any(not ref.address.symbols.isdisjoint(loaded) for ref in refs)
-    indexed |= any(loop.exit is not FALSE for ref in refs for loop in ref.path if _walks(ref, loop))
-    # So may a launch that was rounded up to whole groups, if only a guard stops it.
-    indexed |= any(sum(_stops(ref, loop) for loop in ref.path) > 1 for ref in refs)
-    whole = ranges.facts.inspections.extent(root) if indexed or not ends else None
+    is_loose = any(map(_may_pass_the_end, refs))
+    whole = ranges.facts.inspections.extent(root) if is_loose or not ends else None
     if ends:
         ranges.checks |= trial.checks
     if ends and whole:
@@ -130,13 +126,26 @@ def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> _Footprint
     return _Footprint(root, refs, path[:depth], *ends)
 
 
+def _may_pass_the_end(ref: Reference) -> bool:
+    """Whether its bounds are so loose that they can reach beyond its object."""
+    loaded = {each.value for each in accesses(ref.path[:1]) if isinstance(each, Load)}
+    if not ref.address.symbols.isdisjoint(loaded):
+        return True  # all that is known of an index may be its type
+    if sum(_stops(ref, loop) for loop in ref.path) > 1:
+        return True  # a launch was rounded up to whole groups, and only a guard stops it
+    walked = [loop for loop in ref.path if loop.counter in ref.address.symbols]
+    if any(loop.exit is not FALSE for loop in walked):
+        return True
+    # A block's last iterations, or a quotient and its remainder, are bounded each by itself.
+    parts = [*ref.address.atoms, *(loop.count for loop in walked if loop.count)]
+    counters = {loop.counter for loop in ref.path}
+    moving = walk(parts, lambda value: counters.isdisjoint(value.symbols))
+    return any(each.op in _LOOSE_OPERATIONS for each in moving)
+
+
 def _stops(ref: Reference, loop: Loop) -> bool:
     guards = [ref.access.guard, *(each.guard for each in ref.path)]
     return loop.independent and any(loop.counter in each.symbols for each in guards)
-
-
-def _walks(ref: Reference, loop: Loop) -> bool:
-    return loop.counter in ref.address.symbols
 
 
 def _setup_footprints(nest: Nest) -> list[_Footprint]:

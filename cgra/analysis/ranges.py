@@ -15,6 +15,7 @@ from cgra.nest.build import all_of, conjuncts, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, varying
 from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
+from cgra.transform.ranges import Ranges as ConstantRanges
 
 CheckKind = Literal["source", "overlap", "shape", "apart", "far", "fit", "table", "resident"]
 
@@ -35,6 +36,7 @@ class Facts:
         self.nest = nest
         self.estimates = Estimates(nest)
         self.inspections = Inspections(nest, self.estimates)
+        self.by_form = ConstantRanges()  # what holds whatever the inputs are
         # The copies of an unrolled body ask for the same bounds, once for each pair of them.
         self.extremes: dict[tuple[object, ...], tuple[Poly | None, dict[Check, None]]] = {}
 
@@ -83,7 +85,7 @@ class Ranges:
         least = self.extreme(margin, path, 0, upper=False, guard=guard)
         if least is None:
             return FALSE
-        if _least_by_type(least) >= 0:
+        if self.facts.by_form.lower(least) >= 0:
             return TRUE
         return op("sle", word(-least.offset), (least - least.offset).value())
 
@@ -178,22 +180,6 @@ class Ranges:
             elif sign == -1 and (high is None or ((high - edge).constant or 0) > 0):
                 high = edge
         return low.value(), None if high is None else high.value()
-
-
-def _least_by_type(poly: Poly) -> int:
-    least = 0
-    for monomial, factor in poly.terms.items():
-        ends = [factor]
-        for atom in monomial:
-            bits = atom.args[0].type.bits if atom.op in ("sext", "zext") else 64
-            limits = (
-                (0, (1 << bits) - 1)
-                if atom.op == "zext"
-                else (-(1 << bits - 1), (1 << bits - 1) - 1)
-            )
-            ends = [end * limit for end in ends for limit in limits]
-        least += min(ends)
-    return least
 
 
 def _is_stepped(atom: Value, loop: Loop) -> bool:

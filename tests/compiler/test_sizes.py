@@ -119,3 +119,8 @@ def test_other_rows_are_left_to_the_inner_loops(layout):
     run = verified_run(compiled(PROGRAMS / "row_pointers.c", effort=0.1), 9, layout)
     assert run["nests"][0]["on_host"] == 1
     assert run["launches"] >= 9
+
+
+def test_loose_bounds_do_not_make_neighbouring_arrays_overlap():
+    run = verified_run(compiled(PROGRAMS / "blocks.c", "64pe", offload="profitable"), 27, 31)
+    assert [nest["on_array"] for nest in run["nests"]] == [1, 1]
