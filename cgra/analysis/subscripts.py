@@ -90,6 +90,9 @@ def delinearise(
     """
     inside = ranges.facts.inside(refs[0].path, depth)
     best = flat_space(refs, inside, base)
+    # In p - p / n * n, the n is no pitch: its terms cancel, where subscripts must add up.
+    if unique and any(_is_quotient(atom, inside) for ref in refs for atom in ref.address.atoms):
+        return best
     strides = [stride for ref in refs for stride in _strides(ref.address, inside).values()]
     shifts = [subscripts[0].split(inside)[1] for subscripts in best.subscripts.values()]
     pitches: list[Poly] = []
@@ -104,6 +107,13 @@ def delinearise(
             best, pitches, accepted = space, [*pitches, pitch], trial
     ranges.checks |= accepted.checks if unique else {}
     return best
+
+
+def _is_quotient(atom: Value, inside: frozenset[Value]) -> bool:
+    """Of something that varies, by a parameter."""
+    value = atom.args[0] if atom.op in ("sext", "zext") else atom
+    is_division = value.op in ("sdiv", "udiv") and not value.args[1].is_const
+    return is_division and not value.args[0].symbols.isdisjoint(inside)
 
 
 def _strides(address: Poly, inside: frozenset[Value]) -> dict[Monomial, Poly]:

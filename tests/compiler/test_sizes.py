@@ -122,5 +122,5 @@ def test_other_rows_are_left_to_the_inner_loops(layout):
 
 
 def test_loose_bounds_do_not_make_neighbouring_arrays_overlap():
-    run = verified_run(compiled(PROGRAMS / "blocks.c", "64pe", offload="profitable"), 27, 31)
+    run = verified_run(compiled(PROGRAMS / "blocks.c", "64pe", offload="profitable"), 111, 120)
     assert [nest["on_array"] for nest in run["nests"]] == [1, 1]
