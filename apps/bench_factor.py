@@ -45,7 +45,7 @@ def pair_naively(loop: Loop, aliasing: Aliasing, scope: Scope) -> Loop:
 
 
 def _naive_steps(arms: Arms) -> Iterator[Loop]:
-    yield from arms.joined_accesses()
+    yield from filter(None, arms.joined_accesses())
     order = list(arms.needs)
     pairs = (pair for pair in exclusive_pairs(arms) if pair[0].op != "select")
     for a, b, condition in sorted(pairs, key=lambda pair: max(map(order.index, pair[:2]))):

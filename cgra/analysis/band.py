@@ -9,7 +9,7 @@ from cgra.analysis.reductions import Reduction, find_reductions
 from cgra.arch.context import MAX_LANES
 from cgra.nest.build import op, select, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Carried, Loop, Store, accesses
+from cgra.nest.tree import Carried, Loop, Store, accesses, children
 from cgra.nest.value import FALSE, I64, TRUE, Value, symbol
 
 # The most that a hardware loop is asked to count to: with any lanes, still below 2**31.
@@ -60,7 +60,7 @@ class Band:
 
 def chain(loop: Loop) -> list[Loop] | None:
     """The loop and those inside it, if none has two inner loops."""
-    inner = [each for each in loop.body if isinstance(each, Loop)]
+    inner = children(loop)
     if len(inner) != 1:
         return None if inner else [loop]
     rest = chain(inner[0])
@@ -138,5 +138,4 @@ def _bound(path: Path, depth: int, ranges: Ranges) -> Value | None:
     most = ranges.extreme(Poly.of(loop.count), path[:-1], depth, True) if loop.count else None
     if most is not None:
         return op("smax", most.value(), 1)
-    has_inner = any(isinstance(each, Loop) for each in loop.body)
-    return None if has_inner else word(LONGEST_RUN)
+    return None if children(loop) else word(LONGEST_RUN)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from cgra.nest.build import Substitution, word
-from cgra.nest.tree import Carried, Loop, Nest, loops, varying
+from cgra.nest.tree import Carried, Loop, Nest, children, loops, varying
 from cgra.nest.value import FALSE, TRUE, Value, const
 
 Path = tuple[Loop, ...]
@@ -18,7 +18,7 @@ _MOST_STEPS = 128
 
 
 def _depth(loop: Loop) -> int:
-    inner = max((_depth(each) for each in loop.body if isinstance(each, Loop)), default=0)
+    inner = max((_depth(each) for each in children(loop)), default=0)
     return inner + (not loop.runs_once or not inner)
 
 
@@ -49,7 +49,7 @@ class Estimates:
         self.known = dict(nest.hints)
         self.inner = {each.counter for each in loops(nest.loop.body)}
         if nest.loop.runs_once:
-            self.inner -= {each.counter for each in nest.loop.body if isinstance(each, Loop)}
+            self.inner -= {each.counter for each in children(nest.loop)}
         self._samples: dict[Path, list[Substitution]] = {}
         self._steps: dict[tuple[Loop, object], list[Substitution]] = {}
         for symbol in [each.value for each in nest.inputs] + [each.value for each in nest.setup]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from cgra.analysis.estimates import Estimates, Path, pure_slice, thinned
 from cgra.nest.build import Substitution, all_of, conjuncts, identity, op, select
-from cgra.nest.tree import Carried, Command, Loop, Nest, Statement, varying
+from cgra.nest.tree import Carried, Command, Loop, Nest, Statement, children, varying
 from cgra.nest.value import FALSE, I64, Value, symbol
 
 _MOST_FOLLOWED = 32
@@ -26,6 +26,8 @@ class Inspections:
         self._estimates = estimates
         self._sizes = {each.value: each.size for each in nest.inputs if each.size is not None}
         self._rows = nest.row_pitches
+        # Counts are right only where the nest's own checks hold. Elsewhere one might never end.
+        self._counts_hold = all_of(*nest.checks)
         self.inside = varying(nest.loop)
         self._results: dict[_Request, Value] = {}
         self._extents: dict[Value, tuple[Value, Value]] = {}
@@ -45,7 +47,7 @@ class Inspections:
         """The smin or smax of an i64 over the iterations of `path`, if the host can find it."""
         skeleton = _skeleton(value, path)
         # Repeating an innermost loop would cost the host about as much as running it.
-        if not skeleton or not all(map(_has_loops, skeleton)):
+        if not skeleton or not all(map(children, skeleton)):
             return None
         needs = {condition: _skeleton(condition, path) for condition in conjuncts(guard)}
         usable = [c for c, loops in needs.items() if loops is not None and {*loops} <= {*skeleton}]
@@ -90,14 +92,10 @@ class Inspections:
                 continue
             other = next(iter(batch), request)
             if other.path != request.path or not request.value.symbols.isdisjoint(batch.values()):
-                code.append(_inspector(batch))
+                code.append(_inspector(batch, self._counts_hold))
                 batch = {}
             batch[request] = result
-        return [*code, _inspector(batch)] if batch else code
-
-
-def _has_loops(loop: Loop) -> bool:
-    return any(isinstance(each, Loop) for each in loop.body)
+        return [*code, _inspector(batch, self._counts_hold)] if batch else code
 
 
 def _own_exit(loop: Loop) -> Value:
@@ -127,7 +125,7 @@ def _skeleton(value: Value, path: Path) -> Path | None:
     return tuple(reversed(kept))
 
 
-def _inspector(batch: dict[_Request, Value]) -> Loop:
+def _inspector(batch: dict[_Request, Value], guard: Value) -> Loop:
     """One loop nest for requests with the same path. It has symbols of its own."""
     requests = list(batch)
     path = requests[0].path
@@ -167,4 +165,5 @@ def _inspector(batch: dict[_Request, Value]) -> Loop:
         )
         return copy, [*own, *_controls(loop, *own)]
 
-    return build(0, [identity(r.reducer, I64) for r in requests], list(batch.values()))[0]
+    root, _ = build(0, [identity(r.reducer, I64) for r in requests], list(batch.values()))
+    return replace(root, guard=all_of(guard, root.guard))

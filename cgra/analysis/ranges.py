@@ -13,7 +13,7 @@ from cgra.analysis.inspection import Inspections
 from cgra.analysis.intervals import Interval, Intervals
 from cgra.nest.build import all_of, conjuncts, op, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Loop, Nest, varying
+from cgra.nest.tree import Loop, Nest, children, varying
 from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
 from cgra.transform.ranges import Ranges as ConstantRanges
 
@@ -184,4 +184,4 @@ class Ranges:
 
 def _is_stepped(atom: Value, loop: Loop) -> bool:
     """It follows a recurrence of an outer loop, which an inspector bounds exactly."""
-    return any(isinstance(each, Loop) for each in loop.body) and bool(pure_slice(loop, [atom]))
+    return bool(children(loop)) and bool(pure_slice(loop, [atom]))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cgra.nest.build import ASSOCIATIVE, identity, op, select
-from cgra.nest.tree import Carried, Loop, loops, operands, statements
+from cgra.nest.tree import Carried, Loop, children, loops, operands, statements
 from cgra.nest.value import F32, Type, Value, const, walk
 
 _EXACT = ASSOCIATIVE | {"fmin", "fmax"}
@@ -96,7 +96,7 @@ def _hops(loop: Loop, carried: Carried) -> list[tuple[Loop, Carried, Value, Valu
     """Each step of the sum's way round: its loop, and a value that extends the total before it."""
     hops = []
     total = carried.value
-    for inner in (each for each in loop.body if isinstance(each, Loop)):
+    for inner in children(loop):
         through = [each for each in inner.carried if total in each.init.symbols]
         if not through:
             continue

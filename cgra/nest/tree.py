@@ -155,6 +155,11 @@ def loops(body: Sequence[Statement]) -> list[Loop]:
     return [each for each in statements(body) if isinstance(each, Loop)]
 
 
+def children(loop: Loop) -> list[Loop]:
+    """The loops directly inside it."""
+    return [each for each in loop.body if isinstance(each, Loop)]
+
+
 def operands(statement: Statement) -> list[Value]:
     """The values that a statement itself reads; for a loop, not those of its body."""
     match statement:

@@ -6,7 +6,7 @@ from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Facts
 from cgra.nest.build import Substitution, op, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Loop, Store, loops, varying
+from cgra.nest.tree import Access, Loop, Store, children, loops, varying
 from cgra.nest.value import FALSE, TRUE, Value, walk
 
 # Casts between integers mostly fold into the instructions around them.
@@ -21,7 +21,7 @@ _COSTLY |= dict.fromkeys(("eq", "ne", "slt", "sle", "ult", "ule"), 0.6)
 def iteration_cycles(loop: Loop, facts: Facts) -> float:
     """Of one iteration, without its inner loops."""
     own = varying(loop)
-    inner = [each for each in loop.body if isinstance(each, Loop)]
+    inner = children(loop)
     accesses = [each for each in loop.body if isinstance(each, Access)]
     reads = [loop.exit, *(each.next for each in loop.carried), *(each.guard for each in accesses)]
     reads += [each.value for each in accesses if isinstance(each, Store)]
@@ -44,7 +44,7 @@ def host_cycles(loop: Loop, facts: Facts) -> float:
     costs = {each: iteration_cycles(each, facts) for each in loops([loop])}
 
     def cycles(current: Loop, sample: Substitution) -> float:
-        inner = [each for each in current.body if isinstance(each, Loop)]
+        inner = children(current)
         steps = facts.estimates.steps(current, sample) if inner else []
         inside = [
             sum(cycles(each, step) for each in inner) for step in steps[:: len(steps) // 9 + 1]
@@ -58,7 +58,7 @@ def host_work(loop: Loop, outer: Path, facts: Facts) -> Value:
     """The same as an expression for the host, with the counts that it knows before the nest."""
     path = (*outer, loop)
     each_time = word(round(iteration_cycles(loop, facts)))
-    for inner in (each for each in loop.body if isinstance(each, Loop)):
+    for inner in children(loop):
         each_time = op("add", each_time, host_work(inner, path, facts))
     known = loop.count and loop.count.symbols.isdisjoint(varying(path[0]))
     if loop.count and known and (loop.exit is FALSE or not outer):

@@ -18,9 +18,10 @@ from cgra.analysis.band import Band, chain, make_band
 from cgra.analysis.dependence import Dependences, find_dependences
 from cgra.kernel.ordering import carried_between_rows
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Loop, Unsupported, operands, varying
+from cgra.nest.tree import Access, Loop, Unsupported, children, operands, varying
 from cgra.nest.value import FALSE, Value, walk
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
+from cgra.plan.limits import with_limits
 from cgra.plan.pieces import cut_body
 from cgra.plan.split import TooLarge, fitting, grids, plan_kernel
 from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Series, Share, Step
@@ -69,7 +70,7 @@ class Planner:
         return replace(found, pairs=[p for p in found.pairs if p.first.access not in private])
 
     def plan(self, loop: Loop, scope: Scope) -> Step:
-        nested = any(isinstance(each, Loop) for each in loop.body)
+        nested = children(loop)
         ways = (self.kernel, self._tiled, self._stepwise) if nested else (self._kernel_or_pieces,)
         return cheapest(
             [partial(way, loop, scope) for way in ways], lambda step: self._is_good(step, scope)
@@ -188,7 +189,7 @@ class Planner:
         ones = (1,) * len(band.levels)
         tilings = (tiler.search(ones, grid, cycles) for grid in grids(band, tiler.counts, team))
         best = min(filter(None, tilings), key=lambda tiling: tiling.cycles, default=None)
-        finished = tiler.finish(best) if best else None
+        finished = with_limits(tiler, best) if best else None
         if not finished:
             return None
         tiling, checks = finished[0], (dependences.checks, tuple(finished[1]))

@@ -14,6 +14,7 @@ from cgra.nest.tree import Unsupported
 from cgra.nest.value import Value
 from cgra.plan.banking import Replay, bank_uses, guessed_times, layout_numbers, tune
 from cgra.plan.layout import Layout, Padding, lay_out, no_padding
+from cgra.plan.limits import with_limits
 from cgra.plan.profile import draft_of
 from cgra.plan.split import FEW_CONFLICTS, kernel_cycles, score
 from cgra.plan.steps import Candidate, Context, MappedKernel, Phase, Repeat, Series, Step
@@ -103,7 +104,7 @@ class Realiser:
     ) -> Iterator[tuple[float, Phase]]:
         """Scored. While banks conflict, the layout and the mapping are fitted to each other."""
         context, recipe, tiler = self.context, candidate.recipe, candidate.tiler
-        finished = tiler.finish(candidate.tiling)
+        finished = with_limits(tiler, candidate.tiling)
         if not finished:
             raise Unsupported("the host cannot check that its data fits the scratchpad")
         tiling, checks = finished

@@ -16,7 +16,7 @@ from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES
 from cgra.nest.build import op, select, word
 from cgra.nest.poly import Poly
 from cgra.nest.rounding import ceil_div, round_up
-from cgra.nest.tree import Access, Loop, varying
+from cgra.nest.tree import Access, Loop, children, varying
 from cgra.nest.value import Value
 from cgra.plan.planner import Planner
 from cgra.plan.steps import Box, Meet, Repeat, Scalar, Scope, Series, Share, Step, Transfer
@@ -54,7 +54,7 @@ class _Block:
 
 def plan_resident(loop: Loop, scope: Scope, cluster: Value, planner: Planner) -> Step | None:
     policy = planner.context.policy
-    inner = [each for each in loop.body if isinstance(each, Loop)]
+    inner = children(loop)
     if not (policy.resident and policy.trust and inner) or loop.runs_once:
         return None
     dependences = planner.dependences(loop, scope)

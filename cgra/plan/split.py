@@ -16,6 +16,7 @@ from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Unsupported
 from cgra.nest.value import FALSE
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
+from cgra.plan.limits import with_limits
 from cgra.plan.profile import Draft, Forecast, Profile, draft_of
 from cgra.plan.steps import Candidate, Context, Phase, Scope
 from cgra.plan.tiling import TileCycles, Tiler
@@ -47,7 +48,7 @@ def plan_kernel(band: Band, dependences: Dependences, scope: Scope, context: Con
         options += _candidates(band, dependences, tiler, spill, scope, context)
     options.sort(key=lambda option: score(option.tiling.cycles, option.forecast))
     for number, best in enumerate(options):
-        if finished := best.tiler.finish(best.tiling):
+        if finished := with_limits(best.tiler, best.tiling):
             tiling, work = finished[0], tuple(options[number:])
             checks = (*dependences.checks, *band.checks), tuple(finished[1])
             return Phase(band, scope, best.tiler.buffers, tiling, *checks, work, tiling.cycles)

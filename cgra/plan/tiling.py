@@ -6,13 +6,12 @@ The sizes themselves are worked out at run time, to balance the actual trip coun
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 
-from cgra.analysis.band import LONGEST_RUN, Band
-from cgra.analysis.ranges import Check, CheckKind, Facts, Ranges
+from cgra.analysis.band import Band
+from cgra.analysis.ranges import Facts
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES, Machine
-from cgra.nest.poly import Poly
 from cgra.nest.rounding import ceil_div, round_up
 from cgra.nest.tree import loops, varying
 from cgra.nest.value import FALSE
@@ -29,11 +28,6 @@ _IMBALANCE = 0.7
 _OPENING_OVERHEAD, _OPENING_PER_BUFFER = 10, 9
 # Room that is kept for padding a row against bank conflicts, in bytes.
 _ROW_PADDING = 16
-_LONGEST_TILE = 1 << 20
-# How often a limit is raised by a third above the estimate, as far as there is room.
-_STRETCHES_OF_A_KNOWN_SIZE, _STRETCHES_OF_A_GUESS = 2, 10
-
-_SHORT = "the loop at {0.location} is short enough to run in one piece"
 
 TileCycles = Callable[[Sequence[int]], float]
 
@@ -166,7 +160,7 @@ class Tiler:
     def bank_bytes(self) -> int:
         return self.machine.scratchpad.banks * BANK_WORD_BYTES
 
-    def _bytes(self, sizes: Sequence[int], widths: dict[Axis, int], two: frozenset[Buffer]) -> int:
+    def bytes(self, sizes: Sequence[int], widths: dict[Axis, int], two: frozenset[Buffer]) -> int:
         return sum(self.footprint(b, sizes, widths) * (1 + (b in two)) for b in self.buffers)
 
     def smallest(self, unroll: Sequence[int]) -> list[int]:
@@ -174,13 +168,13 @@ class Tiler:
         return [lanes if cuttable else round_up(count, lanes) for lanes, count, cuttable in entries]
 
     def fits(self, unroll: Sequence[int]) -> bool:
-        return self._bytes(self.smallest(unroll), self.widths, frozenset()) <= self.room
+        return self.bytes(self.smallest(unroll), self.widths, frozenset()) <= self.room
 
     def bound(self, unroll: tuple[int, ...], grid: tuple[int, ...], work: TileCycles) -> float:
         """The cycles if one tile a cluster fitted and transfers overlapped it, for ranking."""
         totals = []
         for counts in self.samples:
-            _, sizes = _balanced(counts, unroll, grid, self.counts)
+            _, sizes = balanced(counts, unroll, grid, self.counts)
             lines = sum(self._lines(b, sizes, grid, counts) for b in self.buffers)
             compute = work(sizes)
             totals.append(max(compute, lines) + 0.2 * min(compute, lines))
@@ -198,9 +192,9 @@ class Tiler:
     ) -> Tiling | None:
         def evaluate(caps: tuple[int, ...]) -> tuple[Tiling, int]:
             tiling = self._evaluate(unroll, grid, caps, work, overlap)
-            return tiling, self._bytes(caps, self.widths, tiling.doubled)
+            return tiling, self.bytes(caps, self.widths, tiling.doubled)
 
-        caps = _balanced(self.counts, unroll, grid, self.counts)[1]
+        caps = balanced(self.counts, unroll, grid, self.counts)[1]
         current, size = evaluate(caps)
         best = None
         for _ in range(200):
@@ -259,7 +253,7 @@ class Tiler:
         work: TileCycles,
         overlap: bool,
     ) -> Tiling:
-        planned = _balanced(self.counts, unroll, grid, caps)[0]
+        planned = balanced(self.counts, unroll, grid, caps)[0]
         doubled = frozenset(
             buffer
             for buffer, moves in self.moves.items()
@@ -294,7 +288,7 @@ class Tiler:
         work: TileCycles,
         doubled: frozenset[Buffer],
     ) -> tuple[float, bool]:
-        steps, sizes = _balanced(counts, unroll, grid, caps)
+        steps, sizes = balanced(counts, unroll, grid, caps)
         latency, pace = self.machine.main_memory.latency, self.machine.controller
         cuts = sum(a and b for a, b in zip(self.cuttable, self.matters, strict=True))
         overhead = _TILE_OVERHEAD + _LOOP_OVERHEAD * cuts + _BUFFER_OVERHEAD * len(self.buffers)
@@ -332,67 +326,8 @@ class Tiler:
         total = opening * pace.cycles_per_instruction + edges + exposed + overlapped
         return total, transfers > compute
 
-    def finish(self, tiling: Tiling) -> tuple[Tiling, list[Check]] | None:
-        """Raises the limits as far as there is room, and gives the checks on those that remain."""
-        caps = [cap or 1 for cap in tiling.caps]
-        widths = dict(tiling.widths)
-        estimates, levels = self.facts.estimates, self.band.levels
-        planned = _balanced(self.counts, tiling.unroll, tiling.grid, caps)[0]
-        loose = [
-            n
-            for n, level in enumerate(levels)
-            if self.matters[n] and not level.count.is_const and planned[n] == 1
-            if not (self.cuttable[n] and estimates.is_exact(level.count))
-        ]
-        open_axes = [axis for axis in widths if axis.width.degree]
-        tables = [axis for buffer in self.buffers if buffer.is_table for axis in buffer.axes]
 
-        def fits() -> bool:
-            # The rest is for padding.
-            return self._bytes(caps, widths, tiling.doubled) <= self.room * 5 // 8
-
-        known = all(estimates.is_exact(level.count) for level in levels)
-        for _ in range(_STRETCHES_OF_A_KNOWN_SIZE if known else _STRETCHES_OF_A_GUESS):
-            for axis in open_axes:
-                before, widths[axis] = widths[axis], widths[axis] * 4 // 3 + 1
-                widths[axis] = widths[axis] if fits() else before
-            for n in loose:
-                before, caps[n] = caps[n], round_up(caps[n] * 4 // 3 + 1, tiling.unroll[n])
-                caps[n] = caps[n] if fits() else before
-        for axis in tables:
-            if axis.width.degree:
-                spare = self.room - self._bytes(caps, widths, tiling.doubled)
-                widths[axis] += spare // len(tables) // BANK_WORD_BYTES * BANK_WORD_BYTES
-
-        return self._checked(replace(tiling, caps=tuple(caps), widths=widths))
-
-    def _checked(self, tiling: Tiling) -> tuple[Tiling, list[Check]] | None:
-        ranges, outer, guard = Ranges(self.facts), self.band.outer, self.band.root.guard
-        caps, cut, checkable = [], [], True
-        for n, level in enumerate(self.band.levels):
-            cap = tiling.caps[n] if self.matters[n] else None
-            room = Poly.of((cap or LONGEST_RUN) * tiling.grid[n]) - level.count
-            certain = room.constant is not None and room.constant >= 0
-            if cap is None and not certain and self.cuttable[n]:
-                # Only the width of the hardware's counter limits it.
-                certain = ranges.require(room, outer, "source", _SHORT.format(level.loop), guard)
-                cap = None if certain else round_up(_LONGEST_TILE, tiling.unroll[n])
-            elif not certain and not self.cuttable[n]:
-                reason = _SHORT.format(level.loop)
-                checkable &= ranges.require(room, outer, "fit" if cap else "source", reason, guard)
-            caps.append(cap)
-            cut.append(self.cuttable[n] and not certain)
-        for buffer in self.buffers:
-            reason = f"{buffer.name} fits the scratchpad"
-            for axis in buffer.axes:
-                room = Poly.of(tiling.widths[axis]) - axis.width
-                kind: CheckKind = "table" if buffer.is_table else "fit"
-                checkable &= ranges.require(room, outer, kind, reason, guard)
-        checks = [*ranges.checks, *(check for buffer in self.buffers for check in buffer.checks)]
-        return (replace(tiling, caps=tuple(caps), cut=tuple(cut)), checks) if checkable else None
-
-
-def _balanced(
+def balanced(
     counts: Sequence[int], unroll: Sequence[int], grid: Sequence[int], caps: Sequence[int]
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """Tiles a cluster and their sizes, as the host works them out."""

@@ -6,6 +6,7 @@ other, a single operation on selected operands can stand for both values.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 
 from cgra.nest.build import Substitution, all_of, any_of, negate, select
@@ -68,8 +69,9 @@ class Arms:
     def replaced(self, shared: Mapping[Value, Value]) -> Loop | None:
         return self._reordered(rewrite_loop(self.loop, Substitution(shared)))
 
-    def joined_accesses(self) -> Iterator[Loop]:
-        """The loop with two exclusive accesses to one array made into one."""
+    def joined_accesses(self) -> Iterator[Loop | None]:
+        """The loop with two exclusive accesses to one array made into one, or None if the order of
+        the others forbids it."""
         accesses = [each for each in self.loop.body if isinstance(each, Load | Store)]
         for a, b in combinations(accesses, 2):
             if (
@@ -87,7 +89,7 @@ class Arms:
             ):
                 continue
             if {a.value, b.value}.isdisjoint(self.aliasing.pointers):
-                yield from filter(None, [self._join(a, b, base)])
+                yield self._join(a, b, base)
 
     def _join(self, a: Access, b: Access, base: Value) -> Loop | None:
         first = next((x for x in facts(a.guard) if excludes(b.guard, x)), a.guard)
@@ -126,7 +128,8 @@ class Arms:
             needed.update(
                 makers[s] for value in operands(each) for s in value.symbols if s in makers
             )
-        for a, b in self._conflicts([x for x in loop.body if x not in merged[-1:]]):
+        originals = [each for each in loop.body if each not in merged[-1:]]
+        for a, b in ((originals[first], originals[second]) for first, second in self._conflicts):
             earlier[stands_for.get(b, b)].add(stands_for.get(a, a))
         body: dict[Statement, None] = {}
         while ready := next(
@@ -137,17 +140,22 @@ class Arms:
             return None
         return rewrite_loop(replace(loop, body=tuple(body)), resolver(change or {}))
 
-    def _conflicts(self, body: list[Statement]) -> Iterator[tuple[Statement, Statement]]:
-        """The pairs that must keep their order."""
-        aliasing = self.aliasing
+    @cached_property
+    def _conflicts(self) -> list[tuple[int, int]]:
+        """The positions of statements that must keep their order. Sharing changes no address of an
+        access that acts, so they hold for every candidate."""
+        body, aliasing = self.loop.body, self.aliasing
         places = [aliasing.place(each) if isinstance(each, Access) else None for each in body]
-        for (a, here), (b, there) in combinations(zip(body, places, strict=True), 2):
-            if here is None:
-                yield a, b
-            elif there is None or (isinstance(a, Load) and isinstance(b, Load)):
-                continue
-            elif aliasing.may_overlap(here, there, self.scope) and not excludes(a.guard, b.guard):
-                yield a, b
+
+        def conflict(first: int, second: int) -> bool:
+            a, b, here, there = body[first], body[second], places[first], places[second]
+            if here is None or there is None:
+                return here is None
+            if isinstance(a, Load) and isinstance(b, Load):
+                return False
+            return aliasing.may_overlap(here, there, self.scope) and not excludes(a.guard, b.guard)
+
+        return [pair for pair in combinations(range(len(body)), 2) if conflict(*pair)]
 
 
 def _either(a: Value, b: Value) -> Value:

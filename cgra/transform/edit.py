@@ -10,6 +10,7 @@ from cgra.nest.tree import (
     Loop,
     Nest,
     Statement,
+    children,
     loops,
     operands,
     rewrite,
@@ -17,10 +18,6 @@ from cgra.nest.tree import (
     varying,
 )
 from cgra.nest.value import I64, TRUE, Value, const, symbol, walk
-
-
-def children(loop: Loop) -> list[Loop]:
-    return [each for each in loop.body if isinstance(each, Loop)]
 
 
 def invariants(nest: Nest) -> frozenset[Value]:

@@ -11,19 +11,20 @@ from dataclasses import replace
 from itertools import combinations, islice
 
 from cgra.nest.build import COMMUTATIVE, make, select
-from cgra.nest.tree import Loop, Nest
+from cgra.nest.tree import Loop, Nest, children
 from cgra.nest.value import Value, located
 from cgra.transform.aliasing import Aliasing, enter
 from cgra.transform.arms import Arms
-from cgra.transform.edit import children
 from cgra.transform.evolve import outermost_scope
 from cgra.transform.scope import Scope
 from cgra.transform.slots import cost, weight
 
 _MAX_ROUNDS = 48
+# A round's time grows with the square of the statements, so longer bodies get fewer rounds.
+_LONG_BODY = 32
 _MAX_PAIRS = 4000
 _MAX_DEPTH = 24
-_MATCHES_PRICED = 10
+_MATCHES_TRIED, _MATCHES_PRICED = 40, 10
 
 Improver = Callable[[Loop, Aliasing, Scope], Loop]
 
@@ -47,11 +48,12 @@ def in_innermost_loops(nest: Nest, optimistic: bool, improve: Improver) -> Nest:
 
 def _factor_loop(loop: Loop, aliasing: Aliasing, scope: Scope) -> Loop:
     best = cost(loop)
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(_MAX_ROUNDS * _LONG_BODY**2 // max(len(loop.body), _LONG_BODY) ** 2):
         arms = Arms(loop, aliasing, scope)
         # Joined stores put their values under one select, which a match may then remove.
         for options in (arms.joined_accesses(), _matched(arms)):
-            priced = [(cost(each), each) for each in islice(options, 2 * _MATCHES_PRICED)]
+            possible = filter(None, islice(options, _MATCHES_TRIED))
+            priced = [(cost(each), each) for each in islice(possible, 2 * _MATCHES_PRICED)]
             better = [
                 (price, each)
                 for price, each in priced

@@ -15,13 +15,13 @@ from cgra.nest.tree import (
     Nest,
     Statement,
     Store,
+    children,
 )
 from cgra.nest.value import FALSE
 from cgra.transform.aliasing import Aliasing, enter
 from cgra.transform.bounds import plain_forms
 from cgra.transform.canonical import Algebra
 from cgra.transform.cover import Mismatch
-from cgra.transform.edit import children
 from cgra.transform.evolve import outermost_scope
 from cgra.transform.fusion import Fusion, Region, is_copy
 from cgra.transform.pieces import Piece, match, moving_accesses

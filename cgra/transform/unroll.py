@@ -4,9 +4,9 @@ of a chain or keep a private array in memory."""
 from dataclasses import replace
 
 from cgra.nest.build import Substitution, all_of, negate, select, word
-from cgra.nest.tree import Carried, Loop, Nest, Statement, accesses, loops
+from cgra.nest.tree import Carried, Loop, Nest, Statement, accesses, children, loops
 from cgra.nest.value import FALSE, TRUE, Value
-from cgra.transform.edit import Copier, children, resolver, rewrite_nest, size
+from cgra.transform.edit import Copier, resolver, rewrite_nest, size
 from cgra.transform.traced import temporaries
 
 # The most iterations, and the most operations that they may come to.

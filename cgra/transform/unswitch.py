@@ -18,11 +18,11 @@ from cgra.nest.build import (
     word,
 )
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Loop, Nest, Require, Statement, loops, rewrite
+from cgra.nest.tree import Loop, Nest, Require, Statement, children, loops, rewrite
 from cgra.nest.value import FALSE, TRUE, Value, const, symbol, walk
 from cgra.transform.aliasing import enter
 from cgra.transform.conditions import facts
-from cgra.transform.edit import children, depth, invariants, resolver, rewrite_nest, size
+from cgra.transform.edit import depth, invariants, resolver, rewrite_nest, size
 from cgra.transform.evolve import evolve, outermost_scope
 from cgra.transform.scope import Demands, Scope
 
