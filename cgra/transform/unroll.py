@@ -113,6 +113,7 @@ def _copies(loop: Loop, pointers: set[Value], results: dict[Value, Value]) -> li
         body += copier.body(loop.body, running)
         state = [copier.change(each.next) for each in loop.carried]
         final = [select(running, new, old) for new, old in zip(state, final, strict=True)]
-        running = all_of(running, negate(copier.change(loop.exit)))
+        if loop.exit is not FALSE:  # otherwise it must stay one value, for the selects to merge
+            running = all_of(running, negate(copier.change(loop.exit)))
     results.update(zip((each.result for each in loop.carried), final, strict=True))
     return body
