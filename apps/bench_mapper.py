@@ -24,11 +24,11 @@ from typing import Any
 import numpy as np
 
 from cgra.arch.context import word_layout
-from cgra.arch.encoding import Storage, storage
 from cgra.arch.fabric import Fabric, build_fabric
 from cgra.arch.loader import load_machine
+from cgra.arch.storage import Storage, storage
 from cgra.mapper.bounds import homes_of
-from cgra.mapper.configure import configure, draft_words
+from cgra.mapper.configure import configure, draft_words, index_bits
 from cgra.mapper.dialects import read_dot
 from cgra.mapper.exchange import read_mappings
 from cgra.mapper.fill import hold_registers, word_table
@@ -37,7 +37,6 @@ from cgra.mapper.kernels.words import price_words
 from cgra.mapper.mapping import Mapping
 from cgra.mapper.registers import waits_by_tile
 from cgra.mapper.search import load_kernels, map_graph
-from cgra.mapper.similarity import stored_widths
 from cgra.reports.table import table
 
 APPS = Path(__file__).parent
@@ -232,21 +231,21 @@ def segments() -> None:
     kernels = (each for p in LARGE_PROGRAMS for each in _run(p, "--disable", "similarity")[1])
     for graph, mapping in kernels:
         drafts, waits = draft_words(graph, mapping, fabric), waits_by_tile(mapping.routes)
-        widths = stored_widths(drafts, min(drafts))
         for tile in (tile for tile in drafts if fabric.tiles[tile].is_pe):
-            words = word_table(drafts[tile].words, layout, widths, fabric, tile)
+            words = word_table(drafts[tile].words, layout, fabric, tile, index_bits(drafts))
             hold_registers(words, waits.get(tile, []), mapping.rotating.get(tile, 0))
-            tables.append((words, np.cumsum([0, *widths.values()])))
+            tables.append(words)
 
     def bits(cuts: list[int]) -> int:
         total = 0
-        for words, starts in tables:
-            spans = np.array([cuts[:-1], cuts[1:], np.diff(starts[cuts])], np.int32).T.copy()
+        for words in tables:
+            spans = np.array(cuts, np.int32)
             fresh = words._replace(table=words.table.copy(), held=words.held.copy(), segments=spans)
-            total += price_words(fresh, False) + 2 * len(spans)  # and the tile's flags
+            total += price_words(fresh, False) + 2 * (len(cuts) - 1)  # and the tile's flags
         return total
 
-    cuts = list(range(len(layout.fields) + 1))
+    # The shortlist holds an operation with its immediate.
+    cuts = [0, *range(2, len(layout.fields) + 1)]
     while (joined := min(([c for c in cuts if c != cut] for cut in cuts[1:-1]), key=bits)) and (
         bits(joined) < bits(cuts)
     ):

@@ -87,15 +87,15 @@ class WordLayout:
     """The fields of a context word and the segments in which they are stored.
 
     op        the code from the operation table
+    imm       signed
     a, b, c   operand sources
     init      0, or 1 + operand * loop_levels + (depth - 1): operand a (0) or b (1) is replaced by
               c while the `depth` innermost levels are in their first iteration
     stage     0 to issue in every period, or 1 + the stage whose iteration must be valid and whose
               loop state is read; a gated-off operation delivers 0
-    imm       signed
     outN      the source of outgoing link N
     readN     the register at read port N
-    writeN    the source of write port N, and toN its register
+    writeN    the source of write port N, and toN its register, which is 0 if the port is idle
     """
 
     inputs: int
@@ -139,11 +139,10 @@ def word_layout(fabric: Fabric, is_pe: bool) -> WordLayout:
     switch = bits_for(SWITCH_LINKS + inputs + pe.read_ports)
     operand = bits_for(OPERAND_LINKS + inputs + pe.read_ports)
     groups = [
-        {"op": OPCODE_BITS},
-        {"a": operand, "b": operand},
-        {"c": operand, "init": bits_for(2 * levels + 1)},
-        {"stage": bits_for(pe.stages)},
-        {"imm": pe.immediate_bits},
+        {"op": OPCODE_BITS, "imm": pe.immediate_bits},
+        {"a": operand},
+        {"b": operand},
+        {"c": operand, "init": bits_for(2 * levels + 1), "stage": bits_for(pe.stages)},
         *({f"out{n}": switch} for n in range(outputs)),
         *({f"read{n}": register} for n in range(pe.read_ports)),
         *({f"write{n}": switch, f"to{n}": register} for n in range(pe.write_ports)),
@@ -151,3 +150,12 @@ def word_layout(fabric: Fabric, is_pe: bool) -> WordLayout:
     widths = {name: bits for group in groups for name, bits in group.items()}
     segments = tuple(tuple(group) for group in groups)
     return WordLayout(inputs, outputs, pe.read_ports, pe.write_ports, levels, widths, segments)
+
+
+def word_layouts(fabric: Fabric) -> dict[bool, WordLayout]:
+    """By `Tile.is_pe`."""
+    return {is_pe: word_layout(fabric, is_pe) for is_pe in (True, False)}
+
+
+def named_words(config: TileConfig, layout: WordLayout) -> list[dict[str, int]]:
+    return [dict(zip(layout.fields, word, strict=True)) for word in config.words]

@@ -7,7 +7,7 @@ listing or a count of use wants only what leads to a memory access or an exit.
 from dataclasses import replace
 
 from cgra.arch import context
-from cgra.arch.context import Configuration, word_layout
+from cgra.arch.context import Configuration, named_words, word_layouts
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OP_BY_CODE
 
@@ -30,13 +30,10 @@ def without_filling(configuration: Configuration, fabric: Fabric) -> Configurati
 class _Liveness:
     def __init__(self, configuration: Configuration, fabric: Fabric) -> None:
         self.fabric, self.ii = fabric, configuration.ii
-        self.layouts = {is_pe: word_layout(fabric, is_pe) for is_pe in (False, True)}
+        self.layouts = word_layouts(fabric)
         self.rotating = {config.tile: config.rotating for config in configuration.tiles}
         self.words = {
-            config.tile: [
-                dict(zip(self.layouts[fabric.tiles[config.tile].is_pe].fields, word, strict=True))
-                for word in config.words
-            ]
+            config.tile: named_words(config, self.layouts[fabric.tiles[config.tile].is_pe])
             for config in configuration.tiles
         }
 

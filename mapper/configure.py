@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from cgra.arch import context
-from cgra.arch.context import Configuration, Stream, TileConfig, WordLayout, word_layout
+from cgra.arch.context import Configuration, Stream, TileConfig, WordLayout, bits_for, word_layouts
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPS
 from cgra.mapper.graph import Constant, Graph, Node, Parameter
@@ -38,7 +38,7 @@ def configure(graph: Graph, mapping: Mapping, fabric: Fabric) -> Configuration:
 
 
 def draft_words(graph: Graph, mapping: Mapping, fabric: Fabric) -> dict[int, Draft]:
-    layouts = {is_pe: word_layout(fabric, is_pe) for is_pe in (False, True)}
+    layouts = word_layouts(fabric)
     used = {*mapping.tiles, *(step.tile for route in mapping.routes for step in route)}
     drafts = {
         tile: Draft(layouts[fabric.tiles[tile].is_pe], [{} for _ in range(mapping.ii)])
@@ -62,6 +62,12 @@ def draft_words(graph: Graph, mapping: Mapping, fabric: Fabric) -> dict[int, Dra
             else:
                 word[f"write{step.port}"], word[f"to{step.port}"] = source, step.register
     return drafts
+
+
+def index_bits(drafts: dict[int, Draft]) -> int:
+    """About what an operation and its immediate are stored in."""
+    words = (word for draft in drafts.values() for word in draft.words)
+    return bits_for(len({(word.get("op"), word.get("imm", 0)) for word in words}))
 
 
 def constant_source(constant: Constant) -> int:

@@ -5,22 +5,36 @@ effect, and an idle write port may write a dead register.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
+from cgra.arch.codes import Plain, field_codes
 from cgra.arch.context import WordLayout
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OP_BY_CODE
+from cgra.mapper.kernels.state import Records
 from cgra.mapper.kernels.words import FREE, SHAPE, Words, price_words
 from cgra.mapper.registers import Wait, register_name
 
 Word = dict[str, int]
 
 
+@lru_cache(maxsize=4)
+def stored_lengths(layout: WordLayout) -> Records:
+    """By field and value. An operation and its immediate count nothing here."""
+    codes = field_codes(layout) | {"op": Plain(0), "imm": Plain(0)}
+    rows = [
+        [code.bits] if isinstance(code, Plain) else list(map(len, code.strings))
+        for code in codes.values()
+    ]
+    longest = max(map(len, rows))
+    return np.array([row + row[-1:] * (longest - len(row)) for row in rows], np.int32)
+
+
 def word_table(
-    words: Sequence[Word], layout: WordLayout, widths: dict[str, int], fabric: Fabric, tile: int
+    words: Sequence[Word], layout: WordLayout, fabric: Fabric, tile: int, operation_bits: int = 0
 ) -> Words:
-    """`widths` are those that the fields are stored in."""
     column = {name: number for number, name in enumerate(layout.fields)}
     shape = np.zeros(1, SHAPE)[0]
     for name in ("op", "a", "b", "init"):
@@ -31,10 +45,8 @@ def word_table(
         shape[name] = getattr(layout, name)
     is_pe = fabric.tiles[tile].is_pe
     shape["exclusive"] = is_pe and not fabric.machine.pe.forwards_while_computing
-    segments = [
-        (column[names[0]], column[names[-1]] + 1, sum(widths[name] for name in names))
-        for names in layout.segments
-    ]
+    lengths = stored_lengths(layout).copy()
+    lengths[column["op"]] = operation_bits
     return Words(
         shape=shape,
         table=np.array([[word.get(name, FREE) for name in column] for word in words], np.int32),
@@ -42,7 +54,8 @@ def word_table(
         delivering=np.zeros(len(words), np.bool_),
         latency=np.array([fabric.latency[op.name] * op.has_result for op in OP_BY_CODE], np.int32),
         repeats=np.array([op.has_result and not op.reads_loop_state for op in OP_BY_CODE]),
-        segments=np.array(segments, np.int32),
+        segments=np.array([*(column[s[0]] for s in layout.segments), len(column)], np.int32),
+        lengths=lengths,
     )
 
 
@@ -63,7 +76,7 @@ def filled(
     fabric: Fabric,
     tile: int,
 ) -> tuple[tuple[int, ...], ...]:
-    table = word_table(words, layout, layout.widths, fabric, tile)
+    table = word_table(words, layout, fabric, tile)
     hold_registers(table, waits, rotating)
     price_words(table, True)
     return tuple(tuple(word) for word in table.table.tolist())

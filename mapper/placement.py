@@ -10,6 +10,7 @@ import numpy as np
 from cgra.mapper.kernels.place import anneal, lay_all, mend
 from cgra.mapper.kernels.schedule import settle, sweep
 from cgra.mapper.kernels.state import NONE, Records, State
+from cgra.mapper.outline import outline
 from cgra.mapper.start import is_large
 from cgra.mapper.tables import NEAREST, Problem, spare_times
 
@@ -23,6 +24,7 @@ SET = 0.2
 FROZEN = 0.05
 MIN_REACH = 10
 BUSY_LINKS = 0.5
+STAY_MOVES = 400  # for a node
 
 
 def _cool(s: State, hot: float, cold: float, steps: int, moves: int) -> None:
@@ -52,8 +54,7 @@ def _moves(s: State, effort: float) -> int:
     return int(effort * 8 * max(len(s.nodes), 20) ** 1.33) + 1
 
 
-def place(problem: Problem, s: State, effort: float) -> None:
-    """Anneal the tiles, and the times of recurrences."""
+def _set_prices(s: State) -> None:
     knobs = s.knobs
     knobs["timed"], knobs["reach"] = False, NEAREST
     knobs["clash_price"], knobs["bank_price"] = 1.0, BANK_PRICE
@@ -61,11 +62,30 @@ def place(problem: Problem, s: State, effort: float) -> None:
     knobs["congestion_price"] = 0
     s.arcs["penalty"] = knobs["late_price"] = 2.0
     s.arcs["pull"] = 0.1 * s.arcs["share"]
+
+
+def _price_congestion(s: State) -> None:
+    s.knobs["congestion_price"], s.knobs["clash_price"] = 0.5, 2.0
+    lay_all(s)
+
+
+def place(problem: Problem, s: State, effort: float) -> None:
+    """Anneal the tiles, and the times of recurrences."""
+    _set_prices(s)
     lay_all(s)
     _cool(s, PLIABLE if is_large(problem) else MELTED, SETTING, 12, _moves(s, effort))
-    knobs["congestion_price"], knobs["clash_price"] = 0.5, 2.0
-    lay_all(s)
+    _price_congestion(s)
     _cool(s, SETTING, SET, 20, _moves(s, effort))
+
+
+def place_tightly(problem: Problem, s: State, effort: float) -> None:
+    """Like `place` for a graph without recurrences, but for the fewest hops and waits. It heeds
+    congestion less, and so routes less often."""
+    _set_prices(s)
+    outline(problem, s, effort)
+    _price_congestion(s)
+    _cool(s, 1.5 * SET, SET, 10, _moves(s, effort))
+    s.knobs["stay_price"] = 1.0
 
 
 def schedule(problem: Problem, s: State, slack: float, effort: float) -> int:
@@ -85,8 +105,12 @@ def schedule(problem: Problem, s: State, slack: float, effort: float) -> int:
     knobs["late_price"] = 3.0
     arcs["penalty"] = np.maximum(arcs["penalty"], knobs["late_price"])
     mend(s, 1, 0)  # no moves: it only notes which nodes are in trouble
+    if knobs["stay_price"]:
+        _cool(s, 2.5 * SET, SET, 8, int(effort * STAY_MOVES * len(s.nodes)) + 1)
     _cool(s, 1.5 * SET, FROZEN, 10, _moves(s, effort * 0.5))
-    return repair(s, effort) or int(not settle(s))
+    # A tight placement leaves few free slots, and is worth more patience.
+    patience = 64 if knobs["stay_price"] else 1
+    return repair(s, effort * patience) or int(not settle(s))
 
 
 def broken_recurrences(problem: Problem, s: State) -> list[list[int]]:

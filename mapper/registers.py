@@ -6,9 +6,14 @@ pipelined loops", 1992). Without, each register is a circle of `ii` cycles.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from cgra.mapper.mapping import Step
+from cgra.arch.fabric import Fabric
+from cgra.mapper.mapping import Mapping, Step
+
+# The share of a tile's registers that may rotate when it has some to spare.
+ROTATING_SHARE = 5 / 8
 
 
 class Stay(NamedTuple):
@@ -71,6 +76,32 @@ def allocate(
     return None
 
 
+def with_more_rotating(mapping: Mapping, fabric: Fabric) -> Mapping:
+    """Let some spare registers rotate too, so that long waits can move to any tile."""
+    if not any(mapping.rotating.values()):
+        return mapping
+    routes, rotating = [list(route) for route in mapping.routes], {}
+    by_tile, ii = waits_by_tile(mapping.routes), mapping.ii
+    for tile in fabric.tiles:
+        waits, before = by_tile.get(tile.index, []), mapping.rotating.get(tile.index, 0)
+        homes = [wait.home(ii, before) for wait in waits]
+        available = tile.registers - len(mapping.parameters.get(tile.index, ()))
+        spare = available - max(before, max(homes, default=-1) + 1)
+        turning = [wait.stay for wait, home in zip(waits, homes, strict=True) if home < before]
+        after = max(min(before + spare - 1, int(ROTATING_SHARE * tile.registers)), before)
+        turned = _turns(turning, ii, 0)
+        if after == before or turned[0] > after:
+            rotating[tile.index] = before
+            continue
+        rotating[tile.index] = after
+        for wait, home in zip(waits, homes, strict=True):
+            home = turned[1].pop(0) % after if home < before else home + after - before
+            for at, step in wait.steps.items():
+                name = register_name(home, step.cycle, ii, after)
+                routes[wait.net][at] = step._replace(register=name)
+    return replace(mapping, routes=tuple(map(tuple, routes)), rotating=rotating)
+
+
 def _static(stays: Sequence[Stay], ii: int) -> list[int]:
     """First fit: those that wrap round the period, then the others from left to right."""
 
@@ -88,6 +119,11 @@ def _static(stays: Sequence[Stay], ii: int) -> list[int]:
 
 
 def _chained(stays: Sequence[Stay], ii: int, first: int) -> tuple[int, list[int]]:
+    rotating, turns = _turns(stays, ii, first)
+    return rotating, [turn % rotating for turn in turns]
+
+
+def _turns(stays: Sequence[Stay], ii: int, first: int) -> tuple[int, list[int]]:
     """Lay the stays end to end round the circle, always taking the one that leaves least gap."""
     left = list(range(len(stays)))
     origin = position = stays[first].written if stays else 0
@@ -98,5 +134,4 @@ def _chained(stays: Sequence[Stay], ii: int, first: int) -> tuple[int, list[int]
         written, read = stays[number]
         turns[number] = (written - position - gap) // ii
         position += gap + read - written
-    rotating = -(-(position - origin) // ii)
-    return rotating, [turn % rotating for turn in turns]
+    return -(-(position - origin) // ii), turns

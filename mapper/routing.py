@@ -11,8 +11,8 @@ from cgra.mapper.bounds import Bounds
 from cgra.mapper.errors import IllegalMapping, MappingError
 from cgra.mapper.graph import Graph, Parameter, Use
 from cgra.mapper.kernels import paths, state
-from cgra.mapper.kernels.route import claim_all, negotiate, reserve_all
-from cgra.mapper.kernels.state import HOLD, LINK, NONE, READ, RESULT, WRITE, Routes, State
+from cgra.mapper.kernels.route import negotiate, reserve_all
+from cgra.mapper.kernels.state import HOLD, LINK, NONE, READ, RESULT, Routes, State
 from cgra.mapper.mapping import PRODUCER, Mapping, Step, with_helpers
 from cgra.mapper.registers import allocate, register_name, waits_by_tile
 from cgra.mapper.tables import (
@@ -58,12 +58,10 @@ class Router:
         knobs["start"], knobs["finish"] = start - min(room // 2, 3), finish + min(room // 2, 3)
         router["pressure"] = FIRST_PRESSURE
         work_limit = effort**0.5 * LABELS_FOR_AN_ARC * (len(s.arcs) + 50)
-        fresh = not router["step_count"]
         best, stale, mapping = 1 << 30, 0, None
         for turn in range(int(1000 * effort) + 30):
             moves = MOVES_FOR_AN_ARC if may_move and turn >= FIXED_ROUNDS else 0
-            whole = fresh and turn < WHOLE_ROUNDS
-            self.overuse = negotiate(s, self.routes, whole, moves, HISTORY_STEP)
+            self.overuse = negotiate(s, self.routes, turn < WHOLE_ROUNDS, moves, HISTORY_STEP)
             if not self.overuse and (mapping := self.read_out()):
                 break
             router["pressure"] = min(router["pressure"] * PRESSURE_GROWTH, MAX_PRESSURE)
@@ -73,70 +71,6 @@ class Router:
         knobs["clash_price"] = clash_price
         self.overuse = best
         return mapping
-
-    def adopt(self, mapping: Mapping) -> None:
-        """Take over the routes of a checked mapping of this placement."""
-        s, ii, tiles = self.s, self.ii, len(self.s.tiles)
-        latency, exclusive = int(s.knobs["link_latency"]), bool(s.knobs["exclusive"])
-        sources, targets = s.channels["source"].tolist(), s.channels["target"].tolist()
-        channels = {
-            (sources[channel], port): channel
-            for channel, ports in enumerate(self.problem.geometry.outputs)
-            for port in ports
-        }
-        rows: list[tuple[int, ...]] = []
-
-        def resource(plane: int, place: int, cycle: int) -> int:
-            return (plane * tiles + place) * ii + cycle % ii
-
-        def add(kind: int, parent: int, tile: int, time: int, first: int, **more: int) -> int:
-            others = more.get("channel", NONE), more.get("second", NONE), more.get("age", 0)
-            rows.append((kind, parent, tile, time, first, *others))
-            return len(rows) - 1
-
-        ends: list[dict[int, int]] = []
-        for net, route in enumerate(mapping.routes):
-            done = mapping.times[net] + int(s.nodes["latency"][net]) - 1
-            at = {PRODUCER: add(RESULT, NONE, mapping.tiles[net], done, NONE)}
-            stays: dict[int, list[int]] = {}
-            for number, (kind, tile, cycle, parent, port, _) in enumerate(route):
-                if kind == "link":
-                    channel = channels[tile, port]
-                    link = resource(state.LINKS, channel, cycle)
-                    forwards = exclusive and parent != PRODUCER
-                    switch = resource(state.SWITCH, tile, cycle) if forwards else NONE
-                    arrival = targets[channel], cycle + latency
-                    at[number] = add(
-                        LINK, at[parent], *arrival, link, channel=channel, second=switch
-                    )
-                elif kind == "write":
-                    register = resource(state.REGISTERS, tile, cycle + 1)
-                    port = resource(state.WRITE_PORTS, tile, cycle)
-                    stays[number] = [
-                        add(WRITE, at[parent], tile, cycle + 1, register, second=port, age=1)
-                    ]
-                else:
-                    stay, written = stays[parent], route[parent].cycle
-                    for time in range(written + len(stay) + 1, cycle + 1):
-                        register = resource(state.REGISTERS, tile, time)
-                        stay.append(add(HOLD, stay[-1], tile, time, register, age=time - written))
-                    port = resource(state.READ_PORTS, tile, cycle)
-                    at[number] = add(READ, stay[cycle - written - 1], tile, cycle, port)
-            ends.append(at | {PRODUCER: state.SELF})
-
-        fields = ("kind", "parent", "tile", "time", "first", "channel", "second", "age")
-        for field, values in zip(fields, zip(*rows, strict=True), strict=True):
-            self.routes.steps[field][: len(rows)] = values
-        self.routes.router["step_count"] = len(rows)
-        for index, arc in enumerate(self.problem.arcs):
-            if arc.routed:
-                inputs = self.problem.graph.nodes[arc.target].inputs
-                feed = mapping.feeds[arc.target][inputs.index(Use(arc.source, arc.distance))]
-                s.arcs["feed"][index] = ends[arc.source][feed]
-        claim_all(s, self.routes)
-        # Stays seldom pack without a register to spare.
-        registers = self.plane(state.REGISTERS)
-        registers["capacity"] = np.maximum(registers["capacity"] - 1, registers["used"])
 
     def plane(self, plane: int) -> state.Records:
         size = len(self.s.tiles) * self.ii
@@ -165,7 +99,10 @@ class Router:
 
         routes: list[list[Step]] = [[] for _ in times]
         numbers = {state.SELF: PRODUCER}
-        for net, at, (kind, parent, channel, tile, time) in self._steps():
+        fields = ["parent", "kind", "channel", "tile", "time"]
+        for net, at, (parent, kind, channel, tile, time) in live_steps(
+            s, self.routes.steps, fields
+        ):
             route, cycle = routes[net], time - origin
             if kind in (RESULT, HOLD):
                 numbers[at] = PRODUCER if kind == RESULT else numbers[parent]
@@ -184,27 +121,11 @@ class Router:
             numbers[at] = len(route)
             route.append(step)
 
-        last_step = {
-            (Use(arc.source, arc.distance), arc.target): numbers[feed]
-            for arc, feed in zip(self.problem.arcs, s.arcs["feed"].tolist(), strict=True)
-            if arc.routed
-        }
-        feeds = []
-        held: dict[int, set[int]] = {}
-        for number, node in enumerate(graph.nodes):
-            tile = tiles[number]
-            read = {index: take_port("read", tile, times[number]) for index in parameters_of(node)}
-            if read:
-                held.setdefault(tile, set()).update(read)
-            feeds.append(
-                tuple(
-                    last_step[use, number] if isinstance(use, Use)
-                    else read[use.index] if isinstance(use, Parameter)
-                    else 0
-                    for use in node.inputs
-                )
-            )  # fmt: skip
-        parameters = {tile: tuple(sorted(held[tile])) for tile in sorted(held)}
+        reading = [
+            [take_port("read", tile, time) for _ in parameters_of(node)]
+            for node, tile, time in zip(graph.nodes, tiles, times, strict=True)
+        ]
+        feeds, parameters = read_feeds(self.problem, s, numbers, reading)
         rotating = self._allocate(routes, parameters)
         if rotating is None:
             return None
@@ -213,24 +134,11 @@ class Router:
             times=tuple(times),
             tiles=tuple(tiles),
             routes=tuple(tuple(route) for route in routes),
-            feeds=tuple(feeds),
+            feeds=feeds,
             rotating=rotating,
             parameters=parameters,
             bounds=self.bounds,
         )
-
-    def _steps(self) -> Iterator[tuple[int, int, tuple[int, ...]]]:
-        """The net, number and fields of each step in use, parents first."""
-        pool = self.routes.steps[: self.routes.router["step_count"]]
-        live = np.flatnonzero(pool["users"])
-        fields = pool[live][["kind", "parent", "channel", "tile", "time"]].tolist()
-        steps = dict(zip(live.tolist(), fields, strict=True))
-        nets: dict[int, int] = {}
-        for arc, at in zip(self.problem.arcs, self.s.arcs["feed"].tolist(), strict=True):
-            while at > NONE and at not in nets:
-                nets[at] = arc.source
-                at = steps[at][1]
-        return ((nets[at], at, step) for at, step in steps.items())
 
     def _allocate(
         self, routes: list[list[Step]], parameters: dict[int, tuple[int, ...]]
@@ -254,6 +162,47 @@ class Router:
                     name = register_name(home, step.cycle, self.ii, rotating[tile])
                     routes[net][at] = step._replace(register=name)
         return rotating if fits else None
+
+
+def live_steps(
+    s: State, pool: state.Records, fields: list[str]
+) -> Iterator[tuple[int, int, tuple[int, ...]]]:
+    """The net, number and fields of each step in use, parents first."""
+    parents = pool["parent"]
+    nets: dict[int, int] = {}
+    for net, at in s.arcs[["source", "feed"]].tolist():
+        while at > NONE and at not in nets:
+            nets[at] = net
+            at = int(parents[at])
+    live = sorted(nets)
+    return ((nets[at], at, row) for at, row in zip(live, pool[live][fields].tolist(), strict=True))
+
+
+def read_feeds(
+    problem: Problem, s: State, numbers: dict[int, int], ports: list[list[int]]
+) -> tuple[tuple[tuple[int, ...], ...], dict[int, tuple[int, ...]]]:
+    """A mapping's `feeds` and `parameters`, given where the steps of the pool are in their routes
+    and the read ports of each node's parameters."""
+    last_step = {
+        (Use(arc.source, arc.distance), arc.target): numbers[feed]
+        for arc, feed in zip(problem.arcs, s.arcs["feed"].tolist(), strict=True)
+        if arc.routed
+    }
+    feeds = []
+    held: dict[int, set[int]] = {}
+    for number, node in enumerate(problem.graph.nodes):
+        read = dict(zip(parameters_of(node), ports[number], strict=False))
+        if read:
+            held.setdefault(int(s.nodes["tile"][number]), set()).update(read)
+        feeds.append(
+            tuple(
+                last_step[use, number] if isinstance(use, Use)
+                else read[use.index] if isinstance(use, Parameter)
+                else 0
+                for use in node.inputs
+            )
+        )  # fmt: skip
+    return tuple(feeds), {tile: tuple(sorted(held[tile])) for tile in sorted(held)}
 
 
 def route_as_placed(graph: Graph, mapping: Mapping, fabric: Fabric, effort: float) -> Mapping:

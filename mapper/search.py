@@ -4,6 +4,7 @@ Most graphs map after a brief annealing, so each II gets that first, and longer 
 they come close. Every budget counts moves, labels or CP-SAT's deterministic time, never seconds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -17,10 +18,10 @@ from cgra.mapper.check import check
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph, Node, Use
 from cgra.mapper.helpers import needed_moves, recomputations, validate
-from cgra.mapper.kernels.state import State
+from cgra.mapper.kernels.state import NONE, State
 from cgra.mapper.mapping import Helper, Mapping, with_helpers
 from cgra.mapper.routing import Router
-from cgra.mapper.start import scatter
+from cgra.mapper.start import is_large, scatter
 from cgra.mapper.tables import Problem, build_problem, build_state, spare_times
 
 # The tries at one II: how long each anneals, and the shortfall below which the next is worth it.
@@ -32,6 +33,9 @@ RESCHEDULED_NODES = 300
 RETRIED_NODES = 1500
 MAX_ROUTE_STATES = 1 << 23  # cycles times tiles, which bounds the router's memory
 FEW_BREACHES = 4  # that scheduling may yet mend
+TIGHTENED_NODES, TIGHTENED_II = 100, 3  # below these, a second placement gains little
+
+Placer = Callable[[Problem, State, float], None]
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ def map_graph(
         trial = (failed + best.ii) // 2
         outcome = search.at(trial)
         failed, best = (trial, best) if isinstance(outcome, Failure) else (failed, outcome)
+    best = search.tightened(best)
     mapping = replace(best, optimal=search.impossible.issuperset(range(lower.mii, best.ii)))
     check(graph, mapping, fabric)
     return mapping
@@ -104,10 +109,8 @@ class _Search:
         for number, (length, close) in enumerate(TRIES):
             fanout = RECOMPUTED_FANOUT if number % 2 else len(self.graph.nodes)
             helpers = self.moves + recomputations(self.graph, self.fabric, ii, fanout)
-            if helpers not in self.problems:
-                extended = with_helpers(self.graph, helpers)
-                self.problems[helpers] = build_problem(extended, self.fabric)
-            outcome = self._try(self.problems[helpers], ii, length * self.effort, number)
+            problem = self._problem(helpers)
+            outcome = self._try(problem, ii, length * self.effort, number, placement.place)
             if isinstance(outcome, Mapping):
                 return replace(outcome, helpers=helpers)
             if outcome.proved and not helpers:
@@ -117,11 +120,30 @@ class _Search:
                 break
         return outcome
 
-    def _try(self, problem: Problem, ii: int, length: float, number: int) -> Mapping | Failure:
+    def tightened(self, mapping: Mapping) -> Mapping:
+        """Shorter routes at the same II give a shorter pipeline, and contexts that store better."""
+        problem = self._problem(mapping.helpers)
+        small = len(problem.nodes) < TIGHTENED_NODES or mapping.ii < TIGHTENED_II
+        if small or is_large(problem) or not _is_acyclic(problem):
+            return mapping
+        length = TRIES[0][0] * self.effort
+        outcome = self._try(problem, mapping.ii, length, 0, placement.place_tightly)
+        if isinstance(outcome, Failure) or _steps(outcome) >= _steps(mapping):
+            return mapping
+        return replace(outcome, helpers=mapping.helpers)
+
+    def _problem(self, helpers: tuple[Helper, ...]) -> Problem:
+        if helpers not in self.problems:
+            self.problems[helpers] = build_problem(with_helpers(self.graph, helpers), self.fabric)
+        return self.problems[helpers]
+
+    def _try(
+        self, problem: Problem, ii: int, length: float, number: int, place: Placer
+    ) -> Mapping | Failure:
         s = build_state(problem, ii, int(self.rng.integers(1 << 62)))
         if not scatter(problem, s, self.rng):
             return Failure("there are too few issue slots; use more PEs or contexts", np.inf, True)
-        placement.place(problem, s, length)
+        place(problem, s, length)
         breaches = placement.repair(s, length)
         if breaches and (failure := self._mend(problem, s, number, breaches)):
             return failure
@@ -197,6 +219,15 @@ _SHORTAGES = {
     "read ports": "its words need more read ports than there are; raise pe.read_ports",
     "write ports": "its words need more write ports than there are; raise pe.write_ports",
 }
+
+
+def _is_acyclic(problem: Problem) -> bool:
+    """An operation that feeds only itself does not count."""
+    return bool((problem.nodes["recurrence"] == NONE).all())
+
+
+def _steps(mapping: Mapping) -> int:
+    return sum(map(len, mapping.routes))
 
 
 def _shortfall(s: State, count: int) -> float:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from cgra.arch.context import Configuration
-from cgra.arch.encoding import storage, total_storage
 from cgra.arch.fabric import Fabric
+from cgra.arch.storage import storage, total_storage
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
 

@@ -8,6 +8,7 @@ from cgra.arch.fabric import Fabric
 from cgra.driver.options import Options
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
+from cgra.progress import stage
 
 
 @dataclass
@@ -37,7 +38,8 @@ class FinalMappings:
         if final is None and "similarity" not in options.disabled and mapping.ii > 1:
             from cgra.mapper.similarity import anneal
 
-            final = anneal(graph, mapping, self.fabric, options.seed, options.effort)
+            with stage("annealing the contexts, with code that is compiled on first use"):
+                final = anneal(graph, mapping, self.fabric, options.seed, options.effort)
         self.finished.append((graph, final or mapping))
         return final or mapping
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from cgra.arch.context import BASES, PARAMETERS, PATTERNS, WordLayout, bits_for, word_layout
+from cgra.arch.context import BASES, PARAMETERS, PATTERNS, WordLayout, bits_for, word_layouts
 from cgra.arch.control import INSTRUCTION_BYTES, SHAPES, Shape
 from cgra.arch.encoding import STREAM_GROUPS
 from cgra.arch.fabric import Fabric, Tile
@@ -56,7 +56,7 @@ class Area:
 
 def estimate_area(fabric: Fabric, coefficients: Coefficients) -> Area:
     machine, bills = fabric.machine, dict.fromkeys(PARTS, Bill())
-    layouts = {is_pe: word_layout(fabric, is_pe) for is_pe in (True, False)}
+    layouts = word_layouts(fabric)
     for tile in fabric.tiles:
         for part, bill in tile_bills(tile, layouts[tile.is_pe], fabric):
             bills[part] += machine.clusters * bill

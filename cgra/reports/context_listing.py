@@ -17,10 +17,10 @@ from cgra.arch.context import (
     TileConfig,
     WordLayout,
 )
-from cgra.arch.encoding import storage
 from cgra.arch.fabric import Fabric, Tile
 from cgra.arch.liveness import without_filling
 from cgra.arch.ops import OP_BY_CODE
+from cgra.arch.storage import storage
 from cgra.reports.contents import layouts_by_kind, named_words
 
 Word = dict[str, int]

@@ -9,8 +9,9 @@ import numpy as np
 from matplotlib.colors import Colormap
 from numpy.typing import NDArray
 
-from cgra.arch.encoding import record_bits, storage
+from cgra.arch.encoding import record_bits
 from cgra.arch.fabric import Fabric
+from cgra.arch.storage import storage
 from cgra.reports.contents import Use
 from cgra.reports.floor_plan import FloorPlan, fitted
 from cgra.reports.geometry import (

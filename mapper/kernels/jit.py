@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 
+from cgra.arch.cache import with_cached_code
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Reference counting would touch every array of the state in every call.
@@ -27,9 +29,14 @@ def entry(function: F) -> F:
     """A kernel that Python calls."""
     # numba watches only a function's own file, so the cached name covers its callees' files too.
     function.__qualname__ += f"_{_digest(function.__module__.rpartition('.')[2]):08x}"
-    return cast(F, njit(cache=True, **_OPTIONS)(function))
+    return cast(F, with_cached_code(njit(cache=True, nogil=True, **_OPTIONS), function))
 
 
 def inner(function: F) -> F:
     """A kernel that only other kernels call."""
     return cast(F, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """Like `inner`, where passing the state would cost more than the work."""
+    return cast(F, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))

@@ -5,6 +5,7 @@ of the net's tree so far. A long path can meet itself modulo II, so each label l
 its own path for what that already takes.
 """
 
+from cgra.mapper.kernels.heap import pop, push
 from cgra.mapper.kernels.jit import inner
 from cgra.mapper.kernels.state import (
     HOLD,
@@ -41,10 +42,7 @@ def price(r: Routes, index: int, pending: int) -> float:
     """Of one more use, after `pending` that are not counted yet (McMurchie and Ebeling, 1995)."""
     held = r.resources[index]
     over = max(held.used + pending + 1 - held.capacity, 0)
-    noise = r.router.noise * ((index + r.router.search) * 2654435761 >> 12 & 255) / 255
-    return float(
-        held.base * (1 + noise) + held.history + over * r.router.pressure * (1 + held.history)
-    )
+    return float(held.base + held.history + over * r.router.pressure * (1 + held.history))
 
 
 @inner
@@ -71,36 +69,6 @@ def follow(r: Routes, feed: int, change: int) -> float:
 
 
 @inner
-def _push(r: Routes, label: int, priority: float) -> None:
-    queue, at = r.queue, r.router.queue_length
-    r.router.queue_length += 1
-    while at > 0 and queue[(at - 1) >> 1].priority > priority:
-        above = queue[(at - 1) >> 1]
-        queue[at].label, queue[at].priority = above.label, above.priority
-        at = (at - 1) >> 1
-    queue[at].label, queue[at].priority = label, priority
-
-
-@inner
-def _pop(r: Routes) -> int:
-    queue = r.queue
-    top = queue[0].label
-    r.router.queue_length -= 1
-    length = r.router.queue_length
-    label, priority = queue[length].label, queue[length].priority
-    at, child = 0, 1
-    while child < length:
-        if child + 1 < length and queue[child + 1].priority < queue[child].priority:
-            child += 1
-        if queue[child].priority >= priority:
-            break
-        queue[at].label, queue[at].priority = queue[child].label, queue[child].priority
-        at, child = child, 2 * child + 1
-    queue[at].label, queue[at].priority = label, priority
-    return int(top)
-
-
-@inner
 def _reach(s: State, r: Routes, tile: int, elapsed: int, kind: int, cost: float) -> int:
     """Queue a state if this is the best way to it and the target stays in reach. Else NONE."""
     router = r.router
@@ -123,7 +91,7 @@ def _reach(s: State, r: Routes, tile: int, elapsed: int, kind: int, cost: float)
     label.search, label.closed, label.cost, label.kind = router.search, 0, cost, kind
     label.step, label.age, label.own, label.channel = NONE, 0, 0, NONE
     label.tile, label.elapsed = tile, elapsed
-    _push(r, index, cost + GREED * rest)
+    push(r.queue, router, index, cost + GREED * rest)
     return int(index)
 
 
@@ -269,7 +237,7 @@ def connect(s: State, r: Routes, arc: Record, budget: float) -> float:
     _seed(s, r, source, start)
     goal = (span * len(s.tiles) + target.tile) * 2
     while router.queue_length:
-        index = _pop(r)
+        index = pop(r.queue, router)
         if index == goal:
             arc.feed = _record_path(s, r, goal, start)
             return follow(r, arc.feed, 1)

@@ -160,6 +160,7 @@ def _timing(s: State, number: int, counted: int) -> float:
                 cost -= arc.penalty * spare
             if arc.routed:
                 cost += knobs.wait_price * arc.share * max(spare, 0)
+                cost += knobs.stay_price * (spare > 0 and not arc.slack)
                 cost += knobs.slack_price * max(min(arc.slack, 2 * hops) - max(spare, 0), 0)
     return cost
 

@@ -14,6 +14,7 @@ from cgra.mapper.kernels.state import (
     SWITCH,
     UNROUTED,
     Record,
+    Records,
     Routes,
     State,
 )
@@ -62,54 +63,54 @@ def _congested(r: Routes, arc: Record) -> bool:
 
 
 @inner
-def collect(s: State, r: Routes) -> None:
+def collect(arcs: Records, router: Record, steps: Records, renumbered: Records) -> None:
     """Close the gaps that abandoned steps have left, once the pool is half full."""
-    if 2 * r.router.step_count < len(r.steps):
+    if 2 * router.step_count < len(steps):
         return
     count = 0
-    for at in range(r.router.step_count):
-        step = r.steps[at]
+    for at in range(router.step_count):
+        step = steps[at]
         if step.users:
-            r.renumbered[at] = count
+            renumbered[at] = count
             if step.parent != NONE:
-                step.parent = r.renumbered[step.parent]
-            r.steps[count] = step
+                step.parent = renumbered[step.parent]
+            steps[count] = step
             count += 1
-    r.router.step_count = count
-    for index in range(len(s.arcs)):
-        if s.arcs[index].feed >= 0:
-            s.arcs[index].feed = r.renumbered[s.arcs[index].feed]
+    router.step_count = count
+    for index in range(len(arcs)):
+        if arcs[index].feed >= 0:
+            arcs[index].feed = renumbered[arcs[index].feed]
 
 
 @inner
-def _list_arc(s: State, r: Routes, index: int, count: int) -> int:
-    """Add an arc, once, to the `count` in `r.ripped`, which stay shortest first."""
+def list_arc(s: State, ripped: Records, index: int, count: int) -> int:
+    """Add an arc, once, to the `count` in `ripped`, which stay shortest first."""
     for position in range(count):
-        if r.ripped[position] == index:
+        if ripped[position] == index:
             return count
     arc = s.arcs[index]
     arc.old_feed = arc.feed
     arc.gap = s.hops[s.nodes[arc.source].tile, s.nodes[arc.target].tile] + spare_cycles(s, arc)
     position = count
-    while position and s.arcs[r.ripped[position - 1]].gap > arc.gap:
-        r.ripped[position] = r.ripped[position - 1]
+    while position and s.arcs[ripped[position - 1]].gap > arc.gap:
+        ripped[position] = ripped[position - 1]
         position -= 1
-    r.ripped[position] = index
+    ripped[position] = index
     return count + 1
 
 
 @inner
-def list_moved(s: State, r: Routes) -> int:
+def list_moved(s: State, ripped: Records) -> int:
     """List the routed arcs with an end on a node of `s.move`."""
     count = 0
     for number in (s.move.node, s.move.other):
         if number != NONE:
             node = s.nodes[number]
             for index in range(node.first_use, node.end_use):
-                count = _list_arc(s, r, index, count)
+                count = list_arc(s, ripped, index, count)
             for position in range(node.first_incident, node.end_incident):
                 if s.arcs[s.incident[position]].routed:
-                    count = _list_arc(s, r, s.incident[position], count)
+                    count = list_arc(s, ripped, s.incident[position], count)
     return count
 
 
@@ -126,11 +127,11 @@ def _rip(s: State, r: Routes, count: int) -> float:
 
 @inner
 def _reroute(s: State, r: Routes, node: Record, whole: bool) -> None:
-    collect(s, r)
+    collect(s.arcs, r.router, r.steps, r.renumbered)
     count = 0
     for index in range(node.first_use, node.end_use):
         if whole or _congested(r, s.arcs[index]):
-            count = _list_arc(s, r, index, count)
+            count = list_arc(s, r.ripped, index, count)
     _rip(s, r, count)
     for position in range(count):
         connect(s, r, s.arcs[r.ripped[position]], NO_ROUTE)
@@ -169,17 +170,17 @@ def propose_legal(s: State, number: int) -> bool:
 
 
 @inner
-def reserve_moved(s: State, r: Routes, change: int) -> float:
+def _reserve_moved(s: State, r: Routes, change: int) -> float:
     cost = _reserve(s, r, s.move.node, change)
     return cost if s.move.other == NONE else cost + _reserve(s, r, s.move.other, change)
 
 
 @inner
 def _try_move(s: State, r: Routes) -> None:
-    collect(s, r)
+    collect(s.arcs, r.router, r.steps, r.renumbered)
     allowed = tolerance(s.knobs)
-    cost = reserve_moved(s, r, -1) + relocate(s) + reserve_moved(s, r, 1)
-    count = list_moved(s, r)
+    cost = _reserve_moved(s, r, -1) + relocate(s) + _reserve_moved(s, r, 1)
+    count = list_moved(s, r.ripped)
     cost += _rip(s, r, count)
     step_count = r.router.step_count
     for position in range(count):
@@ -193,22 +194,15 @@ def _try_move(s: State, r: Routes) -> None:
         arc.feed = arc.old_feed
         follow(r, arc.feed, 1)
     r.router.step_count = step_count
-    reserve_moved(s, r, -1)
+    _reserve_moved(s, r, -1)
     relocate(s)
-    reserve_moved(s, r, 1)
+    _reserve_moved(s, r, 1)
 
 
 @entry
 def reserve_all(s: State, r: Routes) -> None:
     for number in range(len(s.nodes)):
         _reserve(s, r, number, 1)
-
-
-@entry
-def claim_all(s: State, r: Routes) -> None:
-    """Count the resources of routes that were written into the pool from outside."""
-    for index in range(len(s.arcs)):
-        follow(r, s.arcs[index].feed, 1)
 
 
 @entry

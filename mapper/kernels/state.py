@@ -57,7 +57,8 @@ KNOBS = record(
     " timed"  # 0 while only the arcs of recurrences bind times
     " reach"  # how many of the nearest tiles a move chooses among
     " start finish",  # the cycles between which the schedule should stay
-    "temperature late_price clash_price bank_price wait_price slack_price congestion_price",
+    "temperature late_price clash_price bank_price wait_price slack_price congestion_price"
+    " stay_price",  # of a wait, however short
     random=np.uint64,
 )
 MOVE = record("node tile time other other_tile other_time")
@@ -112,7 +113,6 @@ ROUTER = record(
     " detour"  # the hops that it may add
     " search source target span longest",  # the search under way
     "pressure"  # the price of overuse
-    " noise"  # the share of a price that is added at random, to vary routes
     " budget",
     work=np.int64,  # labels expanded
 )

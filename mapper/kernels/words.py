@@ -30,7 +30,8 @@ class Words(NamedTuple):
     delivering: Records  # [slot]
     latency: Records  # [opcode]: 0 for one that has no result
     repeats: Records  # [opcode]: issuing it once more has no effect
-    segments: Records  # [segment]: its first column, the one after its last, and its bits
+    segments: Records  # the first column of each, and then the number of columns
+    lengths: Records  # [column, value]: its stored bits; the last stands for all higher values
 
 
 class Naming(NamedTuple):
@@ -101,6 +102,8 @@ def _bridge(w: Words, column: int) -> None:
                 done = done or _repeat_write(w, column, before, first, count)
             for idle in range(first, first if done else first + count):
                 table[_wrap(idle, ii), column] = IDLE
+                if column != w.shape.op:
+                    table[_wrap(idle, ii), column + 1] = 0
         before, count = slot, 0
 
 
@@ -121,29 +124,30 @@ def _run_length(table: Records, first: int, end: int, start: int, limit: int) ->
 
 
 @inner
-def _segment_runs(table: Records, first: int, end: int, fill: bool) -> int:
-    """Cover the slots with few runs of one value, greedily from a forced change. Returns how many;
-    a segment that can be 0 throughout has none."""
-    ii = len(table)
+def _segment_bits(w: Words, first: int, end: int, fill: bool) -> int:
+    """Cover the slots with few runs of one value, greedily from a forced change. A segment that
+    can be 0 throughout takes no bits."""
+    table, ii = w.table, len(w.table)
     start = _run_length(table, first, end, 0, ii) % ii
-    runs, left, nonzero = 0, ii, False
+    runs, bits, left, nonzero = 0, 0, ii, False
     while left:
         length = _run_length(table, first, end, start, left)
-        for column in range(first, end if fill or length == ii else first):
+        for column in range(first, end):
             value = 0
             for step in range(length):
                 if table[_wrap(start + step, ii), column] != FREE:
                     value = table[_wrap(start + step, ii), column]
+                    break
             nonzero = nonzero or value != 0
+            bits += w.lengths[column, min(max(value, 0), w.lengths.shape[1] - 1)]
             for step in range(length if fill else 0):
                 table[_wrap(start + step, ii), column] = value
         runs, left, start = runs + 1, left - length, _wrap(start + length, ii)
-    return runs if runs > 1 or nonzero else 0
+    return bits + ii + runs * CHANGE_BITS if runs > 1 else bits * nonzero
 
 
-@entry
-def price_words(w: Words, fill: bool) -> int:
-    """The bits of the segments. With `fill`, every free field is given its value."""
+@inner
+def _price(w: Words, fill: bool) -> int:
     shape, table, ii = w.shape, w.table, len(w.table)
     for slot in range(ii):
         w.delivering[slot] = False
@@ -159,10 +163,15 @@ def price_words(w: Words, fill: bool) -> int:
     for port in range(shape.write_ports):
         _bridge(w, shape.write + 2 * port)
     bits = 0
-    for segment in range(len(w.segments)):
-        runs = _segment_runs(table, w.segments[segment, 0], w.segments[segment, 1], fill)
-        bits += runs * w.segments[segment, 2] + (runs > 1) * (ii + runs * CHANGE_BITS)
+    for segment in range(len(w.segments) - 1):
+        bits += _segment_bits(w, w.segments[segment], w.segments[segment + 1], fill)
     return bits
+
+
+@entry
+def price_words(w: Words, fill: bool) -> int:
+    """The bits of the segments. With `fill`, every free field is given its value."""
+    return _price(w, fill)
 
 
 @inner
@@ -212,7 +221,7 @@ def price_names(w: Words, n: Naming, names: Records) -> int:
         if names[row + shape.a] != shape.a and table[slot, shape.init] > 0:
             operand_b = table[slot, shape.init] > shape.loop_levels
             table[slot, shape.init] += -shape.loop_levels if operand_b else shape.loop_levels
-    return price_words(w, False)
+    return _price(w, False)
 
 
 @inner

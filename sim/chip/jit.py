@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 from numba import njit
 
 from cgra.arch import abi, control, machine, ops
+from cgra.arch.cache import with_cached_code
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,7 +38,7 @@ _DIGEST = _digest()
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     function.__qualname__ += f"_{_DIGEST}"
-    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
+    return cast(Function, with_cached_code(njit(cache=True, nogil=True, **_OPTIONS), function))
 
 
 def inner(function: Function) -> Function:

@@ -99,7 +99,7 @@ class _TileDecoder:
             link = self.wiring.fabric.links[self.tile.inputs[source]]
             return self.wiring.link_cell(link.index, link.latency - 1, slot)
         port = source - self.layout.inputs
-        self.require(0 <= port < self.layout.read_ports, slot, "it reads a missing link or port")
+        self.require(0 <= port < self.layout.read_ports, slot, "it reads a missing link")
         cell = self.wiring.cells.ports + port * self.wiring.tiles + self.tile.index
         row = _, first, number, rotating = self.port_row(
             cell, self.words[slot][f"read{port}"], slot

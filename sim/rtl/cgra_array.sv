@@ -21,7 +21,7 @@ module cgra_array (
 
     input load_t load,
     input logic [LINE_BITS-1:0] line,
-    input logic [OPCODE_TABLE_BITS-1:0] opcodes,
+    input logic [SHORTLIST_BITS-1:0] shortlist,
     input logic [32*TILES-1:0] positions,
 
     output logic [ACCESSES*ACCESS_T_BITS-1:0] accesses,
@@ -169,7 +169,7 @@ module cgra_array (
         .OPS(OPS),
         .RING_BITS(32'(KIND_RING_BITS[16*KIND+:16]))
     ) tile (
-        .clk, .command, .run, .commit, .load, .line, .opcodes,
+        .clk, .command, .run, .commit, .load, .line, .shortlist,
         .position(positions[32*t+:32]), .links_in, .links_out(links_out[t]), .stage,
         .stage_valid(youngest <= {1'b0, stage} && {1'b0, stage} <= oldest),
         .iteration(iterations[period-stage]), .exits(exits[t]), .ends_row(ends_row[t]),

@@ -48,7 +48,7 @@ module cgra_cluster (
   logic [CONTEXT_BITS-1:0] loading_context;
   load_t load;
   logic [LINE_BITS-1:0] line;
-  logic [OPCODE_TABLE_BITS-1:0] opcodes;
+  logic [SHORTLIST_BITS-1:0] shortlist;
   logic [32*TILES-1:0] positions;
 
   assign array_busy = running || directs_busy;
@@ -63,7 +63,7 @@ module cgra_cluster (
 
   cgra_array array (
       .clk, .rst, .clear(launch.clear), .start(starts), .entry, .first_context, .ii, .stages,
-      .running, .sets, .sets_parameter, .number, .value, .has_work, .load, .line, .opcodes,
+      .running, .sets, .sets_parameter, .number, .value, .has_work, .load, .line, .shortlist,
       .positions, .accesses, .loaded(loaded[64*ACCESSES-1:0]), .directs_enter, .directs_entered,
       .reply, .served(banks_served && directs_served), .commit
   );
@@ -90,7 +90,7 @@ module cgra_cluster (
 
   cgra_loader loader (
       .clk, .rst, .lands(configuration_lands), .is_last(configuration_ends), .landing(land_data),
-      .loading_entry, .loading_context, .finishes(loader_finishes), .load, .line, .opcodes,
+      .loading_entry, .loading_context, .finishes(loader_finishes), .load, .line, .shortlist,
       .positions, .entry, .ii, .stages
   );
 endmodule

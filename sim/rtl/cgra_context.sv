@@ -12,7 +12,7 @@ module cgra_context #(
     input logic clk,
     input load_t load,
     input logic [LINE_BITS-1:0] line,
-    input logic [OPCODE_TABLE_BITS-1:0] opcodes,
+    input logic [SHORTLIST_BITS-1:0] shortlist,
     input logic [31:0] position,  // of the record in the configuration, or 0 if it has none
     input command_t command,
     input place_t run,
@@ -28,13 +28,16 @@ module cgra_context #(
   localparam logic [16*MAX_FIELDS-1:0] FIELD_AT = IS_PE ? PE_FIELD_AT : UNIT_FIELD_AT;
   localparam logic [16*MAX_FIELDS-1:0] SEGMENT_AT = IS_PE ? PE_SEGMENT_AT : UNIT_SEGMENT_AT;
   localparam logic [16*MAX_FIELDS-1:0] SEGMENT_OF = IS_PE ? PE_SEGMENT_OF : UNIT_SEGMENT_OF;
-  localparam int OP_AT = IS_PE ? PE_OP_AT : UNIT_OP_AT;
-  localparam int STAGE_AT = IS_PE ? PE_STAGE_AT : UNIT_STAGE_AT;
-  localparam int IMM_AT = IS_PE ? PE_IMM_AT : UNIT_IMM_AT;
+  localparam logic [16*MAX_FIELDS-1:0] CODE_OF = IS_PE ? PE_CODE_OF : UNIT_CODE_OF;
+  // By the next CODE_BITS bits of a record: a field's value, and above it the bits that it took.
+  localparam int TABLE_BITS = 16 << CODE_BITS;
+  localparam logic [TABLE_BITS-1:0] OPERANDS = IS_PE ? PE_OPERAND_CODE : UNIT_OPERAND_CODE;
+  localparam logic [TABLE_BITS-1:0] SWITCHES = IS_PE ? PE_SWITCH_CODE : UNIT_SWITCH_CODE;
+  localparam logic [TABLE_BITS-1:0] NAMES = IS_PE ? PE_REGISTER_CODE : UNIT_REGISTER_CODE;
 
   localparam int COUNT_BITS = $clog2(REGISTERS + 1);
-  localparam int COUNTS_BITS = 2 * COUNT_BITS + CONTEXT_BITS + 1 + 8 * REGISTERS + SEGMENTS;
-  localparam int SLOT_BITS = SEGMENTS + CONTEXT_WORD_BITS
+  localparam int COUNTS_BITS = 2 * 7 + CONTEXT_BITS + 2 + 8 * REGISTERS + SEGMENTS;
+  localparam int SLOT_BITS = SEGMENTS + (IS_PE ? PE_STORED_BITS : UNIT_STORED_BITS)
       + (HAS_STREAMS ? STREAM_GROUPS + STREAM_BITS : 0);
   localparam int WINDOW_BITS = COUNTS_BITS > SLOT_BITS ? COUNTS_BITS : SLOT_BITS;
   localparam int WINDOW_LINES = (WINDOW_BITS + 2 * LINE_BITS - 2) / LINE_BITS;
@@ -83,10 +86,12 @@ module cgra_context #(
   always_comb begin : parse_slot
     logic [WINDOW_BITS-1:0] rest;
     logic [STREAM_BITS-1:0] group;
-    logic [15:0] value;
+    logic [OPERATION_BITS-1:0] operation;
+    logic [MAX_INDEX_BITS-1:0] index, escape;
+    logic [15:0] value, decoded;
     logic present;
     int at, width, segment;
-    {rest, group, value, present, at, width, segment} = '0;
+    {rest, group, operation, index, escape, value, decoded, present, at, width, segment} = '0;
     unpacked = '0;
     changes = '0;
     unpacked_stream = '0;
@@ -116,13 +121,35 @@ module cgra_context #(
           changes = changes | SEGMENTS'(present) << segment;
         end
         width = 32'(FIELD_AT[16*f+16+:16]) - at;
-        if (width > 0 && at == OP_AT) width = 32'(load.op_bits);
-        if (width > 0 && at == STAGE_AT) width = 32'(load.stage_bits);
-        if (width > 0 && at == IMM_AT) width = 32'(load.imm_bits);
-        value = rest[15:0] & ~(16'hffff << width);
-        if (width > 0 && at == OP_AT) value = 16'(opcodes[OPCODE_BITS*value[6:0]+:OPCODE_BITS]);
-        if (width > 0 && at == IMM_AT && value[4'(width-1)])
-          value = value | 16'hffff >> (16 - IMM_BITS) >> width << width;
+        case (CODE_OF[16*f+:16])
+          CODE_OP: begin
+            escape = ~({MAX_INDEX_BITS{1'b1}} << load.header.index_bits);
+            index = rest[MAX_INDEX_BITS-1:0] & escape;
+            operation = index == escape ? OPERATION_BITS'(rest >> load.header.index_bits)
+                : shortlist[OPERATION_BITS*index+:OPERATION_BITS];
+            value = 16'(operation[OPCODE_BITS-1:0]);
+            width = 32'(load.header.index_bits) + (index == escape ? OPCODE_BITS : 0);
+          end
+          CODE_IMM: begin
+            width = 32'(load.header.imm_bits);
+            value = 16'(operation[OPCODE_BITS+:IMM_BITS]) & ~(16'hffff << width);
+            if (width > 0 && value[4'(width-1)])
+              value = value | 16'hffff >> (16 - IMM_BITS) >> width << width;
+            if (index != escape) width = 0;
+          end
+          CODE_STAGE, CODE_PLAIN: begin
+            if (CODE_OF[16*f+:16] == CODE_STAGE) width = 32'(load.header.stage_bits);
+            value = rest[15:0] & ~(16'hffff << width);
+          end
+          default: begin
+            if (CODE_OF[16*f+:16] == CODE_OPERAND) decoded = OPERANDS[16*rest[CODE_BITS-1:0]+:16];
+            else if (CODE_OF[16*f+:16] == CODE_SWITCH) decoded = SWITCHES[16*rest[CODE_BITS-1:0]+:16];
+            else if (CODE_OF[16*f+:16] == CODE_WRITTEN && value[7:0] == SOURCE_IDLE) decoded = '0;
+            else decoded = NAMES[16*rest[CODE_BITS-1:0]+:16];
+            value = 16'(decoded[7:0]);
+            width = 32'(decoded[15:8]);
+          end
+        endcase
         if (present) begin
           unpacked = unpacked | CONTEXT_WORD_BITS'(value) << at;
           rest = rest >> 5'(width);
@@ -142,28 +169,33 @@ module cgra_context #(
     logic [WINDOW_BITS-1:0] rest;
     logic [COUNT_BITS-1:0] parameters;
     logic [4:0] stream_bits;
-    {rest, parameters, stream_bits} = '0;
+    logic [3:0] rotating_bits, tag_bits;
+    {rest, parameters, stream_bits, rotating_bits, tag_bits} = '0;
     unpacked_rotating = '0;
     unpacked_streams = '0;
     unpacked_tags = '0;
     unpacked_varies = '0;
     counts_length = '0;
     if (load.unpacks_counts) begin
-      if (ROTATING_REGISTERS) unpacked_rotating = window[COUNT_BITS-1:0];
-      rest = ROTATING_REGISTERS ? window >> COUNT_BITS : window;
-      parameters = rest[COUNT_BITS-1:0];
-      rest = rest >> COUNT_BITS;
+      tag_bits = load.header.tag_bits;
+      rotating_bits = window[0] ? 4'(load.header.rotating_bits) : '0;
+      if (ROTATING_REGISTERS && in_use)
+        unpacked_rotating = window[0] ? window[1+:COUNT_BITS] & ~({COUNT_BITS{1'b1}} << rotating_bits)
+            : COUNT_BITS'(load.header.rotating);
+      rest = window >> 1 >> rotating_bits;
+      parameters = rest[COUNT_BITS-1:0] & ~({COUNT_BITS{1'b1}} << load.header.parameters_bits);
+      rest = rest >> load.header.parameters_bits;
       stream_bits = HAS_STREAMS ? load.stream_count_bits : '0;
       unpacked_streams = rest[CONTEXT_BITS:0] & ~({(CONTEXT_BITS + 1) {1'b1}} << stream_bits);
       rest = rest >> stream_bits;
       for (int i = 0; i < REGISTERS; i++)
         unpacked_tags[9*(REGISTERS-1-i)+:9] = {
-          i < 32'(parameters), 8'(rest >> (i * load.tag_bits)) & ~(8'hff << load.tag_bits)
+          i < 32'(parameters), 8'(rest >> (i * tag_bits)) & ~(8'hff << tag_bits)
         };
-      rest = rest >> (10'(parameters) * load.tag_bits);
+      rest = rest >> (10'(parameters) * tag_bits);
       if (load.has_masks) unpacked_varies = rest[SEGMENTS-1:0];
-      counts_length = CURSOR_BITS'(COUNT_BITS * (ROTATING_REGISTERS ? 2 : 1) + 32'(stream_bits)
-          + 32'(parameters) * 32'(load.tag_bits) + (load.has_masks ? SEGMENTS : 0));
+      counts_length = CURSOR_BITS'(1 + 32'(rotating_bits) + 32'(load.header.parameters_bits)
+          + 32'(stream_bits) + 32'(parameters) * 32'(tag_bits) + (load.has_masks ? SEGMENTS : 0));
     end
   end
 
@@ -241,5 +273,5 @@ module cgra_context #(
   assign rotating = 7'(rotating_of[run.entry]);
   assign stream = HAS_STREAMS ? streams[run.first_context+stream_number] : '0;
 
-  wire unused = &{command, run, last_word, switches};
+  wire unused = &{load, command, run, last_word, switches};
 endmodule

@@ -14,18 +14,18 @@ module cgra_loader (
 
     output load_t load,
     output logic [LINE_BITS-1:0] line,
-    output logic [OPCODE_TABLE_BITS-1:0] opcodes,
+    output logic [SHORTLIST_BITS-1:0] shortlist,
     output logic [32*TILES-1:0] positions,
 
     input logic [ENTRY_BITS-1:0] entry,
     output logic [CONTEXT_BITS:0] ii,
     output logic [STAGE_BITS:0] stages
 );
-  localparam int OPCODES_AT = HEADER_BITS + TILES;
+  localparam int SHORTLIST_AT = HEADER_BITS + TILES;
   localparam int DIRECTORY_BITS = 32 * TILES;
-  localparam int FRONT_LINES = (OPCODES_AT + OPCODE_TABLE_BITS + DIRECTORY_BITS) / LINE_BITS + 1;
+  localparam int FRONT_LINES = (SHORTLIST_AT + SHORTLIST_BITS + DIRECTORY_BITS) / LINE_BITS + 1;
 
-  logic [FRONT_LINES*LINE_BITS-1:0] front;  // the header, the opcodes and the directory
+  logic [FRONT_LINES*LINE_BITS-1:0] front;  // the header, the shortlist and the directory
   header_t header;
   logic [23:0] lines_landed, line_number;
   logic has_line, has_last_line, unpacks_counts, unpacks_slot;
@@ -39,26 +39,46 @@ module cgra_loader (
   endfunction
 
   assign header = front[HEADER_BITS-1:0];
-  assign opcodes = {front[OPCODES_AT+:OPCODE_TABLE_BITS-OPCODE_BITS], OP_NOP};
   assign finishes = unpacks_slot && 16'(slot) + 16'd1 == 16'(header.ii);
   assign ii = ii_of[entry];
   assign stages = stages_of[entry];
   assign load = {
     has_line, line_number, unpacks_counts, unpacks_slot, slot, loading_entry, loading_context,
-    header.ii > 1, bit_length(16'(header.opcodes)), 5'(header.stage_bits), 5'(header.imm_bits),
-    5'(header.tag_bits), bit_length(16'(header.ii))
+    header.ii > 1, header, bit_length(16'(header.ii))
   };
+
+  logic [4:0] listed_bits;  // of each entry of the shortlist
+  assign listed_bits = 5'(OPCODE_BITS) + header.imm_bits;
+
+  // An entry's bits above its immediate are those of the next; the tiles extend the sign over them.
+  always_comb begin : read_shortlist
+    logic [SHORTLIST_BITS-1:0] rest;
+    {shortlist, rest} = '0;
+    if (unpacks_slot) begin
+      rest = front[SHORTLIST_AT+:SHORTLIST_BITS];
+      for (int i = 0; i < SHORTLISTED; i++) begin
+        shortlist[OPERATION_BITS*i+:OPERATION_BITS] = rest[OPERATION_BITS-1:0];
+        rest = rest >> listed_bits;
+      end
+    end
+  end
 
   always_comb begin : read_directory
     logic [DIRECTORY_BITS-1:0] directory;
+    logic [9:0] list_length;
+    logic [31:0] next;
+    {directory, list_length, next} = '0;
     positions = '0;
-    directory = '0;
     if (has_line) begin
-      directory = DIRECTORY_BITS'(front >> OPCODES_AT >> (OPCODE_BITS * header.opcodes));
+      list_length = (10'(listed_bits) << header.index_bits) - 10'(listed_bits);
+      directory = DIRECTORY_BITS'(front >> SHORTLIST_AT >> list_length);
+      next = 32'(SHORTLIST_AT) + 32'(list_length);
+      for (int t = 0; t < TILES; t++) if (front[HEADER_BITS+t]) next = next + 32'(header.length_bits);
       for (int t = 0; t < TILES; t++)
         if (front[HEADER_BITS+t]) begin
-          positions[32*t+:32] = directory[31:0] & 32'(low_bits(7'(header.position_bits)));
-          directory = directory >> header.position_bits;
+          positions[32*t+:32] = next;
+          next = next + (directory[31:0] & 32'(low_bits(7'(header.length_bits))));
+          directory = directory >> header.length_bits;
         end
     end
   end
@@ -87,6 +107,4 @@ module cgra_loader (
       unpacks_counts <= 1'b0;
     end
   end
-
-  wire unused = &header;
 endmodule

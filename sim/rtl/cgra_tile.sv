@@ -16,7 +16,7 @@ module cgra_tile #(
 
     input load_t load,
     input logic [LINE_BITS-1:0] line,
-    input logic [OPCODE_TABLE_BITS-1:0] opcodes,
+    input logic [SHORTLIST_BITS-1:0] shortlist,
     input logic [31:0] position,
 
     input logic [MAX_INPUTS*WORD_BITS-1:0] links_in,
@@ -65,7 +65,7 @@ module cgra_tile #(
   logic [8*WRITE_PORTS-1:0] write_sources, write_numbers;
 
   cgra_context #(.IS_PE(IS_PE), .HAS_STREAMS(HAS_MEMORY), .REGISTERS(REGISTERS)) contexts (
-      .clk, .load, .line, .opcodes, .position, .command, .run, .commit, .word, .rotating,
+      .clk, .load, .line, .shortlist, .position, .command, .run, .commit, .word, .rotating,
       .tagged_registers, .stream_number(CONTEXT_BITS'(imm)), .stream
   );
   cgra_fields #(.IS_PE(IS_PE)) fields (

@@ -14,7 +14,9 @@ localparam int ENTRY_BITS = index_bits(ENTRIES);
 localparam int PORT_BITS = index_bits(MEMORY_PORTS);
 localparam int ACCESS_BITS = index_bits(ACCESSES);
 localparam int TICK_BITS = 11;  // ticks count modulo more than the longest latency
-localparam int OPCODE_TABLE_BITS = OPCODE_BITS << OPCODE_BITS;
+localparam int OPERATION_BITS = OPCODE_BITS + IMM_BITS;  // an opcode, and an immediate above it
+localparam int SHORTLISTED = (1 << MAX_INDEX_BITS) - 1;
+localparam int SHORTLIST_BITS = SHORTLISTED * OPERATION_BITS;
 
 // The loop state of one iteration. `first` and `last` count innermost levels, and a level's
 // `lanes` is its tail in its last iteration and MAX_LANES before.
@@ -55,10 +57,7 @@ typedef struct packed {
   logic [ENTRY_BITS-1:0] entry;
   logic [CONTEXT_BITS-1:0] first_context;
   logic has_masks;  // the II is over 1
-  logic [4:0] op_bits;
-  logic [4:0] stage_bits;
-  logic [4:0] imm_bits;
-  logic [4:0] tag_bits;
+  header_t header;
   logic [4:0] stream_count_bits;
 } load_t;
 

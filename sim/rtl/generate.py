@@ -9,8 +9,9 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
+from string import digits
 
-from cgra.arch import abi, context, control, encoding
+from cgra.arch import abi, codes, context, control, encoding
 from cgra.arch.context import WordLayout, bits_for, word_layout
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric, Tile
@@ -25,6 +26,13 @@ _FLOATING_POINT = "cgra_fpu.sv"
 _OPCODES = 1 << OPCODE_BITS
 _NONE = 0xFFFF
 _SOURCES = "ZERO ONE IMMEDIATE SELF OPERAND_LINKS IDLE RESULT SWITCH_LINKS"
+# How the unpacker reads each kind of field.
+_CODE_OF = {
+    **{name: name for name in ("op", "imm", "stage")},
+    **dict.fromkeys(context.OPERANDS, "operand"),
+    **{"out": "switch", "write": "switch", "read": "register", "to": "written"},
+}
+_CODES = ["plain", *dict.fromkeys(_CODE_OF.values())]
 # What a field is called where its own name is a keyword.
 _RENAMED = {"signed": "is_signed"}
 
@@ -38,9 +46,9 @@ def _integers(values: Mapping[str, int]) -> list[str]:
     ]
 
 
-def _codes(prefix: str, bits: int, codes: Iterable[tuple[str, int]]) -> list[str]:
+def _codes(prefix: str, bits: int, names: Iterable[tuple[str, int]]) -> list[str]:
     kind = f"localparam logic [{bits - 1}:0]"
-    return [f"{kind} {prefix}_{name.upper()} = {bits}'d{code};" for name, code in codes]
+    return [f"{kind} {prefix}_{name.upper()} = {bits}'d{code};" for name, code in names]
 
 
 def _mask(name: str, bits: int, members: Iterable[int]) -> str:
@@ -164,10 +172,32 @@ def _positions(layout: WordLayout) -> dict[str, int]:
     return dict(zip(order, starts, strict=False))
 
 
+def _longest(code: codes.Plain | codes.PrefixCode) -> int:
+    return code.bits if isinstance(code, codes.Plain) else code.longest
+
+
+def _decoding(code: codes.PrefixCode, bits: int) -> list[int]:
+    """For each string of `bits` bits, the value that it starts with and that value's length."""
+    table = [0] * (1 << bits)
+    for value, string in enumerate(code.strings):
+        for start in range(int("0" + string[::-1], 2), len(table), 1 << len(string)):
+            table[start] = len(string) << 8 | value
+    return table
+
+
 def _context_words(fabric: Fabric) -> list[str]:
     layouts = _layouts(fabric)
     entries = max(len(layout.fields) for layout in layouts.values()) + 1
     groups = encoding.STREAM_GROUPS
+    prefix_codes = {
+        kind: {
+            "OPERAND": codes.operand_code(layout),
+            "SWITCH": codes.switch_code(layout),
+            "REGISTER": codes.register_code(layout.widths["read0"]),
+        }
+        for kind, layout in layouts.items()
+    }
+    code_bits = max(code.longest for own in prefix_codes.values() for code in own.values())
     sizes = {
         "CONTEXT_WORD_BITS": max(layout.word_bits for layout in layouts.values()),
         "MAX_FIELDS": entries,
@@ -176,28 +206,34 @@ def _context_words(fabric: Fabric) -> list[str]:
         "MAX_LANES": context.MAX_LANES,
         "STREAM_OFFSET_BITS": context.STREAM_OFFSET_BITS,
         "STREAM_GROUPS": len(groups),
+        "MAX_INDEX_BITS": codes.MAX_INDEX_BITS,
+        "CODE_BITS": code_bits,
     }
     lines = [
         *_integers(sizes),
         *_codes("SOURCE", 8, ((name, getattr(context, name)) for name in _SOURCES.split())),
+        *_codes("CODE", 16, ((name, number) for number, name in enumerate(_CODES))),
         *_struct("header", encoding.HEADER),
         *_struct("stream", {name: bits for group in groups for name, bits in group.items()}),
         _table("STREAM_GROUP_AT", list(accumulate((sum(g.values()) for g in groups), initial=0))),
     ]
     for kind, layout in layouts.items():
-        at = _positions(layout)
+        at, stored = _positions(layout), codes.field_codes(layout)
         sizes = {"INPUTS": layout.inputs, "OUTPUTS": layout.outputs, "FIELDS": len(at)}
         sizes |= {"SEGMENTS": len(layout.segments)}
-        sizes |= {f"{name.upper()}_AT": at[name] for name in ("op", "stage", "imm")}
+        sizes |= {"STORED_BITS": codes.MAX_INDEX_BITS + sum(map(_longest, stored.values()))}
         lines += _integers({f"{kind}_{name}": value for name, value in sizes.items()})
         tables = {
             "FIELD_AT": list(at.values()),
             "SEGMENT_AT": [at[segment[0]] for segment in layout.segments],
             "SEGMENT_OF": [n for n, segment in enumerate(layout.segments) for _ in segment],
+            "CODE_OF": [_CODES.index(_CODE_OF.get(name.rstrip(digits), "plain")) for name in at],
         }
         for name, values in tables.items():
             padding = [layout.word_bits] * (entries - len(values))
             lines.append(_table(f"{kind}_{name}", values + padding))
+        for name, code in prefix_codes[kind].items():
+            lines.append(_table(f"{kind}_{name}_CODE", _decoding(code, code_bits)))
     return lines
 
 

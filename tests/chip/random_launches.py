@@ -53,7 +53,7 @@ def _word(rng, fabric, tile, op, stages):
         word[f"read{port}"] = rng.randrange(tile.registers)
     for port in range(layout.write_ports):
         word[f"write{port}"] = _source(rng, tile, layout, context.SWITCH_LINKS) * rng.randrange(2)
-        word[f"to{port}"] = rng.randrange(tile.registers)
+        word[f"to{port}"] = rng.randrange(tile.registers) * bool(word[f"write{port}"])
     return word
 
 

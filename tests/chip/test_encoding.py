@@ -1,13 +1,16 @@
 import random
+from itertools import permutations
 
 import pytest
 
+from cgra.arch.codes import PrefixCode, field_codes
 from cgra.arch.context import Configuration, Stream, TileConfig, word_layout
-from cgra.arch.encoding import decode_configuration, encode_configuration, storage, total_storage
+from cgra.arch.encoding import decode_configuration, encode_configuration
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
 from cgra.arch.loader import load_machine
 from cgra.arch.ops import OP_BY_CODE, OPS
+from cgra.arch.storage import storage, total_storage
 
 FABRIC = build_fabric(load_machine("16pe"))
 LAYOUT = word_layout(FABRIC, True)
@@ -20,6 +23,11 @@ def random_tile(rng, tile, ii):
         for name in rng.sample(layout.fields, rng.randrange(6)):
             word[name] = rng.getrandbits(layout.widths[name])
         word["op"] %= len(OP_BY_CODE)
+        for name, code in field_codes(layout).items():
+            if isinstance(code, PrefixCode):
+                word[name] %= len(code.strings)
+        for port in range(layout.write_ports):
+            word[f"to{port}"] *= bool(word[f"write{port}"])
         words.append(tuple((word | {"imm": word["imm"] - 0x8000}).values()))
     stream = Stream(4, True, 127, 31, -(1 << 19), 7, 4, 1, True, (31, 0, 2, 0))
     streams = () if tile.is_pe else (stream, Stream(1))[:ii]
@@ -67,6 +75,41 @@ def test_damaged_bits_decode_differently_or_are_refused():
 def test_a_value_too_wide_for_its_field_is_refused():
     with pytest.raises(ValueError, match="imm = 32768 does not fit in 16 bits"):
         encode_configuration(one_pe({"imm": 1 << 15}), FABRIC)
+
+
+def test_the_codes_are_those_of_the_manual():
+    codes = field_codes(LAYOUT)
+    links, ports = ["100", "101", "110", "111"], ["0100", "0101", "0110", "0111"]
+    assert codes["a"].strings == ("00110", "00111", "0010", "000", *links, *ports)
+    assert codes["out0"].strings == ("0100", "00", *links, "0101", "0110", "01110", "01111")
+    assert [codes["to0"].strings[n] for n in (0, 3, 4, 8, 15)] == [
+        *("000", "011", "1000", "11000", "11111")
+    ]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ("pe.registers=1", "pe.read_ports=1"),
+        ("pe.registers=3", "links.topology=diagonal", "links.tracks=3"),
+        ("pe.registers=64", "pe.read_ports=7", "links.topology=one_hop"),
+    ],
+)
+def test_no_code_is_the_start_of_another(changes):
+    layout = word_layout(build_fabric(load_machine("16pe", changes)), True)
+    for code in field_codes(layout).values():
+        if isinstance(code, PrefixCode):
+            assert not any(b.startswith(a) for a, b in permutations(code.strings, 2))
+
+
+def test_common_operations_are_listed_and_rare_ones_spelled_out():
+    def stored_bits(immediates):
+        config = one_pe(*({"op": 9, "imm": imm} for imm in immediates))
+        assert decode_configuration(encode_configuration(config, FABRIC), FABRIC) == config
+        return storage(config, FABRIC).stored_bits
+
+    few, many = stored_bits([*[-700, 800, 900] * 21, 5]), stored_bits(range(700, 764))
+    assert few < 64 * 3 + 300 < 64 * (7 + 11) < many
 
 
 def test_a_word_that_never_changes_costs_the_same_at_any_ii():

@@ -149,7 +149,7 @@ def test_what_a_smaller_machine_lacks():
         (lambda c: c.op(PE, "counter"), "counter needs a stage"),
         (lambda c: c.op(PE, "counter", stage=0, imm=4), "counter cannot take 4"),
         (lambda c: c.op(PE, "mov", stage=1), "there is no stage 1"),
-        (lambda c: c.op(PE, "mov", a=15), "it reads a missing link or port"),
+        (lambda c: c.op(PE, "mov", a=7), "it reads a missing link"),
         (lambda c: c.op(PE, "mov", out3=1), "it drives a missing link"),
         (lambda c: c.op(LEFT, "load", stage=0), "it has no stream 0"),
         (lambda c: c.op(LEFT, "store", "one", stage=0, stream=BELOW), "outside the scratchpad"),

@@ -4,12 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from cgra.arch.encoding import decode_configuration, encode_configuration, storage
+from cgra.arch.encoding import decode_configuration, encode_configuration
 from cgra.arch.liveness import without_filling
+from cgra.arch.storage import storage
 from cgra.mapper.check import check_configuration
 from cgra.mapper.configure import configure
+from cgra.mapper.kernels import resemble
+from cgra.mapper.mapping import with_helpers
+from cgra.mapper.rearrange import read_out, wired
 from cgra.mapper.search import map_graph
 from cgra.mapper.similarity import anneal
+from cgra.mapper.tables import build_problem
 from tests.mapper.sample_graphs import chacha, fabric_of, tangle
 from tests.mapper.test_search import MACHINES
 
@@ -31,6 +36,19 @@ def test_annealing_shrinks_the_contexts_and_keeps_the_timing():
     check_configuration(graph, annealed, decoded, fabric)
     bare = configure(graph, replace(annealed, filled=False), fabric)
     assert without_filling(configuration, fabric) == bare != configuration
+
+
+def test_the_bits_counted_move_by_move_are_those_of_the_result():
+    graph, fabric = chacha(2), fabric_of("16pe")
+    mapping = map_graph(graph, fabric)
+    problem = build_problem(with_helpers(graph, mapping.helpers), fabric)
+    s, w = wired(problem, mapping, 3, seed=1)
+    s.knobs["temperature"] = 8
+    start = resemble.want_all(s, w)
+    change = resemble.resemble(s, w, 5000)
+    recounted = resemble.want_all(*wired(problem, read_out(problem, mapping, s, w), 3, seed=1))
+    assert change < 0
+    assert start + change == pytest.approx(recounted)
 
 
 @pytest.mark.parametrize("machine", MACHINES)
