@@ -61,6 +61,19 @@ class Site:
         return next((d for d in range(3) if self._has(f"{GROUPS}{d}")), None)
 
     @property
+    def depth(self) -> int:
+        """Of the loops that the user wrote: those over work-items and groups do not count."""
+        deepest, pending = 0, [(self, 0)]
+        while pending:
+            site, around = pending.pop()
+            levels = around + (
+                not (site.is_independent or site.is_launch or site.group is not None)
+            )
+            deepest = max(deepest, levels)
+            pending += [(child, levels) for child in site.children]
+        return deepest
+
+    @property
     def is_left_from_inside(self) -> bool:
         """Whether an inner loop can end this one as well."""
         exits = (label for child in self.loop.children for label in self.flow.exits(child))

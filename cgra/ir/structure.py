@@ -35,6 +35,9 @@ from cgra.transform.pointers import settle_pointers
 from cgra.transform.scope import INTEGER_COMPARISONS
 from cgra.transform.traced import sources, with_sources
 
+# Reading and planning a nest take time that grows steeply with its depth.
+_MAX_DEPTH = 8
+
 # What an edge from one node to another yields; None where it does not matter.
 Arrival = Callable[[str, str], Lanes | None]
 
@@ -69,6 +72,8 @@ def nest_of(site: Site, lanes: bool = True) -> Nest:
 
 
 def _refuse_early(site: Site) -> None:
+    if site.depth > _MAX_DEPTH:
+        raise Unsupported(f"it is {site.depth} loops deep, and a nest has at most {_MAX_DEPTH}")
     flow = site.flow
     entries = flow.entries(site.loop)
     if len(entries) != 1 or site.owner.blocks[entries[0]].terminator.op != "br":

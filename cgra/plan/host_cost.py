@@ -9,6 +9,8 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop, Store, children, loops, varying
 from cgra.nest.value import FALSE, TRUE, Value, walk
 
+# Beyond this many samples of the outer loops, an inner loop is judged by its middle iteration.
+_MOST_SAMPLES = 81
 # Casts between integers mostly fold into the instructions around them.
 _FREE = frozenset({"sext", "zext", "trunc", "bitcast"})
 # RV64GC has no instruction for these: each is a branch or a short sequence.
@@ -43,15 +45,17 @@ def host_cycles(loop: Loop, facts: Facts) -> float:
     """Likely cycles of one run of a nest."""
     costs = {each: iteration_cycles(each, facts) for each in loops([loop])}
 
-    def cycles(current: Loop, sample: Substitution) -> float:
+    def cycles(current: Loop, sample: Substitution, siblings: int) -> float:
+        """`siblings` is how many samples are being followed at this level."""
         inner = children(current)
         steps = facts.estimates.steps(current, sample) if inner else []
-        inside = [
-            sum(cycles(each, step) for each in inner) for step in steps[:: len(steps) // 9 + 1]
-        ]
+        steps = steps[:: len(steps) // 9 + 1]
+        if siblings > _MOST_SAMPLES:
+            steps = steps[len(steps) // 2 :][:1]
+        inside = [sum(cycles(each, x, siblings * len(steps)) for each in inner) for x in steps]
         return facts.estimates.trips(current, sample) * (costs[current] + fmean(inside or [0]))
 
-    return cycles(loop, facts.estimates.samples(())[0])
+    return cycles(loop, facts.estimates.samples(())[0], 1)
 
 
 def host_work(loop: Loop, outer: Path, facts: Facts) -> Value:

@@ -18,7 +18,7 @@ from cgra.analysis.band import Band, chain, make_band
 from cgra.analysis.dependence import Dependences, find_dependences
 from cgra.kernel.ordering import carried_between_rows
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Loop, Unsupported, children, operands, varying
+from cgra.nest.tree import Access, Loop, Unsupported, accesses, children, operands, varying
 from cgra.nest.value import FALSE, Value, walk
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
 from cgra.plan.limits import with_limits
@@ -109,6 +109,11 @@ class Planner:
         return barrier * bool(phase.scope.path) + exchange * bool(results)
 
     def _tiled(self, loop: Loop, scope: Scope) -> Step | None:
+        # With nothing to fetch or to share, it is the loop step by step. Planning that twice at
+        # every level would take exponential time.
+        if scope.team == 1 and all(each in scope.resident for each in accesses([loop])):
+            return None
+
         def body(inner: Scope) -> tuple[Repeat, TileCycles]:
             repeat = self.repeat(loop, inner)
             each = repeat.cycles / max(self._trips(loop, scope), 1)

@@ -124,3 +124,17 @@ def test_other_rows_are_left_to_the_inner_loops(layout):
 def test_loose_bounds_do_not_make_neighbouring_arrays_overlap():
     run = verified_run(compiled(PROGRAMS / "blocks.c", "64pe", offload="profitable"), 111, 120)
     assert [nest["on_array"] for nest in run["nests"]] == [1, 1]
+
+
+def test_only_the_inner_levels_of_a_very_deep_nest_are_tried(tmp_path):
+    loops = "".join(f"for (int i{k} = 0; i{k} < n; i{k}++) " for k in range(11))
+    index = " + ".join(f"i{k}" for k in range(11))
+    source = tmp_path / "deep.c"
+    source.write_text(
+        f"unsigned a[99]; void kernel(int n) {{ {loops} a[{index}] = a[{index}] * 3 + 1; }}\n"
+        "int main(int count, char **arguments) { kernel(count + 1); }\n"
+    )
+    compilation = compiled(source, "16pe", disable="split", effort=0.1)
+    reasons = [loop["reason"] for loop in compilation.report["loops"]]
+    assert reasons[2:] == ["it is 9 loops deep, and a nest has at most 8", None]
+    assert verified_run(compilation)["launches"] == 8
