@@ -11,7 +11,7 @@ from cgra.analysis.ranges import Check, Facts
 from cgra.arch.fabric import Fabric
 from cgra.codegen.code import Mailbox
 from cgra.driver.options import Options
-from cgra.nest.tree import Loop, Nest, Unsupported, undefined
+from cgra.nest.tree import Loop, Nest, Unsupported, accesses, undefined
 from cgra.nest.value import I64, Value, symbol
 from cgra.plan.clamps import split_clamps
 from cgra.plan.distribution import plan_distributed
@@ -30,6 +30,8 @@ from cgra.transform.traced import group_arrays
 _LEAST_GAIN = 1.15
 # Fallbacks seldom run, so they are kept quick to compile.
 _FALLBACK_NODES = 96
+# The last one orders every pair of accesses, and long vector bodies have too many pairs.
+_FALLBACK_ACCESSES = 256
 # Host instructions for a launch, and for each check and buffer in it.
 _HOST_BASE, _HOST_PER_CHECK, _HOST_PER_BUFFER = 25, 9, 8
 # Cycles to fetch a cluster program, and for its first instructions.
@@ -99,6 +101,8 @@ def plan_versions(
     # What the host has scanned holds only behind the checks for overlap.
     while policy and (policy.trust or not raw.scanned):
         optimistic = policy.trust > Trust.NOTHING
+        if found and not optimistic and len(accesses([raw.loop])) > _FALLBACK_ACCESSES:
+            return
         try:
             if not optimistic and group_arrays(raw):
                 raise Unsupported("work-groups run side by side only if their buffers are apart")

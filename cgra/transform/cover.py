@@ -5,7 +5,7 @@ overlap. For each possible outcome of those, the statements are followed in orde
 begin at the iteration, and with the carried values, that the one before it left.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from cgra.nest.build import all_of, negate, op
@@ -17,6 +17,8 @@ from cgra.transform.edit import inner_roots
 from cgra.transform.pieces import Piece, index_of, moving_accesses, run_copies, total
 from cgra.transform.scope import Scope
 from cgra.transform.trace import Memory, Trace
+
+_MAX_PLACEMENTS = 4
 
 Step = Piece | list[Statement]
 # Values for all unknowns, as a way to evaluate anything made of them.
@@ -104,12 +106,13 @@ def _follow_copies(
         raise Mismatch
 
 
-def _placements(body: list[Statement], template: Loop, case: Case) -> Iterator[tuple[Poly, int]]:
+def _placements(body: list[Statement], template: Loop, case: Case) -> list[tuple[Poly, int]]:
+    """Starts and numbers of copies, the longest first."""
     models, counter = moving_accesses(template), template.counter
     addresses = {Poly.of(x.address) for x in body if isinstance(x, Load | Store)}
     anchor = max(models, key=lambda each: (each.guard is TRUE, isinstance(each, Store)))
     found = []
-    for start in (index_of(each, anchor, counter) for each in body):
+    for start in dict.fromkeys(index_of(each, anchor, counter) for each in body):
         if start is not None and case.is_next(start):
             copies = 0
             while all(
@@ -117,4 +120,4 @@ def _placements(body: list[Statement], template: Loop, case: Case) -> Iterator[t
             ):
                 copies += 1
             found += [(start, copies)] if copies else []
-    yield from sorted(found, key=lambda placement: -placement[1])
+    return sorted(found, key=lambda placement: -placement[1])[:_MAX_PLACEMENTS]
