@@ -1,0 +1,3 @@
+machine: machine.yaml
+options: {function: scale, offload: always}
+programs: [app.c]
