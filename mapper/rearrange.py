@@ -21,8 +21,9 @@ from cgra.mapper.registers import register_name, with_more_rotating
 from cgra.mapper.routing import FORBIDDEN, live_steps, read_feeds
 from cgra.mapper.tables import Problem, build_problem, parameters_of, placed_state, records
 
-MOVES_FOR_A_NODE = 500
-TEMPERATURES = np.geomspace(16, 4, 24)  # in bits
+# Larger graphs need more moves for each node, up to a bound on the time.
+MOVES_FOR_A_NODE, MOVES_FOR_A_PAIR, MOST_MOVES = 200, 3, 600_000
+TEMPERATURES = np.geomspace(18, 4, 24)  # in bits
 # What a change costs beyond its own bits: its segment switches, and a mask may be needed.
 CHANGE_BITS = 6
 MAX_LABELS = 2048  # in one search
@@ -34,7 +35,9 @@ def rearranged(graph: Graph, mapping: Mapping, fabric: Fabric, seed: int, effort
     mapping = with_more_rotating(mapping, fabric)
     s, w = wired(problem, mapping, index_bits(draft_words(graph, mapping, fabric)), seed)
     resemble.want_all(s, w)
-    moves = int(effort * MOVES_FOR_A_NODE * len(s.nodes) / len(TEMPERATURES)) + 1
+    count = len(s.nodes)
+    budget = max(MOVES_FOR_A_NODE * count, min(MOVES_FOR_A_PAIR * count**2, MOST_MOVES))
+    moves = int(effort * budget / len(TEMPERATURES)) + 1
     for temperature in TEMPERATURES:
         s.knobs["temperature"], w.router["noise"] = temperature, temperature / 5
         resemble.resemble(s, w, moves)
