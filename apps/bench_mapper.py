@@ -16,7 +16,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ from cgra.mapper.dialects import read_dot
 from cgra.mapper.exchange import read_mappings
 from cgra.mapper.fill import hold_registers, word_table
 from cgra.mapper.graph import Graph
-from cgra.mapper.kernels.words import price_words
+from cgra.mapper.kernels.words import CHANGE_BITS, Words, price_words
 from cgra.mapper.mapping import Mapping
 from cgra.mapper.registers import waits_by_tile
 from cgra.mapper.search import load_kernels, map_graph
@@ -224,38 +224,49 @@ def _storage_figures(routed: Storage, filled: Storage, annealed: Storage) -> lis
     ]
 
 
+def _word_tables(fabric: Fabric, *options: str) -> list[Words]:
+    """The unfilled words of every PE of the large programs."""
+    tables = []
+    for graph, mapping in (each for p in LARGE_PROGRAMS for each in _run(p, *options)[1]):
+        drafts, waits = draft_words(graph, mapping, fabric), waits_by_tile(mapping.routes)
+        for tile, draft in drafts.items():
+            if fabric.tiles[tile].is_pe:
+                words = word_table(draft.words, draft.layout, fabric, tile, index_bits(drafts))
+                hold_registers(words, waits.get(tile, []), mapping.rotating.get(tile, 0))
+                tables.append(words)
+    return tables
+
+
+def _segment_bits(tables: Sequence[Words], cuts: Sequence[int]) -> int:
+    """The values, masks and flags of the segments that start at these fields."""
+    total, starts = 0, np.array(cuts, np.int32)
+    for words in tables:
+        own = words._replace(table=words.table.copy(), held=words.held.copy(), segments=starts)
+        total += price_words(own, True)
+        changes = np.logical_or.reduceat(own.table != np.roll(own.table, 1, 0), starts[:-1], 1)
+        flags = len(starts) - 1 + int((~changes.any(axis=0)).sum())
+        total += flags - CHANGE_BITS * int(changes.sum())
+    return total
+
+
 def segments() -> None:
     """From one segment a field, keep joining the neighbours that save the most bits."""
-    fabric = _fabric("1024pe")
-    layout, tables = word_layout(fabric, True), []
-    kernels = (each for p in LARGE_PROGRAMS for each in _run(p, "--disable", "similarity")[1])
-    for graph, mapping in kernels:
-        drafts, waits = draft_words(graph, mapping, fabric), waits_by_tile(mapping.routes)
-        for tile in (tile for tile in drafts if fabric.tiles[tile].is_pe):
-            words = word_table(drafts[tile].words, layout, fabric, tile, index_bits(drafts))
-            hold_registers(words, waits.get(tile, []), mapping.rotating.get(tile, 0))
-            tables.append(words)
-
-    def bits(cuts: list[int]) -> int:
-        total = 0
-        for words in tables:
-            spans = np.array(cuts, np.int32)
-            fresh = words._replace(table=words.table.copy(), held=words.held.copy(), segments=spans)
-            total += price_words(fresh, False) + 2 * (len(cuts) - 1)  # and the tile's flags
-        return total
-
-    # The shortlist holds an operation with its immediate.
-    cuts = [0, *range(2, len(layout.fields) + 1)]
-    while (joined := min(([c for c in cuts if c != cut] for cut in cuts[1:-1]), key=bits)) and (
-        bits(joined) < bits(cuts)
-    ):
-        cuts = joined
+    fabric, rows = _fabric("1024pe"), []
+    layout = word_layout(fabric, True)
     present = [0, *accumulate(map(len, layout.segments))]
-    rows = [
-        (f"{name}: " + " ".join("+".join(layout.fields[a:b]) for a, b in pairwise(own)), bits(own))
-        for name, own in (("found", cuts), ("in use", present))
-    ]
-    _show(("segments", "cost in bits"), rows)
+    for title, options in ("as routed", ("--disable", "similarity")), ("annealed", ()):
+        bits = partial(_segment_bits, _word_tables(fabric, *options))
+        # The shortlist holds an operation with its immediate.
+        cuts = [0, *range(2, len(layout.fields) + 1)]
+        while True:
+            joined = min(([c for c in cuts if c != cut] for cut in cuts[1:-1]), key=bits)
+            if bits(joined) >= bits(cuts):
+                break
+            cuts = joined
+        for name, own in ("found", cuts), ("in use", present):
+            names = " ".join("+".join(layout.fields[a:b]) for a, b in pairwise(own))
+            rows.append((f"{title}, {name}: {names}", bits(own)))
+    _show(("segments", "bits"), rows)
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ from cgra.mapper.kernels.moves import occupy_all
 from cgra.mapper.kernels.state import NONE, State
 from cgra.mapper.tables import NEAREST, Problem, records
 
-MOVES_FOR_A_NODE = 60_000
+MOVES_FOR_A_NODE = 120_000
 # In hops of wire.
 HOT, COLD = 3.2, 0.25
 CLASH_PRICE, CRITICAL_STRENGTH = 5.0, 1.0

@@ -1,7 +1,7 @@
 """The first pass of similarity annealing: operations move, and values find cheaper routes."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,30 +17,32 @@ from cgra.mapper.kernels.state import HOLD, LINK, NONE, READ, WRITE, Records, St
 from cgra.mapper.kernels.wiring import Wiring
 from cgra.mapper.kernels.words import FREE
 from cgra.mapper.mapping import PRODUCER, Mapping, Step, with_helpers
-from cgra.mapper.registers import register_name, with_more_rotating
+from cgra.mapper.registers import register_name
 from cgra.mapper.routing import FORBIDDEN, live_steps, read_feeds
 from cgra.mapper.tables import Problem, build_problem, parameters_of, placed_state, records
 
-# Larger graphs need more moves for each node, up to a bound on the time.
-MOVES_FOR_A_NODE, MOVES_FOR_A_PAIR, MOST_MOVES = 200, 3, 600_000
-TEMPERATURES = np.geomspace(18, 4, 24)  # in bits
-# What a change costs beyond its own bits: its segment switches, and a mask may be needed.
-CHANGE_BITS = 6
+COOLING_STEPS = 12
 MAX_LABELS = 2048  # in one search
 KINDS: dict[int, Literal["link", "write", "read"]] = {LINK: "link", WRITE: "write", READ: "read"}
 
 
-def rearranged(graph: Graph, mapping: Mapping, fabric: Fabric, seed: int, effort: float) -> Mapping:
+class Round(NamedTuple):
+    """One annealing. Its prices and temperatures are in bits."""
+
+    moves: float
+    hot: float
+    cold: float
+    change_bits: float  # what a change costs beyond its own bits, to draw changes out of a field
+
+
+def rearranged(graph: Graph, mapping: Mapping, fabric: Fabric, plan: Round, seed: int) -> Mapping:
     problem = build_problem(with_helpers(graph, mapping.helpers), fabric)
-    mapping = with_more_rotating(mapping, fabric)
     s, w = wired(problem, mapping, index_bits(draft_words(graph, mapping, fabric)), seed)
+    w.columns["bits"] += plan.change_bits
     resemble.want_all(s, w)
-    count = len(s.nodes)
-    budget = max(MOVES_FOR_A_NODE * count, min(MOVES_FOR_A_PAIR * count**2, MOST_MOVES))
-    moves = int(effort * budget / len(TEMPERATURES)) + 1
-    for temperature in TEMPERATURES:
+    for temperature in np.geomspace(plan.hot, plan.cold, COOLING_STEPS):
         s.knobs["temperature"], w.router["noise"] = temperature, temperature / 5
-        resemble.resemble(s, w, moves)
+        resemble.resemble(s, w, int(plan.moves / COOLING_STEPS) + 1)
     return read_out(problem, mapping, s, w)
 
 
@@ -64,7 +66,7 @@ def wired(
     shape = len(fabric.tiles), int(router["end"])
     cells, columns = np.zeros((*shape, ii), wiring.CELL), np.zeros(shape, wiring.COLUMN)
     cells["value"] = FREE
-    columns["bits"] = np.add(_column_widths(layout, operation_bits), CHANGE_BITS)
+    columns["bits"] = _column_widths(layout, operation_bits)
     sites, exits = _sites(fabric, layout, mapping)
     looks, operands = _looks(problem, mapping)
     steps = _steps(problem, mapping, layout, exits, s)

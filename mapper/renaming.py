@@ -21,7 +21,7 @@ from cgra.mapper.kernels.words import FREE, STAY, Naming, Words, price_names, re
 from cgra.mapper.mapping import Mapping, Step, with_helpers
 from cgra.mapper.registers import Wait, register_name, waits_by_tile
 
-RENAMINGS_FOR_A_CHOICE = 80
+RENAMINGS_FOR_A_CHOICE = 40
 
 
 class _Renamer(Annealer):  # type: ignore[misc]

@@ -8,10 +8,27 @@ from cgra.mapper.check import check
 from cgra.mapper.configure import configure
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
-from cgra.mapper.rearrange import rearranged
+from cgra.mapper.rearrange import Round, rearranged
+from cgra.mapper.registers import with_more_rotating
 from cgra.mapper.renaming import renamed
 
 FULL_EFFORT_II = 6
+# Larger graphs need more moves for each node, up to a bound on the time.
+MOVES_FOR_A_NODE, MOVES_FOR_A_PAIR, MOST_MOVES = 200, 3, 600_000
+FEW_NODES = 100
+
+
+def _rounds(nodes: int, effort: float) -> list[Round]:
+    """Renaming between two rounds opens routes that the first could not share."""
+    moves = effort * max(MOVES_FOR_A_NODE * nodes, min(MOVES_FOR_A_PAIR * nodes**2, MOST_MOVES))
+    if nodes < FEW_NODES:
+        return [Round(moves, hot=12, cold=2, change_bits=3)]
+    return [
+        Round(0.4 * moves, hot=12, cold=4, change_bits=3),
+        Round(0.2 * moves, hot=6, cold=2.5, change_bits=2),
+        Round(0.2 * moves, hot=4, cold=1.5, change_bits=1),
+        Round(0.2 * moves, hot=2.5, cold=0.6, change_bits=0.5),
+    ]
 
 
 def anneal(
@@ -27,8 +44,9 @@ def anneal(
     def stored_bytes(candidate: Mapping) -> int:
         return len(encode_configuration(configure(graph, candidate, fabric), fabric))
 
-    filled = replace(mapping, filled=True)
-    moved = rearranged(graph, filled, fabric, abs(seed), effort)
-    final = renamed(graph, min(moved, filled, key=stored_bytes), fabric, abs(seed), effort)
+    final = filled = replace(mapping, filled=True)
+    for plan in _rounds(len(graph.nodes), effort):
+        moved = rearranged(graph, with_more_rotating(final, fabric), fabric, plan, abs(seed))
+        final = renamed(graph, moved, fabric, abs(seed), effort)
     check(graph, final, fabric)
-    return min(final, mapping, key=stored_bytes)
+    return min(final, filled, mapping, key=stored_bytes)
