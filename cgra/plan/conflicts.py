@@ -1,13 +1,16 @@
 """Counting bank conflicts, compiled: tuning one layout does it thousands of times."""
 
+from functools import partial
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from cgra.arch.cache import with_cached_code
 from cgra.arch.machine import BANK_WORD_BYTES
 
 
-@njit(cache=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
+@partial(with_cached_code, njit(cache=True, error_model="numpy", no_cfunc_wrapper=True))
 def count_stalls(
     parts: NDArray[np.int64],
     weights: NDArray[np.int64],

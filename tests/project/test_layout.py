@@ -1,6 +1,7 @@
 """The layers of the repository, and what each may import."""
 
 import ast
+import re
 import tomllib
 from importlib.util import resolve_name
 from pathlib import Path
@@ -73,3 +74,10 @@ def test_every_package_is_installed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     present = {package_of(path) for folder in PACKAGES for path in (ROOT / folder).rglob("*.py")}
     assert set(listed) == present
+
+
+def test_native_code_is_cached_where_a_read_only_installation_can_keep_it():
+    paths = [path for folder in PACKAGES for path in (ROOT / folder).rglob("*.py")]
+    lines = [line for path in paths for line in path.read_text("utf-8").splitlines()]
+    caching = [line for line in lines if re.search(r"(jit|cfunc)\(.*cache=True", line)]
+    assert caching and [line for line in caching if "with_cached_code" not in line] == []
