@@ -47,7 +47,7 @@ def cheapest(
         if options and enough(options[0]):
             break
     if not options:
-        raise failures[0]
+        raise failures[0] if failures else Unsupported("no way of running it on the array applies")
     return min(options, key=lambda option: option.cycles)
 
 
@@ -131,7 +131,7 @@ class Planner:
                     return self._in_pieces(loop, scope, count)
             raise
 
-    def _in_pieces(self, loop: Loop, scope: Scope, count: int) -> Step | None:
+    def _in_pieces(self, loop: Loop, scope: Scope, count: int) -> Step:
         band = self._single(loop, scope)
         level, cut = band.levels[0], cut_body(loop, list(band.pairs), count)
         arrays = [private_buffer(band, [size]) for size in cut.sizes]
@@ -154,7 +154,9 @@ class Planner:
             sequence = Series(tuple(steps), None, {}, (), each * self._trips(loop, scope))
             return sequence, lambda sizes: sizes[0] * each + switches
 
-        return self.around(band, scope, [buffer for buffer, _ in arrays], body)
+        if phase := self.around(band, scope, [buffer for buffer, _ in arrays], body):
+            return phase
+        raise Unsupported("it must run in pieces, and their data does not fit scratchpad.size")
 
     def _trips(self, loop: Loop, scope: Scope) -> float:
         return self.facts.estimates.mean_trips(loop, scope.path)

@@ -138,3 +138,9 @@ def test_only_the_inner_levels_of_a_very_deep_nest_are_tried(tmp_path):
     reasons = [loop["reason"] for loop in compilation.report["loops"]]
     assert reasons[2:] == ["it is 9 loops deep, and a nest has at most 8", None]
     assert verified_run(compilation)["launches"] == 8
+
+
+def test_pieces_with_no_room_for_their_values_stay_on_the_host():
+    overrides = ("pe.contexts=8", "scratchpad={size: 1024, banks: 128}")
+    loops = compiled(PROGRAMS / "arithmetic.c", "16pe", overrides, effort=0.1).report["loops"]
+    assert {loop["status"] for loop in loops} == {"host"}
