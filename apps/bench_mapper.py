@@ -129,7 +129,7 @@ def peer(graphs: Path) -> None:
     _show(
         ("on mesh16", "seconds.mapping", "whole process", "peer's process", "peer / mapping"),
         rows,
-        "the peer's times are those of its table, measured on another computer",
+        "the peer's times are those in peer.tsv",
         f"the slowest of its {len(paths)} graphs on mesh32: {slowest:.2f} s",
     )
 

@@ -13,11 +13,10 @@ from cgra.nest.tree import (
     Loop,
     Statement,
     Store,
-    operands,
     rewrite_loop,
     varying,
 )
-from cgra.nest.value import Value, const, walk
+from cgra.nest.value import Value, const
 from cgra.transform.aliasing import enter
 from cgra.transform.conditions import facts
 from cgra.transform.reroll import reduction, slope
@@ -25,7 +24,6 @@ from cgra.transform.scope import Scope
 from cgra.transform.trace import Memory, Trace
 
 _MAX_PAIRINGS = 24
-_SMALL_WORK = 500
 
 
 @dataclass(frozen=True)
@@ -94,9 +92,6 @@ def match(loop: Loop, template: Loop, memory: Memory, outer: Scope) -> Piece | N
     special, body = rewrite_loop(template, fixed), rewrite_loop(loop, fixed)
     scope = enter(outer, loop)
     for start, copies in _placements(body, special):
-        # Copies that share most of their work would each repeat it, and take long to compare.
-        if copies * _work(special) > 1.5 * _work(body) + _SMALL_WORK:
-            continue
         for state in itertools.islice(
             _pairings(body, special, start, copies, memory), _MAX_PAIRINGS
         ):
@@ -105,14 +100,6 @@ def match(loop: Loop, template: Loop, memory: Memory, outer: Scope) -> Piece | N
                 groups = (tuple(originals[each.value] for each in group) for group in state)
                 return Piece(loop, start, copies, tuple(groups))
     return None
-
-
-def _work(loop: Loop) -> int:
-    """How many values an iteration computes."""
-    roots = [value for each in loop.body for value in operands(each)]
-    roots += [each.next for each in loop.carried]
-    changing = varying(loop)
-    return sum(1 for _ in walk(roots, lambda value: changing.isdisjoint(value.symbols)))
 
 
 def _constants(guard: Value) -> dict[Value, Value]:

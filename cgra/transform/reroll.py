@@ -21,6 +21,7 @@ from cgra.transform.trace import Memory
 _MAX_COPIES = 256
 _MAX_GUESSES = 6
 _MAX_SHARE = 0.8
+_SMALL_WORK = 100  # operations
 
 Term = tuple[str, Value]  # how it is combined, and what
 
@@ -79,7 +80,10 @@ def single_iterations(loop: Loop, memory: Memory) -> Iterator[Loop]:
             continue
         steps = ((Poly.of(x.address), _divided(slope(x, loop.counter), copies)) for x in moving)
         if all(at + step in addresses or at - step in addresses for at, step in steps):
-            yield from _Roller(loop, copies, memory).guesses()
+            roller = _Roller(loop, copies, memory)
+            # Work that the slower counter no longer moves differs between iterations, not copies.
+            if size(loop) - size(roller.loop) <= max(size(loop) // 2, _SMALL_WORK):
+                yield from roller.guesses()
 
 
 def _divided(poly: Poly, copies: int) -> Poly:
