@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from cgra.arch.codes import MAX_INDEX_BITS
 from cgra.arch.context import BASES, PARAMETERS, PATTERNS, WordLayout, bits_for, word_layouts
 from cgra.arch.control import INSTRUCTION_BYTES, SHAPES, Shape
 from cgra.arch.encoding import STREAM_GROUPS
@@ -159,9 +160,10 @@ def _contexts(tile: Tile, layout: WordLayout, machine: Machine, stream_bits: int
     slot = layout.word_bits + len(layout.segments) + stream_bits
     tags = tile.registers * (bits_for(PARAMETERS) + 1)
     record = sram(contexts * slot // LINE_BITS + 3, LINE_BITS, reads=2)
-    # A window on two lines, then a step for each field, and the parameters' tags.
+    # A window on two lines, then a step for each field, the shortlist, and the parameters' tags.
     unpacker = _shifter(2 * LINE_BITS, LINE_BITS) + len(layout.fields) * _selector(3, slot)
-    unpacker += 2 * _shifter(tags, tags)
+    operation = layout.widths["op"] + layout.widths["imm"]
+    unpacker += _selector(1 << MAX_INDEX_BITS, operation) + 7 * _shifter(tags, tags)
     running = _register(layout.word_bits + 2 * len(layout.segments) * bits_for(contexts), 2)
     by_entry = _register_file(entries, layout.word_bits + tags)
     return sram(contexts, slot) + record + unpacker + running + by_entry
@@ -173,14 +175,19 @@ def scratchpad_bill(fabric: Fabric) -> Bill:
     rows = scratchpad.size // (scratchpad.banks * BANK_WORD_BYTES)
     # An access may straddle two words, and the controller has one too.
     pieces = 2 * (1 + sum(any(OPS[op].is_memory for op in tile.ops) for tile in fabric.tiles))
-    banks = scratchpad.banks * (sram(rows, word + BANK_WORD_BYTES) + _register_file(rows, 1, 1, 2))
+    # An unaligned line touches one word more than it holds, and a bank has a lane for each of its.
+    span = fabric.machine.dma.port_bytes // BANK_WORD_BYTES + 1
+    lanes = -(-span // scratchpad.banks)
+    touched = _register_file(rows, 1, reads=1 + lanes, writes=2) + rows * _shifter(1, rows)
+    banks = scratchpad.banks * (sram(rows, word + BANK_WORD_BYTES) + touched)
     crossbar = scratchpad.banks * _selector(pieces, word + bits_for(rows))
     crossbar += pieces * (_selector(scratchpad.banks, word) + _register(word))
     aligners = 2 * pieces * _shifter(word, BANK_WORD_BYTES)
-    # The DMA's port, each way: an unaligned line touches one word more than it holds.
-    span = fabric.machine.dma.port_bytes // BANK_WORD_BYTES + 1
-    port = span * (_selector(scratchpad.banks, word) + _shifter(word, BANK_WORD_BYTES))
-    return banks + crossbar + aligners + 2 * port
+    # The DMA's port: any word of a line may land in any lane, or be gathered from it.
+    marked, ways = word + BANK_WORD_BYTES, scratchpad.banks * lanes
+    port = ways * _selector(span, marked) + span * _selector(ways, marked)
+    port += 2 * span * _shifter(marked, BANK_WORD_BYTES)
+    return banks + crossbar + aligners + port
 
 
 def _controller(fabric: Fabric) -> Bill:
