@@ -231,5 +231,6 @@ def resemble(s: State, w: Wiring, moves: int) -> float:
     for turn in range(moves):
         collect(s.arcs, w.router, w.steps, w.renumbered)
         allowed = tolerance(s.knobs)
-        bits += _try_move(s, w, allowed) if turn % 4 else _try_route(s, w, allowed)
+        reroutes = turn % 4 == 0 and len(s.arcs) > 0
+        bits += _try_route(s, w, allowed) if reroutes else _try_move(s, w, allowed)
     return bits

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from cgra.arch.context import Stream
 from cgra.arch.encoding import decode_configuration, encode_configuration
 from cgra.arch.liveness import without_filling
 from cgra.arch.storage import storage
 from cgra.mapper.check import check_configuration
 from cgra.mapper.configure import configure
+from cgra.mapper.graph import Constant, Graph, Node, Parameter
 from cgra.mapper.kernels import resemble
 from cgra.mapper.mapping import with_helpers
 from cgra.mapper.rearrange import read_out, wired
@@ -58,6 +60,15 @@ def test_annealing_on_unusual_machines(machine):
     annealed = anneal(graph, routed, fabric)
     before, after = (storage(configure(graph, m, fabric), fabric) for m in (routed, annealed))
     assert after.stored_bits < before.stored_bits
+
+
+def test_annealing_a_graph_without_edges():
+    fabric = fabric_of("16pe")
+    streams = (Stream(size=4, offset=4 * n) for n in range(16))
+    graph = Graph("", [Node("store", (Constant(1), Parameter(0)), stream=each) for each in streams])
+    routed = map_graph(graph, fabric)
+    assert routed.ii == 2
+    assert anneal(graph, routed, fabric, effort=9).times == routed.times
 
 
 def test_annealing_repeats_and_leaves_the_process_as_it_was():
