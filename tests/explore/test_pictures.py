@@ -65,7 +65,8 @@ def test_the_pictures_show_the_figures_of_the_report(folder):
     use = [n for name, n in numbers_of(svg / "config0-pe-use.svg").items() if "PE" in name]
     assert np.mean(use) == pytest.approx(100 * report["loops"][0]["pe_use"])
     stored = sum(n for name, n in numbers_of(svg / "config0-storage.svg").items() if "PE" in name)
-    assert 0 < report["loops"][0]["stored_bits"] - stored < 128  # the header
+    # The rest is the header, and a shortlist of at most seven operations.
+    assert 0 < report["loops"][0]["stored_bits"] - stored < 128 + 7 * (7 + 16)
     # Three accesses an iteration, and two reads of one word may merge.
     assert 2 * 512 <= sum(numbers_of(svg / "bank-traffic.svg").values()) <= 3 * 512
     planned, measured = (numbers_of(svg / f"{each}link-load.svg") for each in ("config0-", ""))
