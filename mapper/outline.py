@@ -5,16 +5,16 @@ from itertools import combinations, groupby
 
 import numpy as np
 
+from cgra.mapper.dependences import earliest_times
 from cgra.mapper.kernels import springs
 from cgra.mapper.kernels.moves import occupy_all
 from cgra.mapper.kernels.state import NONE, State
-from cgra.mapper.tables import NEAREST, Problem, records
+from cgra.mapper.tables import NEAREST, Problem, adapt_reach, records
 
 MOVES_FOR_A_NODE = 120_000
 # In hops of wire.
 HOT, COLD = 3.2, 0.25
 CLASH_PRICE, CRITICAL_STRENGTH = 5.0, 1.0
-MIN_REACH = 12
 # A wider net is springs from its producer alone.
 WIDEST_CLIQUE = 8
 
@@ -33,9 +33,7 @@ def _strengths(problem: Problem) -> dict[tuple[int, int], float]:
     # A hop between an operation and the last operand to be ready makes the schedule longer.
     rank = {node: n for n, members in enumerate(problem.components) for node in members}
     onward = [arc for arc in routed if rank[arc.source] < rank[arc.target] and not arc.distance]
-    ready = [0] * len(problem.nodes)
-    for arc in sorted(onward, key=lambda arc: rank[arc.target]):
-        ready[arc.target] = max(ready[arc.target], ready[arc.source] + arc.latency)
+    ready, _ = earliest_times(sorted(onward, key=lambda arc: rank[arc.target]), ii=1)
     for arc in onward:
         if ready[arc.target] == ready[arc.source] + arc.latency:
             strengths[min(arc.source, arc.target), max(arc.source, arc.target)] += CRITICAL_STRENGTH
@@ -67,10 +65,9 @@ def outline(problem: Problem, s: State, effort: float) -> None:
     knobs["reach"], knobs["clash_price"] = NEAREST, CLASH_PRICE
     for temperature in temperatures:
         knobs["temperature"] = temperature
-        taken = springs.relax(s, k, moves)
-        knobs["reach"] = min(max(round(knobs["reach"] * (0.8 + taken / moves)), MIN_REACH), NEAREST)
+        adapt_reach(s, springs.relax(s, k, moves) / moves, wanted=0.2, least=12)
     slots = s.nodes["slot"].copy()
     occupy_all(s, -1)
-    s.issuing[:] = NONE
+    s.issuing[:] = NONE  # the springs have moved the nodes within it
     s.nodes["tile"], s.nodes["time"] = k.ends["tile"], slots
     occupy_all(s, 1)

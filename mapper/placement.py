@@ -12,7 +12,7 @@ from cgra.mapper.kernels.schedule import settle, sweep
 from cgra.mapper.kernels.state import NONE, Records, State
 from cgra.mapper.outline import outline
 from cgra.mapper.start import is_large
-from cgra.mapper.tables import NEAREST, Problem, spare_times
+from cgra.mapper.tables import NEAREST, Problem, adapt_reach, spare_times
 
 # Prices and temperatures are in hops of wire.
 BANK_PRICE = 24.0  # of a conflict in every iteration, which costs as much as a higher II
@@ -22,7 +22,6 @@ SETTING = 1.2  # from here on, congestion and broken rules are worth pricing in 
 WARM = 0.7
 SET = 0.2
 FROZEN = 0.05
-MIN_REACH = 10
 BUSY_LINKS = 0.5
 STAY_MOVES = 400  # for a node
 
@@ -31,9 +30,7 @@ def _cool(s: State, hot: float, cold: float, steps: int, moves: int) -> None:
     for temperature in np.geomspace(hot, cold, steps):
         s.knobs["temperature"] = temperature
         taken, _ = anneal(s, moves)
-        # As in VPR, moves shorten when few are taken.
-        reach = s.knobs["reach"] * (0.65 + taken / moves)
-        s.knobs["reach"] = min(max(round(reach), MIN_REACH), NEAREST)
+        adapt_reach(s, taken / moves, wanted=0.35, least=10)
         if temperature <= SETTING:
             mend(s, 2, 4)
 
@@ -88,7 +85,7 @@ def place_tightly(problem: Problem, s: State, effort: float) -> None:
     s.knobs["stay_price"] = 1.0
 
 
-def schedule(problem: Problem, s: State, slack: float, effort: float) -> int:
+def schedule(problem: Problem, s: State, slack: float, effort: float, tight: bool = False) -> int:
     """Give every node its time, leaving routes `slack` spare cycles a hop. Returns the breaches."""
     knobs, arcs = s.knobs, s.arcs
     lay_all(s)
@@ -105,11 +102,11 @@ def schedule(problem: Problem, s: State, slack: float, effort: float) -> int:
     knobs["late_price"] = 3.0
     arcs["penalty"] = np.maximum(arcs["penalty"], knobs["late_price"])
     mend(s, 1, 0)  # no moves: it only notes which nodes are in trouble
-    if knobs["stay_price"]:
+    if tight:
         _cool(s, 2.5 * SET, SET, 8, int(effort * STAY_MOVES * len(s.nodes)) + 1)
     _cool(s, 1.5 * SET, FROZEN, 10, _moves(s, effort * 0.5))
     # A tight placement leaves few free slots, and is worth more patience.
-    patience = 64 if knobs["stay_price"] else 1
+    patience = 64 if tight else 1
     return repair(s, effort * patience) or int(not settle(s))
 
 

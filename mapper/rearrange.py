@@ -10,16 +10,16 @@ from cgra.arch.codes import switch_code
 from cgra.arch.context import WordLayout, word_layout
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPCODE_BITS, OPS
-from cgra.mapper.configure import constant_source, draft_words, index_bits
-from cgra.mapper.graph import Graph, Parameter, Use
+from cgra.mapper.configure import constant_source
+from cgra.mapper.graph import Parameter, Use
 from cgra.mapper.kernels import resemble, state, wiring
 from cgra.mapper.kernels.state import HOLD, LINK, NONE, READ, WRITE, Records, State
 from cgra.mapper.kernels.wiring import Wiring
 from cgra.mapper.kernels.words import FREE
-from cgra.mapper.mapping import PRODUCER, Mapping, Step, with_helpers
+from cgra.mapper.mapping import PRODUCER, Mapping, Step
 from cgra.mapper.registers import register_name
 from cgra.mapper.routing import FORBIDDEN, live_steps, read_feeds
-from cgra.mapper.tables import Problem, build_problem, parameters_of, placed_state, records
+from cgra.mapper.tables import Problem, parameters_of, placed_state, records
 
 COOLING_STEPS = 12
 MAX_LABELS = 2048  # in one search
@@ -35,9 +35,10 @@ class Round(NamedTuple):
     change_bits: float  # what a change costs beyond its own bits, to draw changes out of a field
 
 
-def rearranged(graph: Graph, mapping: Mapping, fabric: Fabric, plan: Round, seed: int) -> Mapping:
-    problem = build_problem(with_helpers(graph, mapping.helpers), fabric)
-    s, w = wired(problem, mapping, index_bits(draft_words(graph, mapping, fabric)), seed)
+def rearranged(
+    problem: Problem, mapping: Mapping, operation_bits: int, plan: Round, seed: int
+) -> Mapping:
+    s, w = wired(problem, mapping, operation_bits, seed)
     w.columns["bits"] += plan.change_bits
     resemble.want_all(s, w)
     for temperature in np.geomspace(plan.hot, plan.cold, COOLING_STEPS):

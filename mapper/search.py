@@ -4,7 +4,6 @@ Most graphs map after a brief annealing, so each II gets that first, and longer 
 they come close. Every budget counts moves, labels or CP-SAT's deterministic time, never seconds.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -34,8 +33,7 @@ RETRIED_NODES = 1500
 MAX_ROUTE_STATES = 1 << 23  # cycles times tiles, which bounds the router's memory
 FEW_BREACHES = 4  # that scheduling may yet mend
 TIGHTENED_NODES, TIGHTENED_II = 100, 3  # below these, a second placement gains little
-
-Placer = Callable[[Problem, State, float], None]
+TIGHTENING_BUDGET = 1200  # nodes placed, over all tries
 
 
 @dataclass(frozen=True)
@@ -78,10 +76,34 @@ def map_graph(
         trial = (failed + best.ii) // 2
         outcome = search.at(trial)
         failed, best = (trial, best) if isinstance(outcome, Failure) else (failed, outcome)
-    best = search.tightened(best)
     mapping = replace(best, optimal=search.impossible.issuperset(range(lower.mii, best.ii)))
     check(graph, mapping, fabric)
     return mapping
+
+
+def tightened(
+    graph: Graph, mapping: Mapping, fabric: Fabric, seed: int = 0, effort: float = 1.0
+) -> Mapping:
+    """A checked mapping at the same II with shorter routes, or else `mapping` itself.
+
+    Its pipeline is shorter and its contexts store better, but its accesses have other times.
+    """
+    if len(mapping.tiles) < TIGHTENED_NODES or mapping.ii < TIGHTENED_II:
+        return mapping
+    search = _Search(graph, fabric, mapping.bounds, seed, effort)
+    problem = search.problem(mapping.helpers)
+    if is_large(problem) or not _is_acyclic(problem):
+        return mapping
+    # Placements differ by more than annealing can make up, and more contexts have more to gain.
+    tries = max(min(mapping.ii // TIGHTENED_II + 1, TIGHTENING_BUDGET // len(problem.nodes)), 1)
+    length = TRIES[0][0] * effort
+    outcomes = [search.attempt(problem, mapping.ii, length, 0, tight=True) for _ in range(tries)]
+    outcome = min((mapping, *(each for each in outcomes if isinstance(each, Mapping))), key=_steps)
+    if outcome is mapping:
+        return mapping
+    outcome = replace(outcome, helpers=mapping.helpers, optimal=mapping.optimal)
+    check(graph, outcome, fabric)
+    return outcome
 
 
 @cache
@@ -109,8 +131,7 @@ class _Search:
         for number, (length, close) in enumerate(TRIES):
             fanout = RECOMPUTED_FANOUT if number % 2 else len(self.graph.nodes)
             helpers = self.moves + recomputations(self.graph, self.fabric, ii, fanout)
-            problem = self._problem(helpers)
-            outcome = self._try(problem, ii, length * self.effort, number, placement.place)
+            outcome = self.attempt(self.problem(helpers), ii, length * self.effort, number)
             if isinstance(outcome, Mapping):
                 return replace(outcome, helpers=helpers)
             if outcome.proved and not helpers:
@@ -120,34 +141,22 @@ class _Search:
                 break
         return outcome
 
-    def tightened(self, mapping: Mapping) -> Mapping:
-        """Shorter routes at the same II give a shorter pipeline, and contexts that store better."""
-        problem = self._problem(mapping.helpers)
-        small = len(problem.nodes) < TIGHTENED_NODES or mapping.ii < TIGHTENED_II
-        if small or is_large(problem) or not _is_acyclic(problem):
-            return mapping
-        length = TRIES[0][0] * self.effort
-        outcome = self._try(problem, mapping.ii, length, 0, placement.place_tightly)
-        if isinstance(outcome, Failure) or _steps(outcome) >= _steps(mapping):
-            return mapping
-        return replace(outcome, helpers=mapping.helpers)
-
-    def _problem(self, helpers: tuple[Helper, ...]) -> Problem:
+    def problem(self, helpers: tuple[Helper, ...]) -> Problem:
         if helpers not in self.problems:
             self.problems[helpers] = build_problem(with_helpers(self.graph, helpers), self.fabric)
         return self.problems[helpers]
 
-    def _try(
-        self, problem: Problem, ii: int, length: float, number: int, place: Placer
+    def attempt(
+        self, problem: Problem, ii: int, length: float, number: int, tight: bool = False
     ) -> Mapping | Failure:
         s = build_state(problem, ii, int(self.rng.integers(1 << 62)))
         if not scatter(problem, s, self.rng):
             return Failure("there are too few issue slots; use more PEs or contexts", np.inf, True)
-        place(problem, s, length)
+        (placement.place_tightly if tight else placement.place)(problem, s, length)
         breaches = placement.repair(s, length)
         if breaches and (failure := self._mend(problem, s, number, breaches)):
             return failure
-        outcome = self._schedule_and_route(problem, s, length, number)
+        outcome = self._schedule_and_route(problem, s, length, number, tight)
         if isinstance(outcome, Failure) and number == 1 and len(s.nodes) <= SMALL_GRAPH:
             from cgra.mapper import exact
 
@@ -155,7 +164,7 @@ class _Search:
             if verdict is exact.Verdict.IMPOSSIBLE:
                 return replace(outcome, proved=True)
             if verdict is exact.Verdict.SOLVED:
-                return self._schedule_and_route(problem, s, length, number)
+                return self._schedule_and_route(problem, s, length, number, tight)
         return outcome
 
     def _mend(self, problem: Problem, s: State, number: int, breaches: int) -> Failure | None:
@@ -174,14 +183,14 @@ class _Search:
         return _schedule_failure(problem, s, breaches) if breaches > FEW_BREACHES else None
 
     def _schedule_and_route(
-        self, problem: Problem, s: State, length: float, number: int
+        self, problem: Problem, s: State, length: float, number: int, tight: bool
     ) -> Mapping | Failure:
         """Each failure says what the next schedule should spare: links, or time and registers."""
         stages = self.fabric.machine.pe.stages - 1
         slack = placement.first_slack(s)
         failures: list[Failure] = []
         for turn in range(2 + number):
-            breaches = placement.schedule(problem, s, slack, length)
+            breaches = placement.schedule(problem, s, slack, length, tight)
             too_long = np.ptp(s.nodes["time"]) >= stages * s.knobs["ii"]
             if turn and (too_long or (breaches and number)) and len(s.nodes) <= RESCHEDULED_NODES:
                 from cgra.mapper import exact

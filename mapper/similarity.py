@@ -5,12 +5,13 @@ from dataclasses import replace
 from cgra.arch.encoding import encode_configuration
 from cgra.arch.fabric import Fabric
 from cgra.mapper.check import check
-from cgra.mapper.configure import configure
+from cgra.mapper.configure import configure, draft_words, index_bits
 from cgra.mapper.graph import Graph
-from cgra.mapper.mapping import Mapping
+from cgra.mapper.mapping import Mapping, with_helpers
 from cgra.mapper.rearrange import Round, rearranged
 from cgra.mapper.registers import with_more_rotating
 from cgra.mapper.renaming import renamed
+from cgra.mapper.tables import build_problem
 
 FULL_EFFORT_II = 6
 # Larger graphs need more moves for each node, up to a bound on the time.
@@ -45,8 +46,11 @@ def anneal(
         return len(encode_configuration(configure(graph, candidate, fabric), fabric))
 
     final = filled = replace(mapping, filled=True)
+    problem = build_problem(with_helpers(graph, mapping.helpers), fabric)
+    operation_bits = index_bits(draft_words(graph, filled, fabric))
     for plan in _rounds(len(graph.nodes), effort):
-        moved = rearranged(graph, with_more_rotating(final, fabric), fabric, plan, abs(seed))
+        rotating = with_more_rotating(final, fabric)
+        moved = rearranged(problem, rotating, operation_bits, plan, abs(seed))
         final = renamed(graph, moved, fabric, abs(seed), effort)
     check(graph, final, fabric)
     return min(final, filled, mapping, key=stored_bytes)

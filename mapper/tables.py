@@ -206,6 +206,11 @@ def placed_state(
     return s
 
 
+def adapt_reach(s: State, taken: float, wanted: float, least: int) -> None:
+    """As in VPR, moves shorten while less than the `wanted` share of them is taken."""
+    s.knobs["reach"] = min(max(round(s.knobs["reach"] * (1 - wanted + taken)), least), NEAREST)
+
+
 def spare_times(s: State) -> Records:
     """By arc, the cycles left over after the shortest journey; negative if it is late."""
     arcs = s.arcs

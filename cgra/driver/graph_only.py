@@ -85,7 +85,7 @@ def _declared(declarations: Sequence[str]) -> dict[str, str]:
 def _timed_mapping(
     path: Path, graph: Graph, fabric: Fabric, options: Options
 ) -> tuple[Mapping, float]:
-    from cgra.mapper.search import load_kernels, map_graph
+    from cgra.mapper.search import load_kernels, map_graph, tightened
 
     load_kernels()
     started = time.perf_counter()
@@ -93,4 +93,5 @@ def _timed_mapping(
         mapping = map_graph(graph, fabric, options.seed, options.ii, effort=options.effort)
     except MappingError as error:
         raise InputError(f"{path}: {error}") from None
+    mapping = tightened(graph, mapping, fabric, options.seed, options.effort)
     return mapping, time.perf_counter() - started

@@ -114,7 +114,7 @@ class NestCompiler:
         for version in plan_versions(raw, self.fabric, self.options, largest):
             try:
                 self._judge(version, site, first=not versions)
-                plan = Realiser(version.context, self._map).step(version.plan, {})
+                plan = Realiser(version.context, self._map, self._tighten).step(version.plan, {})
                 self._judge(replace(version, plan=plan), site, first=False)
                 version = replace(version, plan=with_kernels(plan, self._finished))
                 versions.append(build(version, number, output, self.images, self.fabric))
@@ -158,6 +158,16 @@ class NestCompiler:
         key = tuple(graph.nodes), tuple(graph.orders), max_ii, attempt
         if key not in self._mappings:
             self._mappings[key] = self._search(graph, max_ii, attempt)
+        return self._mappings[key]
+
+    def _tighten(self, graph: Graph, mapping: Mapping) -> Mapping:
+        from cgra.mapper.search import tightened
+
+        key, started = (tuple(graph.nodes), tuple(graph.orders), mapping.tiles), time.perf_counter()
+        if key not in self._mappings:
+            seed, effort = self.options.seed, self.options.effort
+            self._mappings[key] = tightened(graph, mapping, self.fabric, seed, effort)
+        self.mapping_seconds += time.perf_counter() - started
         return self._mappings[key]
 
     def _search(self, graph: Graph, max_ii: int | None, attempt: int) -> Mapping:

@@ -1,24 +1,18 @@
 """Mapping a plan's kernels, and fixing its layouts."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from cgra.kernel.body import Kernel, MemoryOp
-from cgra.kernel.lower import Lowered
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping as GraphMapping
-from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Unsupported
 from cgra.nest.value import Value
-from cgra.plan.banking import Replay, bank_uses, guessed_times, layout_numbers, tune
+from cgra.plan.banking import layout_numbers
+from cgra.plan.fitting import Fit, Fitter
 from cgra.plan.layout import Layout, Padding, lay_out, no_padding
-from cgra.plan.limits import with_limits
-from cgra.plan.profile import draft_of
-from cgra.plan.split import FEW_CONFLICTS, kernel_cycles, score
-from cgra.plan.steps import Candidate, Context, MappedKernel, Phase, Repeat, Series, Step
-from cgra.plan.tiling import Tiling
+from cgra.plan.split import FEW_CONFLICTS, score
+from cgra.plan.steps import Candidate, Context, Phase, Repeat, Series, Step
 
 # Another candidate is mapped only if it promises to be this much better than what there is.
 _WORTH_A_TRY = 0.97
@@ -27,7 +21,10 @@ _MAPPING_BUDGET, _SMALLEST_CHARGE = 1500, 100
 # Mappings of one candidate, while its share of conflicts is small enough to be bad luck.
 _MOST_FITTINGS, _HOPELESS_CONFLICTS = 3, 0.15
 
+# Takes a graph, the highest II that is of any use, and the attempt's number.
 Mapper = Callable[[Graph, int | None, int], GraphMapping]
+# Looks for shorter routes at the same II.
+Tightener = Callable[[Graph, GraphMapping], GraphMapping]
 
 
 class DoesNotMap(Unsupported):
@@ -40,10 +37,9 @@ class DoesNotMap(Unsupported):
 
 @dataclass(frozen=True)
 class Realiser:
-    """`mapper` takes a graph, the highest II that is of any use, and the attempt's number."""
-
     context: Context
     mapper: Mapper
+    tightener: Tightener
 
     def step(self, step: Step, numbers: Mapping[Value, int]) -> Step:
         """`numbers` are the addresses and pitches of the buffers around the step."""
@@ -78,18 +74,19 @@ class Realiser:
     def _best(
         self, phase: Phase, candidates: tuple[Candidate, ...], numbers: Mapping[Value, int]
     ) -> Phase:
-        best: tuple[float, Phase] | None = None
+        best: Fit | None = None
         failure = Unsupported()
         pending, spent = list(candidates), 0
         while pending and (spent < _MAPPING_BUDGET or not best):
             candidate = pending.pop(0)
             promise = score(candidate.tiling.cycles, candidate.forecast)
-            if best and promise > _WORTH_A_TRY * best[0]:
+            if best and promise > _WORTH_A_TRY * best.score:
                 break
             try:
-                for mapped in self._mappings(phase, candidate, numbers, not (pending or best)):
+                fitter = Fitter(phase, candidate, numbers, self.context)
+                for fit in self._fits(fitter, last=not (pending or best)):
                     spent += candidate.forecast.nodes + _SMALLEST_CHARGE
-                    best = mapped if not best or mapped[0] < best[0] else best
+                    best = fit if not best or fit.score < best.score else best
             except (MappingError, Unsupported) as error:
                 nodes = candidate.forecast.nodes
                 failure = error if isinstance(error, Unsupported) else DoesNotMap(str(error), nodes)
@@ -97,83 +94,30 @@ class Realiser:
                 pending = smaller or pending[-1:]
         if best is None:
             raise failure
-        return replace(best[1], cycles=best[1].cycles + phase.cycles - candidates[0].tiling.cycles)
+        final = self._tightened(best).phase
+        return replace(final, cycles=final.cycles + phase.cycles - candidates[0].tiling.cycles)
 
-    def _mappings(
-        self, phase: Phase, candidate: Candidate, numbers: Mapping[Value, int], last: bool
-    ) -> Iterator[tuple[float, Phase]]:
-        """Scored. While banks conflict, the layout and the mapping are fitted to each other."""
-        context, recipe, tiler = self.context, candidate.recipe, candidate.tiler
-        finished = with_limits(tiler, candidate.tiling)
-        if not finished:
-            raise Unsupported("the host cannot check that its data fits the scratchpad")
-        tiling, checks = finished
-        phase = replace(phase, buffers=tiler.buffers, size_checks=tuple(checks))
-        draft = draft_of(recipe, context.fabric)
-        kernel, lowered = draft.kernel, draft.lowered
-        planned = zip(candidate.tiling.caps, tiler.counts, recipe.unroll, strict=True)
-        counts = [min(ceil_div(min(cap or n, n), lanes), 4096) for cap, n, lanes in planned][::-1]
-        banker = _Banker(kernel, counts, tiling, phase, numbers, context)
-
-        forecast, padding = candidate.forecast, no_padding(tiler.buffers)
-        banking = "banking" not in context.disabled
-        if banking:
-            guess = guessed_times(list(lowered.nodes), counts, forecast.ii)
-            padding = banker.tune(guess, forecast.ii, padding)[0]
+    def _fits(self, fitter: Fitter, last: bool) -> Iterator[Fit]:
+        """While banks conflict, the layout and the mapping are fitted to each other in turn."""
+        padding, ii = fitter.first_padding(), fitter.candidate.forecast.ii
         for attempt in range(_MOST_FITTINGS):
-            lowered = banker.annotate(lowered, padding) if banking else lowered
-            highest = None if last else forecast.ii * 3 // 2 + 2
-            mapping = self.mapper(lowered.graph, highest, attempt)
-            if banking:
-                times = {access: mapping.times[node] for access, node in lowered.nodes.items()}
-                padding, conflicts = banker.tune(times, mapping.ii, padding)
-                forecast = replace(forecast, stall=forecast.other_stall + conflicts)
-            forecast = replace(forecast, ii=mapping.ii, depth=(mapping.stages - 1) * mapping.ii + 2)
-            work = kernel_cycles(phase.band, recipe.unroll, forecast, context)
-            timed = tiler.retimed(candidate.tiling, work)
-            mapped = replace(
-                phase,
-                tiling=replace(tiling, memory_bound=timed.memory_bound),
-                work=MappedKernel(kernel, lowered, mapping, math.prod(recipe.unroll)),
-                cycles=timed.cycles,
-                layout=banker.layout(padding),
-            )
-            yield score(timed.cycles, forecast), mapped
-            if not banking or not FEW_CONFLICTS < forecast.conflict_share < _HOPELESS_CONFLICTS:
+            lowered = fitter.lowered_for(padding)
+            mapping = self.mapper(lowered.graph, None if last else ii * 3 // 2 + 2, attempt)
+            yield (fit := fitter.fit(lowered, mapping, padding))
+            padding, ii, conflicts = fit.padding, mapping.ii, fit.forecast.conflict_share
+            if not fitter.banking or not FEW_CONFLICTS < conflicts < _HOPELESS_CONFLICTS:
                 return
+
+    def _tightened(self, fit: Fit) -> Fit:
+        """With shorter routes, unless their accesses meet in the banks more often."""
+        lowered, mapping = fit.kernel.lowered, fit.kernel.mapping
+        tight = self.tightener(lowered.graph, mapping)
+        if tight is mapping:
+            return fit
+        other = fit.fitter.fit(lowered, tight, fit.padding)
+        tolerated = max(fit.forecast.conflict_share, FEW_CONFLICTS)
+        return other if other.forecast.conflict_share <= tolerated else fit
 
 
 def _rescaled(cycles: float, before: tuple[Step, ...], after: tuple[Step, ...]) -> float:
     return cycles * (1 + sum(s.cycles for s in after)) / (1 + sum(s.cycles for s in before))
-
-
-@dataclass(frozen=True)
-class _Banker:
-    kernel: Kernel
-    counts: list[int]
-    tiling: Tiling
-    phase: Phase
-    numbers: Mapping[Value, int]
-    context: Context
-
-    def layout(self, padding: Padding) -> Layout:
-        banks = self.context.machine.scratchpad.banks
-        return lay_out(padding, self.tiling, self.phase.scope.start, banks)
-
-    def tune(
-        self, times: Mapping[MemoryOp, int], ii: int, padding: Padding
-    ) -> tuple[Padding, float]:
-        symbols = list(layout_numbers(self.layout(padding), {}))
-        banks, scope = self.context.machine.scratchpad.banks, self.phase.scope
-        samples = self.context.facts.estimates.samples(scope.path)
-        replay = Replay(self.kernel, times, ii, self.counts, symbols, self.numbers, samples, banks)
-        return tune(replay, padding, self.tiling, scope.start, scope.end)
-
-    def annotate(self, lowered: Lowered, padding: Padding) -> Lowered:
-        numbers = layout_numbers(self.layout(padding), self.numbers)
-        uses = bank_uses(self.kernel, self.counts, numbers, self.context.machine)
-        nodes = list(lowered.graph.nodes)
-        for access, number in lowered.nodes.items():
-            if access.place.memory == "scratchpad":
-                nodes[number] = replace(nodes[number], bank=uses[access])
-        return replace(lowered, graph=replace(lowered.graph, nodes=nodes))

@@ -80,6 +80,11 @@ def test_banking_removes_stalls():
     assert plain["breakdown"]["stall"] > 10 * banked["breakdown"]["stall"]
 
 
+def test_shorter_routes_are_not_bought_with_stalls():
+    run = verified_run(compiled(ROOT / "apps/workloads/fir.c"))
+    assert run["breakdown"]["stall"] < 0.03 * run["cycles"]
+
+
 def test_small_work_stays_on_the_host_and_large_work_does_not():
     compilation = compiled(PROGRAMS / "smooth.c", offload="profitable")
     (nest,) = verified_run(compilation, 3, 6, 211, 223)["nests"]

@@ -13,7 +13,7 @@ from cgra.mapper.graph import Constant, Graph, Node, Parameter, Use
 from cgra.mapper.kernels.moves import occupy_all
 from cgra.mapper.kernels.place import lay_all
 from cgra.mapper.registers import Stay, allocate, register_name
-from cgra.mapper.search import map_graph
+from cgra.mapper.search import map_graph, tightened
 from cgra.mapper.start import scatter
 from cgra.mapper.tables import build_problem, build_state, spare_times
 from tests.mapper import sample_graphs as samples
@@ -203,3 +203,11 @@ def test_stays_never_share_a_register(seed):
     ]
     assert [len(own) for own in cells] == [read - written for written, read in stays]
     assert all(one.isdisjoint(other) for one, other in combinations(cells, 2))
+
+
+def test_tightening_shortens_the_routes_at_the_same_ii():
+    graph = samples.chacha(4)
+    loose = map_graph(graph, REFERENCE)
+    tight = tightened(graph, loose, REFERENCE)
+    assert (tight.ii, tight.optimal) == (loose.ii, loose.optimal)
+    assert sum(map(len, tight.routes)) < 0.9 * sum(map(len, loose.routes))
