@@ -50,13 +50,17 @@ def map_graph(
     ii: int | None = None,
     max_ii: int | None = None,
     effort: float = 1.0,
+    earlier: Mapping | None = None,
 ) -> Mapping:
-    """A checked mapping at the lowest II found, or at exactly `ii`. Raises MappingError."""
+    """A checked mapping at the lowest II found, or at exactly `ii`. Raises MappingError.
+
+    The IIs below that of an `earlier` mapping of the same operations are not tried again.
+    """
     validate(graph, fabric)
     lower = bounds(graph, fabric)
     contexts = fabric.machine.pe.contexts
     wanted = ii or max_ii or contexts
-    first, last = max(ii or 1, lower.mii), min(wanted, contexts)
+    first, last = max(ii or (earlier.ii if earlier else 1), lower.mii), min(wanted, contexts)
     if first > last:
         limit = f"II {wanted}" if first <= contexts else f"{contexts} contexts (pe.contexts)"
         cause = lower.explain() if first == lower.mii else f"II {ii} was asked for"
@@ -65,6 +69,8 @@ def map_graph(
         return Mapping(first, (), (), (), (), {}, {}, lower, optimal=first == 1)
 
     search = _Search(graph, fabric, lower, seed, effort)
+    if earlier and earlier.optimal:
+        search.impossible.update(range(earlier.ii))
     failed, trial = first - 1, first
     # Steps grow while IIs fail, and the last gap is then halved.
     while isinstance(best := search.at(trial, persist=trial == ii), Failure):

@@ -1,6 +1,7 @@
 """Deciding, loop by loop, what goes to the array, and compiling it."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cgra.arch.fabric import Fabric
@@ -154,10 +155,10 @@ class NestCompiler:
     def _finished(self, kernel: MappedKernel) -> MappedKernel:
         return replace(kernel, mapping=self.final.finish(kernel.lowered.graph, kernel.mapping))
 
-    def _map(self, graph: Graph, max_ii: int | None, attempt: int) -> Mapping:
-        key = tuple(graph.nodes), tuple(graph.orders), max_ii, attempt
+    def _map(self, graph: Graph, max_ii: int | None, earlier: Sequence[Mapping]) -> Mapping:
+        key = tuple(graph.nodes), tuple(graph.orders), max_ii, len(earlier)
         if key not in self._mappings:
-            self._mappings[key] = self._search(graph, max_ii, attempt)
+            self._mappings[key] = self._search(graph, max_ii, earlier)
         return self._mappings[key]
 
     def _tighten(self, graph: Graph, mapping: Mapping) -> Mapping:
@@ -170,7 +171,7 @@ class NestCompiler:
         self.mapping_seconds += time.perf_counter() - started
         return self._mappings[key]
 
-    def _search(self, graph: Graph, max_ii: int | None, attempt: int) -> Mapping:
+    def _search(self, graph: Graph, max_ii: int | None, earlier: Sequence[Mapping]) -> Mapping:
         from cgra.mapper.search import load_kernels, map_graph
 
         with stage("loading the mapper, which is compiled on first use"):
@@ -183,9 +184,10 @@ class NestCompiler:
             ii = min(limits.mii * 3 // 2 + 2, contexts)
             if 4 * ii < 5 * limits.mii:
                 raise Unsupported(f"{limits.explain()}, too near pe.contexts, {contexts}, to route")
+        seed, max_ii = options.seed + len(earlier), None if ii else max_ii
+        best = min(earlier, key=lambda mapping: mapping.ii, default=None)
         try:
-            seed = options.seed + attempt
-            return map_graph(graph, self.fabric, seed, ii, None if ii else max_ii, options.effort)
+            return map_graph(graph, self.fabric, seed, ii, max_ii, options.effort, best)
         finally:
             self.mapping_seconds += time.perf_counter() - started
 

@@ -1,6 +1,6 @@
 """Mapping a plan's kernels, and fixing its layouts."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from cgra.mapper.errors import MappingError
@@ -21,8 +21,8 @@ _MAPPING_BUDGET, _SMALLEST_CHARGE = 1500, 100
 # Mappings of one candidate, while its share of conflicts is small enough to be bad luck.
 _MOST_FITTINGS, _HOPELESS_CONFLICTS = 3, 0.15
 
-# Takes a graph, the highest II that is of any use, and the attempt's number.
-Mapper = Callable[[Graph, int | None, int], GraphMapping]
+# Takes a graph, the highest II that is of any use, and its mappings for other layouts.
+Mapper = Callable[[Graph, int | None, Sequence[GraphMapping]], GraphMapping]
 # Looks for shorter routes at the same II.
 Tightener = Callable[[Graph, GraphMapping], GraphMapping]
 
@@ -100,9 +100,11 @@ class Realiser:
     def _fits(self, fitter: Fitter, last: bool) -> Iterator[Fit]:
         """While banks conflict, the layout and the mapping are fitted to each other in turn."""
         padding, ii = fitter.first_padding(), fitter.candidate.forecast.ii
-        for attempt in range(_MOST_FITTINGS):
+        earlier: list[GraphMapping] = []
+        while len(earlier) < _MOST_FITTINGS:
             lowered = fitter.lowered_for(padding)
-            mapping = self.mapper(lowered.graph, None if last else ii * 3 // 2 + 2, attempt)
+            mapping = self.mapper(lowered.graph, None if last else ii * 3 // 2 + 2, earlier)
+            earlier.append(mapping)
             yield (fit := fitter.fit(lowered, mapping, padding))
             padding, ii, conflicts = fit.padding, mapping.ii, fit.forecast.conflict_share
             if not fitter.banking or not FEW_CONFLICTS < conflicts < _HOPELESS_CONFLICTS:

@@ -211,3 +211,12 @@ def test_tightening_shortens_the_routes_at_the_same_ii():
     tight = tightened(graph, loose, REFERENCE)
     assert (tight.ii, tight.optimal) == (loose.ii, loose.optimal)
     assert sum(map(len, tight.routes)) < 0.9 * sum(map(len, loose.routes))
+
+
+def test_iis_below_an_earlier_mapping_are_not_tried_again():
+    graph = samples.histogram()
+    lowest = map_graph(graph, REFERENCE)
+    earlier = map_graph(graph, REFERENCE, ii=lowest.ii + 2)
+    again = map_graph(graph, REFERENCE, earlier=earlier)
+    assert (again.ii, again.optimal) == (earlier.ii, False)
+    assert map_graph(graph, REFERENCE, earlier=lowest).optimal == lowest.optimal
