@@ -5,6 +5,7 @@ promised by a flag, or proved from ranges, or, where the caller offers a list of
 for the host to check.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -147,6 +148,9 @@ class Scope:
                 return inside
             if (inside := self._range_test(y, x - int(not strict))) is not None:
                 return negate(inside)
+        elif (scale := math.gcd(*x.terms.values(), *y.terms.values())) > 1:
+            # Machine code compares offsets in bytes.
+            x, y = (Poly((key, n // scale) for key, n in side.terms.items()) for side in (x, y))
         return op(name.replace("u", "s"), x.value(), y.value())
 
     def _range_test(self, index: Poly, last: Poly) -> Value | None:

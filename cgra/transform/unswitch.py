@@ -86,7 +86,7 @@ def assume_no_overflow(nest: Nest) -> Nest:
                 for test in tests:
                     demands: Demands = []
                     index = scope.integer(test.args[1], demands)
-                    margin = Poly.of(test.args[0].signed) - index
+                    margin = Poly.of(test.args[0].signed - (test.op == "sle")) - index
                     if scope.ensure(margin, demands):
                         body += [Require(x.value(), reason=_NO_OVERFLOW) for x in demands]
                         outcomes[test], outcomes[negate(test)] = FALSE, TRUE
@@ -100,7 +100,7 @@ def assume_no_overflow(nest: Nest) -> Nest:
 
 
 def _is_overflow_test(test: Value) -> bool:
-    if test.op != "slt" or not test.args[0].is_const:
+    if test.op not in ("slt", "sle") or not test.args[0].is_const:
         return False
     return 0 < (1 << 31) - test.args[0].signed <= _LARGE_SIZE
 

@@ -1,6 +1,7 @@
 """The output is clean enough for the loop analysis, and serves in a program."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -153,3 +154,17 @@ def test_gemm_runs_on_the_array(tmp_path):
     multiplications = 128 * 144 * 120
     assert outcome.fault is None
     assert outcome.cycles < multiplications / 4
+
+
+@needs_x86
+@pytest.mark.parametrize(
+    ("name", "build"),
+    [("lu", "gcc -O1"), ("motion", "clang-19 -O2")],
+    ids=["a test of offsets in bytes", "a vectoriser's test for overflow"],
+)
+def test_tests_that_a_compiler_added_do_not_hide_a_nest(name, build, tmp_path):
+    if not shutil.which(build.split()[0]):
+        pytest.skip("needs clang")
+    outcome = measure(WORKLOADS / f"{name}.c", build, tmp_path, trials=1, arch="64pe")
+    assert outcome.fault is None
+    assert outcome.cycles < 200_000
