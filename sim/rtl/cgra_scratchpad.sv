@@ -85,38 +85,45 @@ module cgra_scratchpad (
 
   // ---- Who gets each bank.
   logic [BUILT-1:0] taken;
+  logic [PIECES-1:0] waiting, first;
   logic [ROW_BITS-1:0] bank_row[BUILT];
   logic [7:0] bank_mask[BUILT];
   logic [63:0] bank_store[BUILT];
 
+  assign waiting = exists & ~done;
+
   always_comb begin : arbitrate
-    logic [BANK_BITS-1:0] bank;
-    taken = '0;
-    granted = '0;
-    for (int b = 0; b < BUILT; b++) begin
-      bank_row[b] = '0;
-      bank_mask[b] = '0;
-      bank_store[b] = '0;
-    end
-    for (int turn = 0; turn < 2 * PIECES; turn++) begin
-      bank = piece_bank[turn%PIECES];
-      if (exists[turn%PIECES] && !done[turn%PIECES] && stores[turn%PIECES] == (turn >= PIECES)) begin
-        if (BANKS == 1 && turn % PIECES < 2 * ACCESSES ? taken == '0 : !taken[bank]) begin
-          taken[bank] = 1'b1;
-          granted[turn%PIECES] = 1'b1;
-          bank_row[bank] = piece_row[turn%PIECES];
-          if (turn >= PIECES) begin
-            bank_mask[bank] = piece_mask[turn%PIECES];
-            bank_store[bank] = piece_data[turn%PIECES];
-          end
-        end else if (turn < PIECES && taken[bank] && bank_row[bank] == piece_row[turn%PIECES]) begin
-          granted[turn%PIECES] = 1'b1;
-        end
+    logic [BUILT-1:0] wanted, rivals;
+    {taken, first, wanted, rivals} = '0;
+    for (int turn = 0; turn < 2 * PIECES; turn++)
+      if (waiting[turn%PIECES] && stores[turn%PIECES] == (turn >= PIECES)) begin
+        wanted = BUILT'(1) << piece_bank[turn%PIECES];
+        rivals = BANKS == 1 && turn % PIECES < 2 * ACCESSES ? taken : taken & wanted;
+        first[turn%PIECES] = rivals == '0;
+        if (rivals == '0) taken = taken | wanted;
       end
-    end
   end
 
-  assign served = (exists & ~done & ~granted) == '0;
+  for (genvar b = 0; b < BUILT; b++) begin : g_owner
+    logic [index_bits(PIECES)-1:0] owner;
+    always_comb begin
+      owner = '0;
+      if (taken[b])
+        for (int p = 0; p < PIECES; p++)
+          if (first[p] && piece_bank[p] == BANK_BITS'(b)) owner = index_bits(PIECES)'(p);
+    end
+    assign bank_row[b] = piece_row[owner];
+    assign bank_mask[b] = taken[b] && stores[owner] ? piece_mask[owner] : '0;
+    assign bank_store[b] = piece_data[owner];
+  end
+
+  for (genvar p = 0; p < PIECES; p++) begin : g_grant
+    logic shares_word;
+    assign shares_word = taken[piece_bank[p]] && bank_row[piece_bank[p]] == piece_row[p];
+    assign granted[p] = first[p] || (waiting[p] && !stores[p] && shares_word);
+  end
+
+  assign served = (waiting & ~granted) == '0;
 
   always_ff @(posedge clk) done <= stalled ? done | granted : '0;
 
