@@ -178,7 +178,7 @@ def scratchpad_bill(fabric: Fabric) -> Bill:
     # An unaligned line touches one word more than it holds, and a bank has a lane for each of its.
     span = fabric.machine.dma.port_bytes // BANK_WORD_BYTES + 1
     lanes = -(-span // scratchpad.banks)
-    touched = _register_file(rows, 1, reads=1 + lanes, writes=2) + rows * _shifter(1, rows)
+    touched = _register_file(rows, 1, reads=1 + lanes, writes=2) + Bill(multiplexer=rows)
     banks = scratchpad.banks * (sram(rows, word + BANK_WORD_BYTES) + touched)
     crossbar = scratchpad.banks * _selector(pieces, word + bits_for(rows))
     crossbar += pieces * (_selector(scratchpad.banks, word) + _register(word))

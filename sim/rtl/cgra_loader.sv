@@ -52,15 +52,12 @@ module cgra_loader (
 
   // An entry's bits above its immediate are those of the next; the tiles extend the sign over them.
   always_comb begin : read_shortlist
-    logic [SHORTLIST_BITS-1:0] rest;
-    {shortlist, rest} = '0;
-    if (unpacks_slot) begin
-      rest = front[SHORTLIST_AT+:SHORTLIST_BITS];
-      for (int i = 0; i < SHORTLISTED; i++) begin
-        shortlist[OPERATION_BITS*i+:OPERATION_BITS] = rest[OPERATION_BITS-1:0];
-        rest = rest >> listed_bits;
-      end
-    end
+    shortlist = '0;
+    if (unpacks_slot)
+      for (int bits = OPCODE_BITS; bits <= OPERATION_BITS; bits++)
+        if (listed_bits == 5'(bits))
+          for (int i = 0; i < SHORTLISTED; i++)
+            shortlist[OPERATION_BITS*i+:OPERATION_BITS] = front[SHORTLIST_AT+bits*i+:OPERATION_BITS];
   end
 
   always_comb begin : read_directory
