@@ -51,6 +51,9 @@ class Control(IntEnum):
     CONFIGURE_ALL = 148  # as one multicast to every cluster of the launch, which all ask for it
 
 
+BRANCHES = (Control.BEQ, Control.BNE, Control.BLT, Control.BGE)
+
+
 @dataclass(frozen=True)
 class Instruction:
     opcode: int

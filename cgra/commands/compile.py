@@ -97,7 +97,7 @@ def main(arguments: Sequence[str]) -> int:
     outputs = [flags.package, flags.report, flags.plot, flags.dot, flags.export_mapping]
     check_run_outputs(flags, outputs, [*flags.inputs, flags.arch, flags.import_mapping])
     if flags.plot:
-        from cgra.reports.heatmap import plot_format
+        from cgra.reports.figures import plot_format
 
         plot_format(flags.plot)
     machine = load_machine(flags.arch, flags.set)
@@ -131,7 +131,7 @@ def _map_graphs(
     observer.say(summarise_graphs(mapped.report))
     _write_mappings(mapped.mappings, flags)
     if flags.plot:
-        from cgra.reports.heatmap import plot_placement
+        from cgra.reports.placement import plot_placement
 
         plot_placement(machine, mapped.panels, flags.plot)
     estimates = observer.estimates()
@@ -161,7 +161,7 @@ def _compile(
     print(f"wrote {flags.package}", file=sys.stderr)
     _write_mappings(compilation.mappings, flags)
     if flags.plot:
-        from cgra.reports.heatmap import package_panels, plot_placement
+        from cgra.reports.placement import package_panels, plot_placement
 
         plot_placement(machine, package_panels(package), flags.plot)
     if flags.run:

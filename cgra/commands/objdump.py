@@ -60,7 +60,7 @@ def main(arguments: Sequence[str]) -> None:
     if sections:
         print("\n\n".join(sections))
     if options.plot:
-        from cgra.reports.heatmap import package_panels, plot_placement
+        from cgra.reports.placement import package_panels, plot_placement
 
         with blaming(options.package):
             panels = package_panels(package)

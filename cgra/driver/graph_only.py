@@ -20,7 +20,7 @@ from cgra.mapper.mapping import Mapping
 from cgra.progress import stage
 
 if TYPE_CHECKING:
-    from cgra.reports.heatmap import Panel
+    from cgra.reports.placement import Panel
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class MappedGraphs:
 
     @property
     def panels(self) -> list["Panel"]:
-        from cgra.reports.heatmap import Panel
+        from cgra.reports.placement import Panel
 
         fabric = self.mappings.fabric
         return [

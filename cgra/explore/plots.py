@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from cgra.explore.designs import Design, pareto_front
 from cgra.explore.study import COSTS, Study
-from cgra.reports.heatmap import save_figure
+from cgra.reports.figures import save_figure
 from cgra.reports.plain import one_line
 
 _TITLES = {

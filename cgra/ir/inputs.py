@@ -21,11 +21,14 @@ from cgra.transform.traced import Traced
 _MAX_DEPTH = 40
 _OPAQUE = frozenset({"phi", "load", "alloca", "invoke", "inttoptr"})
 _ALLOCATORS = frozenset({"malloc", "calloc", "aligned_alloc", "_Znwm", "_Znam"})
-_NO_EFFECT = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias", "llvm.dbg.")
+_NO_EFFECT = (
+    *("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias"),
+    *("llvm.dbg.", "llvm.prefetch", "llvm.donothing"),
+)
 
 
 def has_no_effect(instruction: Instruction) -> bool:
-    return instruction.callee.startswith((*_NO_EFFECT, "llvm.prefetch", "llvm.donothing"))
+    return instruction.callee.startswith(_NO_EFFECT)
 
 
 def is_pure_call(instruction: Instruction, site: Site) -> bool:

@@ -22,8 +22,6 @@ from cgra.frontend.signatures import DebugType
 from cgra.frontend.toolchain import run_clang
 from cgra.opencl import builtins
 
-BODY_PREFIX = "@__clang_ocl_kern_imp_"  # a kernel is a stub that calls this
-
 _LARGEST_SOURCE = 1 << 28
 _TO_IR = ("-O2", "-Xclang", "-disable-llvm-passes", "-fno-discard-value-names", "-S", "-emit-llvm")
 _LOCAL_SPACE = 3

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cgra.frontend.listing import NAME
+from cgra.ir.inputs import has_no_effect
 from cgra.ir.module import Instruction, Operand
 from cgra.ir.types import IrType
 from cgra.opencl.prepare import QUERY
@@ -22,7 +23,6 @@ from cgra.opencl.variance import Dimensions, Variance, is_barrier
 RETURN = "return"
 
 _NOT_REPEATABLE = frozenset({"phi", "load", "call", "freeze"})
-_NO_EFFECT = ("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias")
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Regions:
             if is_barrier(each):
                 piece.barrier = each
                 piece = self._continue(piece, f"{label}.after{number}")
-            elif not each.callee.startswith(_NO_EFFECT):
+            elif not has_no_effect(each):
                 piece.instructions.append(each)
 
         branch = variance.branches.get(label)

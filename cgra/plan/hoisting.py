@@ -17,7 +17,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Statement, Store, varying
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
 from cgra.plan.order import reordered
-from cgra.plan.planner import Planner
+from cgra.plan.planner import DOUBT, Planner
 from cgra.plan.steps import Scope, Series, Step
 from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
 from cgra.transform.edit import Copier, once
@@ -28,8 +28,6 @@ _LEAST_OPERATIONS = 3
 _LEAST_REUSE = 4
 # Planning takes time, so it is not tried for less than this share of a nest's operations.
 _LEAST_SHARE = 0.1
-# Estimates are rough, so a changed nest must promise to be this much faster.
-_DOUBT = 1.06
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def plan_hoisted(loop: Loop, scope: Scope, planner: Planner) -> Step | None:
     inner = planner.for_nests(nests, frozenset(pointers))
     steps = tuple(inner.plan(each, scope) for each in nests)
     meetings = 2 * planner.machine.host.barrier_cycles * (len(steps) - 1)
-    cycles = _DOUBT * (meetings + sum(step.cycles for step in steps))
+    cycles = DOUBT * (meetings + sum(step.cycles for step in steps))
     return Series(steps, None, bindings, (*dependences.checks, *ranges.checks), cycles)
 
 

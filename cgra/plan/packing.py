@@ -12,12 +12,10 @@ from cgra.analysis.subscripts import Reference, references
 from cgra.nest.build import op
 from cgra.nest.tree import Loop, Unsupported, loops, varying
 from cgra.nest.value import Value
-from cgra.plan.planner import Planner
+from cgra.plan.planner import DOUBT, Planner
 from cgra.plan.steps import Step
 from cgra.transform.merge import Word, find_words, merge
 
-# Estimates are rough, so the packed nest must promise to be this much faster.
-_DOUBT = 1.06
 # What a resource that is not the busiest counts for, beside the one that is.
 _WEIGHT_OF_OTHERS = 0.1
 
@@ -39,7 +37,7 @@ def plan_packed(
         step = plan(packed, planner.for_nests([packed], frozenset()))
     except Unsupported:
         return plain, []
-    if _DOUBT * step.cycles >= plain.cycles:
+    if DOUBT * step.cycles >= plain.cycles:
         return plain, []
     return step, [_is_aligned(pointer, each[0].size) for pointer, each in words.items()]
 
@@ -75,7 +73,7 @@ def _worth_merging(root: Loop, planner: Planner) -> dict[Value, list[Word]]:
     for pointer in list(chosen):
         others = {each: words for each, words in chosen.items() if each is not pointer}
         chosen = min(others, chosen, key=load)
-    return chosen if chosen and _DOUBT * load(chosen) < _load(root, planner) else {}
+    return chosen if chosen and DOUBT * load(chosen) < _load(root, planner) else {}
 
 
 def _load(root: Loop, planner: Planner) -> float:

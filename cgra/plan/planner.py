@@ -31,6 +31,8 @@ from cgra.plan.tiling import TileCycles
 _LOOP_OVERHEAD, _SCALAR_TRANSFER = 4, 8
 # For a body that runs in pieces: iterations in a tile, and cycles to load a piece's configuration.
 _LIKELY_TILE, _SWITCH_CYCLES = 64, 150
+# Estimates are rough, so a nest that is changed to run faster must promise this much.
+DOUBT = 1.06
 
 
 def cheapest(

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from cgra.arch.control import SETTINGS, Control, Instruction, decode_program, setting_name
+from cgra.arch.control import BRANCHES, SETTINGS, Control, Instruction, decode_program, setting_name
 from cgra.arch.ops import OP_BY_CODE
 
-_BRANCHES = (Control.BEQ, Control.BNE, Control.BLT, Control.BGE)
 _CONTROLS = {control.value: control for control in Control}
 
 
 def list_program(bits: bytes) -> Iterator[str]:
     program = decode_program(bits)
-    targets = {instruction.imm for instruction in program if instruction.opcode in _BRANCHES}
+    targets = {instruction.imm for instruction in program if instruction.opcode in BRANCHES}
     for number, instruction in enumerate(program):
         name, operands = _parts(instruction)
         yield f"  {'>' if number in targets else ' '}{number:5}  {name:14}{operands}".rstrip()

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from cgra.arch.context import IDLE, Configuration, TileConfig, WordLayout, word_layout
+from cgra.arch.context import IDLE, Configuration, named_words, word_layouts
 from cgra.arch.encoding import decode_configuration
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
@@ -29,22 +29,13 @@ def configuration_of(image: Image, fabric: Fabric) -> Configuration:
         raise InputError(f"{image.name}: {error}") from None
 
 
-def layouts_by_kind(fabric: Fabric) -> dict[bool, WordLayout]:
-    """Indexed by a tile's `is_pe`."""
-    return {is_pe: word_layout(fabric, is_pe) for is_pe in (True, False)}
-
-
-def named_words(config: TileConfig, layout: WordLayout) -> list[dict[str, int]]:
-    return [dict(zip(layout.fields, word, strict=True)) for word in config.words]
-
-
 class Use:
     """What each tile issues and how many words each link carries, in one II."""
 
     def __init__(self, configuration: Configuration, fabric: Fabric) -> None:
         self.ops: dict[int, list[str]] = {}  # by tile in use; empty if it only routes
         self.words: Counter[int] = Counter()  # by link
-        layouts = layouts_by_kind(fabric)
+        layouts = word_layouts(fabric)
         for config in configuration.tiles:
             tile = fabric.tiles[config.tile]
             words = named_words(config, layouts[tile.is_pe])

@@ -16,12 +16,13 @@ from cgra.arch.context import (
     Stream,
     TileConfig,
     WordLayout,
+    named_words,
+    word_layouts,
 )
 from cgra.arch.fabric import Fabric, Tile
 from cgra.arch.liveness import without_filling
 from cgra.arch.ops import OP_BY_CODE
 from cgra.arch.storage import storage
-from cgra.reports.contents import layouts_by_kind, named_words
 
 Word = dict[str, int]
 
@@ -40,7 +41,7 @@ def list_configuration(
     )
     similarity = f", similarity {bits.similarity:.1%}" if configuration.ii > 1 else ""
     yield f"  PE contexts: {bits.plain_bits} bits plain, {bits.stored_bits} stored{similarity}"
-    layouts = layouts_by_kind(fabric)
+    layouts = word_layouts(fabric)
     shown = configuration if filling else without_filling(configuration, fabric)
     for config in shown.tiles:
         tile = fabric.tiles[config.tile]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
+from cgra.arch.context import word_layouts
 from cgra.arch.fabric import Fabric
-from cgra.reports.contents import layouts_by_kind
 from cgra.reports.context_listing import list_tile
 from cgra.reports.heatmaps import kernel_heatmaps
 from cgra.reports.kernels import Kernel
@@ -87,7 +87,7 @@ def _side_panel(aside: Element, kernels: Sequence[Kernel]) -> None:
 
 
 def _kernel(section: Element, kernel: Kernel, page: Page) -> None:
-    fabric, layouts = page.fabric, layouts_by_kind(page.fabric)
+    fabric, layouts = page.fabric, word_layouts(page.fabric)
     _figures(
         section, {"routes": routes_in_layers(kernel, fabric)} | kernel_heatmaps(kernel, fabric)
     )

@@ -6,10 +6,9 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from cgra.arch.context import IDLE, RESULT, SWITCH_LINKS, Configuration
+from cgra.arch.context import IDLE, RESULT, SWITCH_LINKS, Configuration, named_words, word_layouts
 from cgra.arch.fabric import Fabric, Link, Tile
 from cgra.arch.ops import OP_BY_CODE
-from cgra.reports.contents import layouts_by_kind, named_words
 from cgra.reports.floor_plan import FloorPlan, fitted
 from cgra.reports.geometry import IDLE_COLOUR, Points, centre_of, outline_of
 from cgra.reports.kernels import Issue, Kernel
@@ -29,7 +28,7 @@ class Makers:
     """Follows a word back through switches, links and registers to the operation that made it."""
 
     def __init__(self, configuration: Configuration, fabric: Fabric) -> None:
-        self.fabric, self.ii, layouts = fabric, configuration.ii, layouts_by_kind(fabric)
+        self.fabric, self.ii, layouts = fabric, configuration.ii, word_layouts(fabric)
         self.layouts = [layouts[tile.is_pe] for tile in fabric.tiles]
         self.rotating = {each.tile: each.rotating for each in configuration.tiles}
         self.words = {

@@ -1,6 +1,6 @@
 """The priority queue of a path search: a binary heap of `router.queue_length` labels."""
 
-from cgra.mapper.kernels.jit import inner
+from cgra.arch.jit import inner
 from cgra.mapper.kernels.state import Record, Records
 
 

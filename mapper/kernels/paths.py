@@ -5,8 +5,8 @@ of the net's tree so far. A long path can meet itself modulo II, so each label l
 its own path for what that already takes.
 """
 
+from cgra.arch.jit import inner
 from cgra.mapper.kernels.heap import pop, push
-from cgra.mapper.kernels.jit import inner
 from cgra.mapper.kernels.state import (
     HOLD,
     LINK,

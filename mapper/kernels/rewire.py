@@ -9,8 +9,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from cgra.arch.context import RESULT as FROM_RESULT
+from cgra.arch.jit import inlined, inner
 from cgra.mapper.kernels.heap import pop, push
-from cgra.mapper.kernels.jit import inlined, inner
 from cgra.mapper.kernels.state import (
     HOLD,
     LINK,
@@ -162,7 +162,7 @@ def _enter_register(s: State, w: Wiring, index: int, slot: int) -> None:
     for field in range(router.write, router.end if free else 0):
         column, cell = w.columns[tile, field], w.cells[tile, field, slot]
         for way in range(0 if cell.value != FREE else 4 if column.needed else 2):
-            key, names, value = ANY_STAY + way, free, UNLIKE
+            key, names, value = BRIEF_STAY if way else ANY_STAY, free, UNLIKE
             if way >= 2:
                 value = cell.before if way == 2 else cell.after
                 key, names = NAMED_STAY + value % NAMES, free & bit(value % NAMES)

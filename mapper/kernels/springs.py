@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgra.mapper.kernels.jit import entry, inlined
+from cgra.arch.jit import inlined
+from cgra.mapper.kernels.jit import entry
 from cgra.mapper.kernels.moves import below, tolerance
 from cgra.mapper.kernels.state import NONE, Records, State, record
 

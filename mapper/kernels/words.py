@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cgra.arch.context import IDLE
-from cgra.mapper.kernels.jit import entry, inner
+from cgra.arch.jit import inner
+from cgra.mapper.kernels.jit import entry
 from cgra.mapper.kernels.moves import below
 from cgra.mapper.kernels.state import NONE, Record, Records, record
 

@@ -11,8 +11,8 @@ from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import intrinsic
 
+from cgra.arch.jit import inlined, inner
 from cgra.arch.ops import OPS
-from cgra.sim.chip.jit import inlined, inner
 
 _make_enum: Any = IntEnum  # mypy cannot see the members of an enumeration that comes from a table
 Code = _make_enum("Code", {name.upper(): op.code for name, op in OPS.items()})

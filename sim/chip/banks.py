@@ -6,12 +6,12 @@ the tiles. So a tick's loads never see its stores.
 
 import numpy as np
 
+from cgra.arch.jit import inlined, inner
 from cgra.arch.machine import BANK_WORD_BYTES
 from cgra.sim.chip.alu import unsigned
 from cgra.sim.chip.compiled import ring_cell, rows
 from cgra.sim.chip.direct import extend, in_main_memory
 from cgra.sim.chip.faults import Fault, fail
-from cgra.sim.chip.jit import inlined, inner
 from cgra.sim.chip.state import POISON, WRITTEN, Array, Arrays, Memories, Record, Tables
 
 _WORD_SHIFT = BANK_WORD_BYTES.bit_length() - 1

@@ -7,8 +7,8 @@ results to links and registers. `cgra.sim.chip.vectorised` does the same in nump
 from typing import Any
 
 from cgra.arch.control import MAX_LEVELS
+from cgra.arch.jit import inlined, inner, macro
 from cgra.sim.chip.alu import Code, evaluate, sext32, unsigned
-from cgra.sim.chip.jit import inlined, inner, macro
 from cgra.sim.chip.state import MET, Array, Arrays, Record, Tables
 
 

@@ -1,12 +1,12 @@
 """The cluster controllers. `cgra.sim.chip.program` has checked each instruction's fields."""
 
 from cgra.arch.control import BASE, SHAPE, Control, Shape
+from cgra.arch.jit import inlined, inner
 from cgra.arch.machine import LINE_BYTES
 from cgra.sim.chip.alu import Code, evaluate, sext32
 from cgra.sim.chip.direct import in_main_memory, read_bytes, write_bytes
 from cgra.sim.chip.dma import head
 from cgra.sim.chip.faults import Fault, fail
-from cgra.sim.chip.jit import inlined, inner
 from cgra.sim.chip.sequencer import start_run
 from cgra.sim.chip.state import POISON, WRITTEN, Array, Doing, Movers, Record, State
 

@@ -1,8 +1,8 @@
 """Direct accesses: each cluster's queue of PE loads and stores to main memory, served in order."""
 
 from cgra.arch.abi import MEMORY_END, MEMORY_START
+from cgra.arch.jit import inlined, inner
 from cgra.arch.machine import LINE_BYTES
-from cgra.sim.chip.jit import inlined, inner
 from cgra.sim.chip.state import Array, Memories, Record, Traffic
 
 

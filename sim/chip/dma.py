@@ -7,10 +7,10 @@ one line of the far side. Its source is read at the grant, and it lands a memory
 from typing import Any
 
 from cgra.arch.control import Control
+from cgra.arch.jit import inlined, inner
 from cgra.arch.machine import LINE_BYTES
 from cgra.sim.chip.direct import in_main_memory, serve_direct
 from cgra.sim.chip.faults import Fault, fail
-from cgra.sim.chip.jit import inlined, inner
 from cgra.sim.chip.state import (
     NEVER,
     POISON,

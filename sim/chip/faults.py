@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from cgra.arch.fabric import Fabric
-from cgra.sim.chip.jit import inner
+from cgra.arch.jit import inner
 from cgra.sim.chip.state import Record
 
 

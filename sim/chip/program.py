@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cgra.arch.control import SETTINGS, SHAPES, Control, Instruction, decode_program
+from cgra.arch.control import BRANCHES, SETTINGS, SHAPES, Control, Instruction, decode_program
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OP_BY_CODE, OPS, Op
 from cgra.sim.chip.faults import Fault
@@ -17,7 +17,6 @@ NEED_IDLE_ARRAY = (
     Control.RUN,
     Control.JOIN,
 )
-_BRANCHES = (Control.BEQ, Control.BNE, Control.BLT, Control.BGE)
 # The fields that name registers, where those are not all of d, a and b.
 _REGISTER_FIELDS: dict[int, str] = {
     Control.LOAD: "da",
@@ -46,7 +45,7 @@ def controller_cycles(fabric: Fabric) -> dict[int, int]:
 
 def _operands_fit(instruction: Instruction, length: int, fabric: Fabric) -> bool:
     opcode, imm, machine = instruction.opcode, instruction.imm, fabric.machine
-    if opcode in _BRANCHES:
+    if opcode in BRANCHES:
         return 0 <= imm < length
     if opcode == Control.STORE:
         return instruction.d <= 3

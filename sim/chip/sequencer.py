@@ -2,8 +2,8 @@
 
 from cgra.arch.context import MAX_LANES
 from cgra.arch.control import BASE, COUNT, LEAD, MAX_LEVELS, STRIDE, TAIL
+from cgra.arch.jit import inlined, inner
 from cgra.sim.chip.faults import Fault, fail
-from cgra.sim.chip.jit import inlined, inner
 from cgra.sim.chip.state import MET, NEVER, Array, Arrays, Record
 
 

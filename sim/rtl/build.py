@@ -3,9 +3,11 @@
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from cgra.arch import abi
@@ -43,12 +45,25 @@ def _verilator_version() -> str:
 def _run(command: Sequence[str], folder: Path) -> str:
     # A make that started us must not pass its own flags and variables on.
     environment = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
-    result = subprocess.run(
-        command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
-    )
-    if result.returncode:
-        raise RunError(f"{command[0]} could not build the Verilog:\n{result.stderr[-2000:]}")
-    return result.stdout
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        errors="replace",
+        process_group=0,  # an interrupt must also end the compilers that it starts
+    ) as process:
+        try:
+            output, complaints = process.communicate()
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+    if process.returncode:
+        raise RunError(f"{command[0]} could not build the Verilog:\n{complaints[-2000:]}")
+    return output
 
 
 def _commands(fabric: Fabric, design: list[str], trace: bool) -> tuple[list[str], list[str]]:

@@ -32,6 +32,11 @@ def in_a_child():
     with tempfile.TemporaryDirectory(dir="."):
         subprocess.run(["sh", "-c", "echo; exec sleep 999"])
 
+def in_a_build_tool():
+    from cgra.sim.rtl import build
+    # The tool's own child says that it is ready, and holds our output open.
+    build._run(["sh", "-c", f"(echo; exec sleep 999) > /proc/{os.getpid()}/fd/1; true"], ".")
+
 def after_a_fork_was_interrupted():
     if not (child := os.fork()):
         try:
@@ -75,6 +80,7 @@ sys.exit(command("tool")(lambda arguments: globals()[arguments[0]]())())
         ("in_python", signal.SIGINT),
         ("in_python", signal.SIGTERM),
         ("in_a_child", signal.SIGINT),
+        ("in_a_build_tool", signal.SIGTERM),
         ("after_a_fork_was_interrupted", signal.SIGTERM),
         ("in_native_code", signal.SIGINT),
         ("in_a_finaliser", signal.SIGINT),

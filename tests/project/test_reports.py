@@ -24,7 +24,7 @@ from cgra.commands.objdump import main as objdump
 from cgra.frontend.toolchain import run_clang, run_zig
 from cgra.reports.cluster_listing import list_program
 from cgra.reports.contents import Use
-from cgra.reports.heatmap import Panel, package_panels, placement_figure, plot_placement
+from cgra.reports.placement import Panel, package_panels, placement_figure, plot_placement
 
 HOST = f"""
 .globl _start

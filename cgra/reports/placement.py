@@ -1,15 +1,12 @@
 """The placement heatmap: how busy each PE, memory unit and link is, over the whole chip."""
 
-import io
 import math
-import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
@@ -19,13 +16,12 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from cgra.arch.context import Configuration
-from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric, Tile, build_fabric
-from cgra.arch.files import write_file
 from cgra.arch.liveness import without_filling
 from cgra.arch.machine import Machine
 from cgra.arch.package import Image, Package
 from cgra.reports.contents import Use, configuration_of, nest_entry, nest_title
+from cgra.reports.figures import save_figure
 from cgra.reports.geometry import (
     BORDER_COLOUR,
     IDLE_COLOUR,
@@ -43,15 +39,8 @@ from cgra.reports.geometry import (
     shade,
 )
 
-# By format, the metadata that would make two plots of one mapping differ.
-_FORMATS: dict[str, dict[str, None]] = {
-    "png": {},
-    "svg": {"Date": None},
-    "pdf": {"CreationDate": None},
-}
 _VIEW_INCHES = 6.5
 _MAX_LABELLED_SIDE = 12
-_MAX_PIXELS = 6000
 
 
 @dataclass(frozen=True)
@@ -78,31 +67,8 @@ def package_panels(package: Package) -> list[Panel]:
     ]
 
 
-def plot_format(path: str | Path) -> str:
-    """The format that a file name asks for. Call it early to refuse a bad name early."""
-    suffix = Path(path).suffix.lower().removeprefix(".") or "png"
-    if suffix not in _FORMATS:
-        raise InputError(f"{path}: cannot plot to .{suffix}; end the name in .png, .svg or .pdf")
-    return suffix
-
-
 def plot_placement(machine: Machine, panels: Sequence[Panel], path: str | Path) -> None:
     save_figure(lambda: placement_figure(machine, panels), path)
-
-
-def save_figure(draw: Callable[[], Figure], path: str | Path) -> None:
-    write_file(path, render_figure(draw, plot_format(path)))
-
-
-def render_figure(draw: Callable[[], Figure], kind: str) -> bytes:
-    picture = io.BytesIO()
-    # Titles hold the user's names, which are not formulas and may lie outside the font.
-    with rc_context({"text.parse_math": False, "svg.hashsalt": "cgra"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure = draw()
-        dpi = min(130, _MAX_PIXELS / max(figure.get_size_inches()))
-        figure.savefig(picture, format=kind, dpi=dpi, metadata=_FORMATS[kind])
-    return picture.getvalue()
 
 
 def placement_figure(machine: Machine, panels: Sequence[Panel]) -> Figure:
