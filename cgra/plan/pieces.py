@@ -11,10 +11,11 @@ from itertools import accumulate, pairwise
 import networkx as nx
 
 from cgra.analysis.dependence import Dependence
-from cgra.nest.build import Substitution, op, select
+from cgra.nest.build import Substitution, op
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Carried, Load, Loop, Store, operands, rewrite, varying
-from cgra.nest.value import I64, TRUE, Value, const, symbol, walk
+from cgra.nest.value import I64, TRUE, Value, symbol, walk
+from cgra.transform.edit import storable
 
 # A cut may lie this far, as a share of a piece, from where the pieces would be equal.
 _LEEWAY = 0.2
@@ -177,8 +178,7 @@ def _piece(
         body.append(copy)
         originals[copy] = access
         if isinstance(copy, Load) and copy.guard is not TRUE:
-            # What was read ahead from a bad address must not be stored, even in passing.
-            renamed[copy.value] = select(copy.guard, copy.value, const(copy.value.type, 0))
+            renamed[copy.value] = storable(copy)
     for slot, value in enumerate(handed):
         if home[value] == number:
             body.append(Store(renamed(value), address(value), location=loop.location))

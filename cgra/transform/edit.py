@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from cgra.nest.build import Substitution, all_of, word
+from cgra.nest.build import Substitution, all_of, select, word
 from cgra.nest.tree import (
     Carried,
     Load,
@@ -154,3 +154,9 @@ def renumber(nest: Nest) -> Nest:
         pointers=frozenset(pointers & symbols),
         hints={change(x): hint for x, hint in nest.hints.items() if change(x) in symbols},
     )
+
+
+def storable(load: Load) -> Value:
+    """Its value, for what is stored in passing. A load may read ahead from a bad address where
+    its guard fails, and it is a fault to store anything that is computed from that."""
+    return select(load.guard, load.value, const(load.value.type, 0))
