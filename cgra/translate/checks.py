@@ -83,8 +83,22 @@ def check_addresses(image: Image, typed: Typed, functions: set[int]) -> None:
             root, offset = value.args or (value, None)
             if root.op == "region" and (cause := _obstacle(image, root.data, offset, functions)):
                 raise _refuse(code, values, value, cause)
+    if not image.is_object:
+        _check_bounds_of_loops(code, values)
     if image.has_fixed_addresses:
         _check_fixed_addresses(image, typed, values)
+
+
+def _check_bounds_of_loops(code: Code, values: list[Value]) -> None:
+    """An address past the end of an array may lie in the next segment, and is taken to be in it."""
+    for value in values:
+        if value.op not in COMPARISONS:
+            continue
+        roots = {each.args[0] if each.op == "gep" else each for each in value.args}
+        moves = any(each.op == "gep" and not each.args[1].is_const for each in value.args)
+        if moves and len(roots) == 2 and all(each.op == "region" for each in roots):
+            cause = "it compares addresses in two segments; translate the object file"
+            raise _refuse(code, values, value, cause)
 
 
 def _obstacle(

@@ -210,7 +210,9 @@ class FunctionWriter:
     def _compute(self, value: Value, own: str) -> None:
         whole = binary("add", *value.args) if value.op == "gep" else value
         if target := target_of(whole):
-            self._define(value, self.module.data.address(target), self.entry)
+            address = self.module.data.address(target)
+            name = address if own == "ptr" else f"ptrtoint (ptr {address} to {own})"
+            self._define(value, name, self.entry)
             return
         if value is STACK:
             self._define(value, self._frame(), self.entry)

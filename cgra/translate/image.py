@@ -109,6 +109,12 @@ class Image:
         found = self.region_at(address)
         return Target(found, address) if found else None
 
+    def past_the_end(self, address: int) -> Target | None:
+        """A loop down a column of the last array ends at an address that is in no segment."""
+        last = max((each for each in self.regions if each.size), key=lambda each: each.start)
+        is_near = not self.is_object and 0 < address - last.start <= 2 * last.size
+        return Target(last, address) if is_near else None
+
     def is_code(self, address: int) -> bool:
         return any(address in each for each in self.code)
 

@@ -4,8 +4,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from translate.kit import link_translation, needs_x86, run
+from translate.kit import assemble, link_translation, needs_x86, run
 
+from apps.fuzz.generate import generate
+from apps.fuzz.program import render
 from cgra.translate.program import translate
 
 pytestmark = needs_x86
@@ -29,6 +31,24 @@ def expected(tmp_path_factory):
     program = tmp_path_factory.mktemp("native") / "features"
     run("gcc", FEATURES, "-lm", "-o", program)
     return run(program)
+
+
+def test_a_loop_down_a_column_may_end_past_the_last_segment(tmp_path):
+    body = """lea rax, [rip+grid+900]; lea rdx, [rip+grid+4900]; .Ll: add [rax], edi; add rax, 1000
+    cmp rax, rdx; jne .Ll; mov eax, [rip+grid+3900]; ret; .bss; grid: .zero 4000; .text"""
+    run("gcc", "-shared", assemble(tmp_path, {"f": body}), "-o", tmp_path / "f.so")
+    (tmp_path / "main.c").write_text("int f(int); int main(void) { return f(3) + f(4) != 10; }")
+    translation = translate(tmp_path / "f.so", ["f"], prototypes=["int f(int)"])
+    assert run(link_translation(translation, tmp_path / "lifted", tmp_path / "main.c")) == b""
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_random_program_prints_the_same(seed, tmp_path):
+    (tmp_path / "random.c").write_text(render(generate(seed)))
+    flags = [f"-O{seed}", "-g", "-w", "-ffp-contract=off"]
+    run("gcc", *flags, tmp_path / "random.c", "-lm", "-o", tmp_path / "built")
+    translation = translate(tmp_path / "built", ["main"])
+    assert run(link_translation(translation, tmp_path / "lifted")) == run(tmp_path / "built")
 
 
 @pytest.mark.parametrize("build", BUILDS)

@@ -74,6 +74,12 @@ def test_a_vector_is_a_phi_for_each_lane(tmp_path):
     assert "bitcast" not in text
 
 
+def test_an_address_of_data_can_be_summed_with_another(tmp_path):
+    body = "lea rax, [rip+cells+8]; add rax, rdi; ret; .data; cells: .zero 16; .text"
+    text = lifted(tmp_path, body, "long f(char *p)")
+    assert re.search(r"add i64 .*ptrtoint \(ptr getelementptr \(i8, ptr @elf.data.0, i64 8\)", text)
+
+
 def test_a_long_chain_of_instructions(tmp_path):
     body = ".rept 1500; imul rdi, rsi; lea rdi, [rdi+rsi]; .endr; mov rax, rdi; ret"
     assert lifted(tmp_path, body, "long f(long x, long y)").count(" = mul i64") == 1500
