@@ -4,7 +4,6 @@ import textwrap
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -12,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from cgra.explore.designs import Design, pareto_front
+from cgra.explore.labels import label_points
 from cgra.explore.study import COSTS, Study
 from cgra.reports.figures import save_figure
 from cgra.reports.plain import one_line
@@ -22,8 +22,6 @@ _TITLES = {
     "storage": "configuration storage (bits, all programs)",
 }
 _MAX_NAMED = 24
-# Neighbours on a front are often close, so their names take turns in the free space above it.
-_NAME_OFFSETS = ((-26, -3), (-16, 16), (8, 20))
 _MAX_COLOURS = 10
 _MAX_TITLE = 60
 _LOGARITHMIC_SPAN = 5
@@ -83,12 +81,8 @@ def _short(text: str) -> str:
 
 def _name_designs(axes: Axes, key: Axes, study: Study, front: list[Design], cost: str) -> None:
     lines = [*textwrap.wrap(", ".join(_short(axis.name) for axis in study.axes), _MAX_TITLE), ""]
-    for number, design in enumerate(front):
-        place = design.objectives[cost], design.objectives["speedup"]
-        offset = _NAME_OFFSETS[number % len(_NAME_OFFSETS)]
-        leader = {"arrowstyle": "-", "lw": 0.5, "shrinkA": 0, "shrinkB": 6}
-        style: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "size": 8}
-        axes.annotate(design.name, place, offset, arrowprops=leader, **style)
+    for design in front:
         lines.append(_short(f"{design.name}:  {', '.join(study.labels(design.choice).values())}"))
     key.set_axis_off()
     key.text(0, 1, "\n".join(lines), va="top", size=8, linespacing=1.5)
+    label_points(axes, {x.name: (x.objectives[cost], x.objectives["speedup"]) for x in front})

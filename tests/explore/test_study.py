@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from cgra.arch.errors import InputError
 from cgra.arch.loader import ImpossibleMachine, load_machine
@@ -12,6 +14,7 @@ from cgra.commands.dse import main
 from cgra.explore.designs import Design, impossible, pareto_front
 from cgra.explore.energy import Events
 from cgra.explore.journal import open_journal
+from cgra.explore.labels import label_points
 from cgra.explore.plots import write_plots
 from cgra.explore.point import Figures, Measurement
 from cgra.explore.results import summarise, write_results
@@ -184,6 +187,16 @@ def test_the_pareto_front():
     designs = [measured(name, (), *place) for name, place in places.items()]
     designs.append(Design("g", (), None, (Measurement(status="timeout"),), (None,), 0.1))
     assert [each.name for each in pareto_front(designs, "area")] == ["a", "e", "c", "f"]
+
+
+def test_the_names_of_crowded_points_stay_apart():
+    axes = Figure().subplots()
+    places = {f"d{n:02}": (1 + n / 500, 1 + n % 2 / 100) for n in range(6)}
+    axes.scatter(*zip(*places.values(), (0, 0), (2, 2), strict=True))
+    label_points(axes, places)
+    axes.figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(label) for label in axes.texts]  # without their leaders
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 6
 
 
 def test_results_keep_names_as_text_and_machines_load_back(study_of, tmp_path):
