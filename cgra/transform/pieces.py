@@ -19,11 +19,15 @@ from cgra.nest.tree import (
 from cgra.nest.value import Value, const
 from cgra.transform.aliasing import enter
 from cgra.transform.conditions import facts
+from cgra.transform.edit import roots
 from cgra.transform.reroll import reduction, slope
 from cgra.transform.scope import Scope
 from cgra.transform.trace import Memory, Trace
 
 _MAX_PAIRINGS = 24
+
+# A value that the template carries, and what stands for it in the loop.
+Pair = tuple[Carried, tuple[Carried, ...]]
 
 
 @dataclass(frozen=True)
@@ -91,15 +95,29 @@ def match(loop: Loop, template: Loop, memory: Memory, outer: Scope) -> Piece | N
     fixed = Substitution(_constants(loop.guard))
     special, body = rewrite_loop(template, fixed), rewrite_loop(loop, fixed)
     scope = enter(outer, loop)
+    alone = _self_contained(special)
     for start, copies in _placements(body, special):
-        for state in itertools.islice(
-            _pairings(body, special, start, copies, memory), _MAX_PAIRINGS
-        ):
-            if _is_equivalent(Piece(body, start, copies, state), special, memory, scope):
+        pairings = _pairings(body, special, start, copies, memory)
+        refuted: set[Pair] = set()
+        for state in itertools.islice(pairings, _MAX_PAIRINGS):
+            if not refuted.isdisjoint(zip(special.carried, state, strict=True)):
+                continue
+            is_equivalent, wrong = _compare(
+                Piece(body, start, copies, state), special, memory, scope
+            )
+            if is_equivalent:
                 originals = {each.value: each for each in loop.carried}
                 groups = (tuple(originals[each.value] for each in group) for group in state)
                 return Piece(loop, start, copies, tuple(groups))
+            refuted.update(pair for pair in wrong if pair[0] in alone)
     return None
+
+
+def _self_contained(loop: Loop) -> set[Carried]:
+    """The carried values that come out the same, whatever the others are paired with."""
+    values = {each.value for each in loop.carried}
+    in_statements = frozenset().union(*(value.symbols for value in roots(loop.body)))
+    return {x for x in loop.carried if values & (in_statements | x.next.symbols) <= {x.value}}
 
 
 def _constants(guard: Value) -> dict[Value, Value]:
@@ -181,7 +199,8 @@ def _partial_sums(
     return groups
 
 
-def _is_equivalent(piece: Piece, template: Loop, memory: Memory, scope: Scope) -> bool:
+def _compare(piece: Piece, template: Loop, memory: Memory, scope: Scope) -> tuple[bool, list[Pair]]:
+    """Whether the piece is what it claims to be, and the pairs whose values differ."""
     loop, pairs = piece.loop, list(zip(template.carried, piece.state, strict=True))
     original, canonical = Trace(memory, scope), memory.canonical({})
     original.run(loop.body, canonical)
@@ -189,4 +208,5 @@ def _is_equivalent(piece: Piece, template: Loop, memory: Memory, scope: Scope) -
     after = [total(memory, model, [canonical(x.next) for x in group]) for model, group in pairs]
     copies, index = Trace(memory, scope), piece.start + Poly.of(loop.counter) * piece.copies
     state = run_copies(template, index, piece.copies, before, copies, {})
-    return state == after and copies.can_replace(original)
+    wrong = [pair for pair, a, b in zip(pairs, state, after, strict=True) if a is not b]
+    return not wrong and copies.can_replace(original), wrong

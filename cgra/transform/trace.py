@@ -82,9 +82,10 @@ class Trace:
 
     def _store(self, place: Place, value: Value, guard: Value) -> None:
         dead = {x.number for x in self.writes if x.place == place and implies(x.guard, guard)}
-        self.writes = [each for each in self.writes if each.number not in dead]
-        for each in self.writes:
-            each.follows.difference_update(dead)
+        if dead:
+            self.writes = [each for each in self.writes if each.number not in dead]
+            for each in self.writes:
+                each.follows.difference_update(dead)
         number = self.memory.numbers.setdefault((place, value, guard), len(self.memory.numbers))
         follows = {each.number for each in self._reaching(place)}
         self.writes.append(_Write(place, value, guard, number, follows))
