@@ -1,14 +1,20 @@
 """Loops that only look like a vector body and its remainder are left as they are."""
 
+from itertools import permutations
+
 import pytest
 
 from cgra.nest.build import cast, op, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Input, Load, Loop, Nest, Store, loops
-from cgra.nest.value import I32, I64, symbol
+from cgra.nest.tree import Carried, Input, Load, Loop, Nest, Store, loops
+from cgra.nest.value import I32, I64, const, symbol
+from cgra.transform.aliasing import Aliasing
+from cgra.transform.canonical import Algebra
 from cgra.transform.fuse import fuse
+from cgra.transform.pieces import match
 from cgra.transform.ranges import Ranges
 from cgra.transform.scope import Scope
+from cgra.transform.trace import Memory
 
 
 def split_copy(resume=0, added=(1, 1, 1, 1, 1), ahead=None):
@@ -59,6 +65,28 @@ def test_a_different_lane_is_not_rerolled():
 def test_lanes_that_depend_on_each_other_keep_their_order():
     assert inner_sizes(split_copy(ahead=3)) == [8, 2]
     assert inner_sizes(split_copy(), optimistic=False) == [8, 2]
+
+
+def running_values(source, order, chained):
+    """Carries a sum, an exclusive or and a product of an array, or each of the one before."""
+    counter, x = symbol(I64, "i"), symbol(I32, "x")
+    carried, term = [], x
+    for name in ("add", "xor", "mul"):
+        value = symbol(I32, name)
+        carried.append(Carried(value, const(I32, 1), op(name, value, term), symbol(I32, "result")))
+        term = value if chained else x
+    load = Load(x, (Poly.of(counter) * 4 + source).value())
+    return Loop(counter, word(100), (load,), tuple(carried[at] for at in order))
+
+
+@pytest.mark.parametrize("chained", [False, True])
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_carried_values_are_paired_in_any_order(order, chained):
+    source = symbol(I64, "from")
+    loop, template = (running_values(source, each, chained) for each in (order, range(3)))
+    nest = Nest("f", (Input(source, "argument"),), loop, pointers=frozenset({source}))
+    piece = match(loop, template, Memory(Aliasing(nest, True), Algebra()), Scope())
+    assert piece.state == tuple((loop.carried[order.index(at)],) for at in range(3))
 
 
 def test_a_sum_that_may_wrap_is_not_compared_as_a_polynomial():
