@@ -6,6 +6,9 @@ from cgra.frontend.names import source_name
 from cgra.reports.table import table
 
 _HEADINGS = ("nest", "on array", "on host", "launches", "cycles", "host alone", "speedup")
+_WHY_ON_HOST = (
+    "  on host: a run-time check failed, or the array would be slower; see cgra-compile --explain"
+)
 
 
 def summarise_run(run: dict[str, Any], machine: str) -> str:
@@ -52,4 +55,5 @@ def _nest_table(nests: list[dict[str, Any]]) -> list[str]:
     for nest in nests:
         name = nest["location"] or f"loop {nest['loop']}"
         rows.append([name, *(f"{nest[key]:,}" for key in counts), _times(nest["speedup"])])
-    return table(_HEADINGS, rows)
+    reasons = [_WHY_ON_HOST] if any(nest["on_host"] for nest in nests) else []
+    return [*table(_HEADINGS, rows), *reasons]

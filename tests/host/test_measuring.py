@@ -83,7 +83,10 @@ def test_a_nest_is_counted_on_the_array_and_on_the_host(launching):
         assert figures["offload_off_cycles"] > 21_210 * 4
     assert 0 < report["cycles"] - nest["cycles"] < 60
     assert nest["speedup"] == nest["offload_off_cycles"] / nest["cycles"]
-    assert re.search(r"^app\.c:7 +3 +1 +3 ", summarise_run(report, "16pe"), re.MULTILINE)
+    summary = summarise_run(report, "16pe")
+    assert re.search(r"^app\.c:7 +3 +1 +3 .*\n  on host: a run-time check", summary, re.MULTILINE)
+    report["nests"][0]["on_host"] = 0
+    assert "run-time check" not in summarise_run(report, "16pe")
 
 
 def test_a_fault_of_the_chip_names_the_nest(launching):
