@@ -192,7 +192,10 @@ def _stored(program: Path, *options: str) -> tuple[dict[str, Any], Storage, Stor
         configurations = (configure(g, replace(m, **changes), fabric) for g, m in kernels)
         return sum((storage(each, fabric) for each in configurations), Storage())
 
-    return report, total(), total(filled=True)
+    # An exported mapping lacks the streams' final addresses, so it only gives what filling saves.
+    stored, filled = total(), total(filled=True)
+    bound_later = Storage(stored_bits=report["config"]["stored_bits"] - stored.stored_bits)
+    return report, stored + bound_later, filled + bound_later
 
 
 def context_storage() -> None:
