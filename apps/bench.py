@@ -6,7 +6,6 @@ Cycles are simulated and the same on any computer. Seconds and memory are this c
 import argparse
 import json
 import math
-import os
 import statistics
 import subprocess
 import sys
@@ -16,9 +15,9 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
+from apps.usage import usage_of
 from cgra import progress
 from cgra.arch.errors import RunError
 from cgra.arch.loader import load_machine
@@ -91,19 +90,12 @@ def _result(source: Path, report: dict[str, Any], seconds: float = 0, peak: floa
 
 def timed(source: Path) -> Result:
     """On 1024pe with the commands themselves, as a user runs them."""
-    tools = Path(sys.executable).parent
-    with tempfile.TemporaryDirectory() as folder, open(Path(folder, "log"), "w+") as log:
+    with tempfile.TemporaryDirectory() as folder:
         package, report = Path(folder, "app.cgra"), Path(folder, "report.json")
-        flags = ["--arch", "1024pe", "--function", "kernel", "-o", str(package)]
-        started = perf_counter()
-        process = subprocess.Popen([tools / "cgra-compile", source, *flags], stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = perf_counter() - started, status
-        running: list[str | Path] = [tools / "cgra-sim", package, "--report", report]
-        if status or subprocess.call(running, stdout=subprocess.DEVNULL, stderr=log):
-            log.seek(0)
-            raise RunError(f"{source.name}:\n{log.read()}")
-        return _result(source, json.loads(report.read_text()), seconds, usage.ru_maxrss / 1024)
+        flags = ["--arch", "1024pe", "--function", "kernel", "-o", package]
+        usage = usage_of("cgra-compile", source, *flags)
+        usage_of("cgra-sim", package, "--report", report)
+        return _result(source, json.loads(report.read_text()), usage.wall_seconds, usage.peak_mib)
 
 
 def evaluated(source: Path, arch: str, options: Options, form: str) -> Result:

@@ -7,9 +7,7 @@ Run `python -m apps.bench_mapper GRAPHS`, where GRAPHS holds `peer.tsv` and the 
 import argparse
 import csv
 import json
-import os
 import re
-import subprocess
 import sys
 import tempfile
 import time
@@ -23,10 +21,12 @@ from typing import Any
 
 import numpy as np
 
+from apps.usage import usage_of
 from cgra.arch.context import word_layout
 from cgra.arch.fabric import Fabric, build_fabric
 from cgra.arch.loader import load_machine
 from cgra.arch.storage import Storage, storage
+from cgra.commands.common import command
 from cgra.mapper.bounds import homes_of
 from cgra.mapper.configure import configure, draft_words, index_bits
 from cgra.mapper.dialects import read_dot
@@ -77,17 +77,9 @@ def _slot_bound(graph: Graph, fabric: Fabric) -> int:
 def _compile(*arguments: object) -> tuple[dict[str, Any], float, int]:
     """A whole `cgra-compile` process: its report, CPU seconds and peak MiB."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [Path(sys.executable).with_name("cgra-compile"), *arguments, "--report", "r.json"]
-        quiet = subprocess.DEVNULL
-        with open(Path(folder, "log"), "w+") as log:
-            child = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=quiet, stderr=log)
-            _, status, usage = os.wait4(child.pid, 0)
-            child.returncode = os.waitstatus_to_exitcode(status)
-            if child.returncode:
-                log.seek(0)
-                sys.exit(log.read())
+        usage = usage_of("cgra-compile", *arguments, "--report", "r.json", folder=folder)
         report = json.loads(Path(folder, "r.json").read_text())
-    return report, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10
+    return report, usage.cpu_seconds, round(usage.peak_mib)
 
 
 def _show(headings: Sequence[str], rows: Iterable[Sequence[object]], *remarks: str) -> None:
@@ -272,11 +264,12 @@ def segments() -> None:
     _show(("segments", "bits"), rows)
 
 
-def main() -> None:
+@command("bench_mapper")
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphs", metavar="GRAPHS", type=Path, nargs="?")
     parser.add_argument("--only", choices=PARTS, action="append", help="run only these parts")
-    flags = parser.parse_args()
+    flags = parser.parse_args(arguments)
     parts = flags.only or (PARTS if flags.graphs else PARTS[2:])
     if {"peer", "suites"} & set(parts) and not (
         flags.graphs and (flags.graphs / "peer.tsv").exists()
@@ -296,4 +289,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
