@@ -66,9 +66,11 @@ def run_figures(
     package: Package, host: Host, reference: Host, baseline_cycles: int, launcher: Launcher
 ) -> dict[str, Any]:
     """The keys of the report's "run" that count cycles."""
+    # What our own passes gain on the host is no merit of the array's.
+    yardstick = min(baseline_cycles, reference.measured_cycles)
     return {
         "baseline_cycles": baseline_cycles,
-        **_figures(host.measured_cycles, reference.measured_cycles, baseline_cycles),
+        **_figures(host.measured_cycles, reference.measured_cycles, yardstick),
         "launches": launcher.launches.total(),
         "breakdown": _breakdown(host.measured_cycles, sum(launcher.cycles.values(), Counter())),
         "nests": _nests(package, host, reference, launcher),

@@ -19,7 +19,7 @@ def summarise_run(run: dict[str, Any], machine: str) -> str:
         calls = f" in {run['calls']:,} calls" if run["calls"] > 1 else ""
         lines.append(
             f"{scope}: {run['cycles']:,} cycles{calls} on {machine}, "
-            f"baseline {run['baseline_cycles']:,}, speedup {_times(run['speedup'])}"
+            f"{_yardstick(run)}, speedup {_times(run['speedup'])}"
         )
         shares = [(part, cycles / run["cycles"]) for part, cycles in run["breakdown"].items()]
         lines.append("  " + ", ".join(f"{part} {share:.0%}" for part, share in shares if share))
@@ -41,6 +41,11 @@ def summarise_run(run: dict[str, Any], machine: str) -> str:
     else:
         lines.append("verified against the host alone, bit for bit")
     return "\n".join(lines)
+
+
+def _yardstick(run: dict[str, Any]) -> str:
+    baseline, off = run["baseline_cycles"], run["offload_off_cycles"]
+    return f"baseline {baseline:,}" if baseline <= off else f"{off:,} with offloading off"
 
 
 def _times(speedup: float) -> str:
