@@ -16,6 +16,11 @@ WORKSPACE_START = 0x7E00_0000
 LAUNCH_CALL = 0xC64A
 # A byte in the host executable. The loader clears it to run with offloading off.
 OFFLOAD_SYMBOL = "__cgra_offload"
+# What no input defines. A call of such a function is an `ecall` with this in a7 and its name at a0.
+ABSENT_CALL = 0xC64B
+# Such variables lie at bad addresses. This table has a pair of 64-bit words for each, its address
+# and that of its name, by rising address.
+ABSENT_SYMBOL = "__cgra_absent"
 # Pairs of 64-bit words: the address of an instruction, and nest number << 2 | Mark.
 MARK_SECTION = ".cgra.marks"
 

@@ -39,6 +39,7 @@ class Launcher:
         self._host.on_launch = None  # or the two would keep each other, and the memory, alive
         if self.chip:
             self.chip.close()
+        self.chip = None  # it holds the run's 2 GiB of addresses
 
     def _new_chip(self) -> "Chip":
         from cgra.sim.chip import Chip

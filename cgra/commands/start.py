@@ -1,11 +1,14 @@
 """The installed commands. Each is imported only here, where a Ctrl-C cannot cause a traceback."""
 
+import os
 import signal
 from functools import partial
 from importlib import import_module
 
 
 def _start(name: str) -> int:
+    # numpy's BLAS, which nothing here needs, reserves 40 MiB of addresses for each core's thread.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Nothing has been written yet, so the signal may simply end the process.
     handler = signal.getsignal(signal.SIGINT)
     if handler is signal.default_int_handler:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.offload import Built, Images, build, launcher
@@ -98,7 +99,12 @@ class NestCompiler:
                 versions, notes = self._versions(site, nest, number, output, largest)
                 break
             except DoesNotMap as error:
-                if self.options.ii or error.nodes < _SMALLEST_PIECE:
+                if self.options.ii:
+                    raise InputError(
+                        f"--ii {self.options.ii}: {error}; give another --ii or none, "
+                        "or use --loop to name the nests that it is meant for"
+                    ) from None
+                if error.nodes < _SMALLEST_PIECE:
                     raise
                 largest = min(error.nodes, largest or error.nodes) * 2 // 3
         name = f"__cgra_launch{number}"
@@ -120,7 +126,8 @@ class NestCompiler:
                 version = replace(version, plan=with_kernels(plan, self._finished))
                 versions.append(build(version, number, output, self.images, self.fabric))
             except Unsupported as reason:
-                if isinstance(reason, DoesNotMap) and not (versions or notes):
+                is_final = not versions and (self.options.ii or not notes)
+                if isinstance(reason, DoesNotMap) and is_final:
                     raise
                 notes.append(str(reason))
                 if isinstance(reason, _NotWorthIt):
