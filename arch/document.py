@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import yaml
 
 from cgra.arch.errors import InputError
+from cgra.arch.files import NOT_UTF8, UNDECODED, decode_text
 
 MAX_DOCUMENT_BYTES = 1 << 20
 MAX_DEPTH = 16
@@ -40,7 +41,9 @@ def fold(name: str) -> str:
 
 def parse_document(text: bytes | str, source: str, numbered: bool = True) -> Node:
     """The one document in `text`. Places have line numbers if `numbered`."""
-    data = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    saved = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    # A comment may be in any encoding. A key or value that did not decode is refused below.
+    data = decode_text(saved, errors="replace").encode()
     builder = _Builder(yaml.parse(data, _Loader), source, numbered)
     try:
         return builder.document()
@@ -98,6 +101,8 @@ class _Builder:
             return self.alias(event, depth)
         self.count(line, 1)
         if isinstance(event, yaml.ScalarEvent):
+            if UNDECODED in event.value:
+                raise self.error(line, NOT_UTF8)
             is_null = not event.style and event.value.lower() in _NULLS
             node = self.node_at(line, None if is_null else event.value)
         elif isinstance(event, yaml.SequenceStartEvent):

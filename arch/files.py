@@ -15,6 +15,10 @@ from cgra.arch.errors import InputError
 # Held while a half-written file exists, so that nothing ends the process just then.
 SCRATCH_IN_USE = threading.RLock()
 
+# What `decode_text` leaves for a byte of another encoding, with errors="replace".
+UNDECODED = "\N{REPLACEMENT CHARACTER}"
+NOT_UTF8 = "not UTF-8 text; save it as UTF-8"
+
 _DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+")
 
 
@@ -38,7 +42,7 @@ def read_text(path: str | Path, limit_bytes: int) -> str:
         return decode_text(read_file(path, limit_bytes))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not UTF-8 text; save it as UTF-8") from None
+        raise InputError(f"{path}:{line}: {NOT_UTF8}") from None
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:

@@ -1,76 +1,56 @@
-"""DOT files as graphs: our own, and those of the ExPRESS suite, CGRA-ME and CGRA-Mapper.
+"""DOT files as graphs: our own, and those of ExPRESS, CGRA-ME, CGRA-Mapper and GenMap.
 
 Other tools' graphs say what depends on what, but not all that a program needs. Each of their
 operations becomes one of ours of the same class, and operands that they leave out are constants.
 """
 
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NoReturn
-
-import networkx as nx
 
 from cgra.arch.context import PARAMETERS, Stream
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
-from cgra.arch.files import read_text
+from cgra.arch.files import NOT_UTF8, UNDECODED, decode_text, read_file
 from cgra.arch.ops import OPS
 from cgra.arch.rules import likely_fix
 from cgra.mapper.accesses import access_problem
+from cgra.mapper.dot_cycles import carried_by_custom, closing_pairs, describe_assumed
+from cgra.mapper.dot_operations import ANY_UNKNOWN, PHI, VALUES, operation_words, vocabulary
 from cgra.mapper.dot_syntax import MAX_VERTICES, Drawing, Edge, Vertex, parse_dot
 from cgra.mapper.graph import BankUse, Constant, Graph, Init, Node, Operand, Order, Parameter, Use
 from cgra.mapper.helpers import MAX_DISTANCE
 
 MAX_FILE_BYTES = 16 << 20
 
-_SPELLINGS = {
-    "mov": "imp exp output phi bitcast trunc ret",
-    "select": "br sel mux",
-    "add": "getelementptr gep",
-    "sub": "neg",
-    "xor": "not",
-    "shl": "lsl",
-    "lshr": "lsr shrl",
-    "ashr": "asr shr shra",
-    "slt": "cmp icmp les blt bgt",
-    "sle": "bge ble",
-    "eq": "beq",
-    "ne": "bne",
-    "sdiv": "div",
-    "srem": "rem mod",
-    "sext32": "sext",
-    "zext32": "zext",
-    "gather": "load lod memr",
-    "scatter": "store str memw",
-    "f32_to_s32": "fptosi fptoui",
-    "s64_to_f32": "sitofp uitofp",
-    "f32_to_f64": "fpext",
-    "f64_to_f32": "fptrunc",
-    "flt32": "fcmp",
-    **{f"{name}32": name for name in ("fadd", "fsub", "fmul", "fdiv", "fneg", "fabs", "fsqrt")},
-}
-FOREIGN_OPS = {word: op for op, words in _SPELLINGS.items() for word in words.split()}
-# These take no PE.
-_VALUES = ("const", "input")
+_VALUE_KEYS = ("constval", "const_value", "value")
 _STREAM_FORMS = {"gather": "load", "scatter": "store"}
 # CGRA-ME's names for the operand that an edge feeds, in their order.
 _OPERAND_NAMES = ("branch_cond", "addr", "lhs", "any2input", "rhs", "data")
 
 
 def read_dot(
-    path: str | Path, fabric: Fabric, declared: Mapping[str, str] | None = None
+    path: str | Path,
+    fabric: Fabric,
+    declared: Mapping[str, str] | None = None,
+    note: Callable[[str], object] = lambda text: None,
 ) -> list[Graph]:
-    """The file's graphs. `declared` says which known operation each unknown one is like."""
+    """The file's graphs.
+
+    `declared` says which known operation each unknown one is like. `note` is told what was assumed.
+    """
     graphs = []
-    for drawing in parse_dot(read_text(path, MAX_FILE_BYTES), str(path)):
+    text = decode_text(read_file(path, MAX_FILE_BYTES), errors="replace")
+    for drawing in parse_dot(text, str(path)):
         if not drawing.vertices:
             raise InputError(f"{path}: a graph needs from 1 to {MAX_VERTICES:,} nodes")
         reader = _Reader(str(path), drawing, fabric)
         if any("inputs" in vertex.attributes for vertex in drawing.vertices.values()):
             graphs.append(reader.own(drawing.name or Path(path).stem))
         else:
-            graphs.append(reader.foreign(Path(path).stem, declared or {}))
+            graphs.append(reader.foreign(Path(path).stem, declared or {}, note))
     return graphs
 
 
@@ -78,16 +58,13 @@ class _Reader:
     def __init__(self, path: str, drawing: Drawing, fabric: Fabric) -> None:
         self.path, self.drawing, self.fabric = path, drawing, fabric
         self.parameters: dict[str, Parameter] = {}
-        self.entering: dict[str, list[Edge]] = {name: [] for name in drawing.vertices}
-        for edge in drawing.edges:
-            self.entering[edge.target].append(edge)
 
     def fail(self, item: Vertex | Edge, cause: str) -> NoReturn:
         what = item.name if isinstance(item, Vertex) else f"{item.source} -> {item.target}"
         raise InputError(f"{self.path}:{item.line}: {what}: {cause}")
 
     def number(self, item: Vertex | Edge, key: str, default: int, low: int, high: int) -> int:
-        text = item.attributes.get(key, str(default))
+        text = item.attributes.get(key, "").strip() or str(default)
         if not re.fullmatch(r"-?[0-9]{1,9}", text) or not low <= int(text) <= high:
             self.fail(item, f"{key} must be a whole number from {low} to {high}, not {text[:40]!r}")
         return int(text)
@@ -141,61 +118,83 @@ class _Reader:
             given.get("location", ""),
         )
 
-    def foreign(self, name: str, declared: Mapping[str, str]) -> Graph:
-        known = {op: op for op in OPS} | FOREIGN_OPS | dict(zip(_VALUES, _VALUES, strict=True))
-        for word, op in declared.items():
-            if op.lower() not in known:
-                raise InputError(
-                    f"--declare {word}={op}: unknown operation; {likely_fix(op, known)}"
-                )
-            known[word.lower()] = known[op.lower()]
-        words, ops = {}, {}
-        for vertex in self.drawing.vertices.values():
-            word = words[vertex.name] = _operation_word(vertex)
-            if word not in known:
-                self.fail(
-                    vertex,
-                    f"unknown operation {word[:40]!r}; say which it is like, "
-                    f"as in --declare {word[:40]}=add",
-                )
-            ops[vertex.name] = known[word]
-        placed = [
-            vertex for vertex in self.drawing.vertices.values() if ops[vertex.name] not in _VALUES
-        ]
-        numbers = {vertex.name: number for number, vertex in enumerate(placed)}
-        cycles: nx.DiGraph[str] = nx.DiGraph((e.source, e.target) for e in self.drawing.edges)
-        home = {
-            v: n for n, part in enumerate(nx.strongly_connected_components(cycles)) for v in part
+    def foreign(
+        self, name: str, declared: Mapping[str, str], note: Callable[[str], object]
+    ) -> Graph:
+        known = vocabulary(declared)
+        ops = {
+            name: self.operation(vertex, known) for name, vertex in self.drawing.vertices.items()
         }
-        # CGRA-Mapper colours every edge, and its carried ones are known by that.
-        coloured = any(edge.attributes.get("color") == "green" for edge in self.drawing.edges)
+        distances = self.distances({name for name, op in ops.items() if op == PHI}, note)
+        ops = {name: "mov" if op == PHI else op for name, op in ops.items()}
+        placed = [
+            vertex for vertex in self.drawing.vertices.values() if ops[vertex.name] not in VALUES
+        ]
+        if not placed:
+            raise InputError(f"{self.path}: the graph has only constants and inputs")
+        numbers = {vertex.name: number for number, vertex in enumerate(placed)}
+        entering: dict[str, list[tuple[Edge, int]]] = {name: [] for name in numbers}
+        for edge, distance in zip(self.drawing.edges, distances, strict=True):
+            if edge.target not in numbers:
+                self.fail(edge, "a constant or input takes no operand")
+            entering[edge.target].append((edge, distance))
 
         graph = Graph(name)
-        for vertex in self.drawing.vertices.values():
-            if ops[vertex.name] in _VALUES and self.entering[vertex.name]:
-                self.fail(self.entering[vertex.name][0], "a constant or input takes no operand")
         for vertex in placed:
+            op = ops[vertex.name]
             inputs: list[Operand] = []
-            for edge in sorted(self.entering[vertex.name], key=_operand_rank):
-                if ops[edge.source] in _VALUES:
-                    inputs.append(self.value(edge.source, ops[vertex.name], inputs))
-                    continue
-                colour, into_phi = edge.attributes.get("color"), words[vertex.name] == "phi"
-                if coloured:
-                    carried = colour == "green" or (colour == "blue" and into_phi)
-                else:
-                    carried = into_phi and home[edge.source] == home[edge.target]
-                distance = self.number(edge, "distance", int(carried), 0, MAX_DISTANCE)
-                if OPS[ops[edge.source]].has_result:
+            for edge, distance in sorted(entering[vertex.name], key=lambda e: _rank(e[0], op)):
+                if ops[edge.source] in VALUES:
+                    inputs.append(self.value(edge.source, op, inputs))
+                elif OPS[ops[edge.source]].has_result:
                     inputs.append(Use(numbers[edge.source], distance))
                 else:
                     graph.orders.append(Order(numbers[edge.source], len(graph.nodes), distance))
-            graph.nodes.append(self.foreign_node(vertex, ops[vertex.name], inputs))
+            graph.nodes.append(self.foreign_node(vertex, op, inputs))
         return graph
+
+    def operation(self, vertex: Vertex, known: Mapping[str, str]) -> str:
+        words = operation_words(vertex)
+        for word in (*words, ANY_UNKNOWN):
+            if word in known:
+                return known[word]
+        word = words[0][:40]
+        if UNDECODED in word:
+            self.fail(vertex, NOT_UTF8)
+        if word == vertex.name.lower() and not {"op", "opcode"} & vertex.attributes.keys():
+            self.fail(
+                vertex,
+                f"unknown operation {word!r}; give the node one, as in [op=add], "
+                f"or give all such nodes one with --declare {ANY_UNKNOWN}=add",
+            )
+        flag = shlex.quote(f"{word}=add")
+        self.fail(
+            vertex, f"unknown operation {word!r}; say which it is like, as in --declare {flag}"
+        )
+
+    def distances(self, phis: set[str], note: Callable[[str], object]) -> list[int]:
+        """For each edge: as written, or by the dialect's custom, or 1 where a cycle needs it."""
+        edges = self.drawing.edges
+        distances = [
+            self.number(edge, "distance", int(carried), 0, MAX_DISTANCE)
+            for edge, carried in zip(edges, carried_by_custom(edges, phis), strict=True)
+        ]
+        level = [edge for edge, distance in zip(edges, distances, strict=True) if not distance]
+        closing = closing_pairs(self.drawing.vertices, level)
+        assumed = []
+        for number, edge in enumerate(edges):
+            is_open = not distances[number] and "distance" not in edge.attributes
+            if is_open and (edge.source, edge.target) in closing:
+                distances[number] = 1
+                assumed.append(edge)
+        if assumed:
+            note(f"{self.path}:{assumed[0].line}: note: {describe_assumed(assumed)}")
+        return distances
 
     def value(self, name: str, user: str, earlier: list[Operand]) -> Operand:
         """An immediate where its user has room for one, and otherwise a parameter."""
-        text = self.drawing.vertices[name].attributes.get("constval", "")
+        given = self.drawing.vertices[name].attributes
+        text = next((given[key].strip() for key in _VALUE_KEYS if key in given), "")
         limit = 1 << self.fabric.machine.pe.immediate_bits - 1
         taken = any(isinstance(value, Constant) and value.value not in (0, 1) for value in earlier)
         if re.fullmatch(r"-?[0-9]{1,9}", text):
@@ -226,15 +225,12 @@ class _Reader:
         return Node(op, operands, init, name=vertex.name, location=location)
 
 
-def _operation_word(vertex: Vertex) -> str:
-    given = vertex.attributes
-    text = given.get("op") or given.get("opcode") or given.get("label") or vertex.name
-    # CGRA-Mapper writes "(6) mul_0".
-    return re.sub(r"^\(\d+\)\s*|_\d+$", "", text.strip()).lower()
-
-
-def _operand_rank(edge: Edge) -> int:
-    name = edge.attributes.get("operand", "").lower()
+def _rank(edge: Edge, op: str) -> int:
+    """Orders the edges into an operation. Those that name no operand come last."""
+    name = edge.attributes.get("operand", "").strip().lower()
+    if name in ("0", "1", "2"):
+        # CGRA-ME numbers a store's value before its address.
+        return 2 - int(name) if op == "scatter" else int(name)
     return _OPERAND_NAMES.index(name) if name in _OPERAND_NAMES else len(_OPERAND_NAMES)
 
 

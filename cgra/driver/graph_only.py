@@ -17,7 +17,7 @@ from cgra.mapper.dialects import read_dot
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
-from cgra.progress import stage
+from cgra.progress import note, stage
 
 if TYPE_CHECKING:
     from cgra.reports.placement import Panel
@@ -49,7 +49,7 @@ def map_graph_files(
     """Each declaration is NAME=OPERATION. A graph that does not map is an InputError."""
     started, fabric = time.perf_counter(), build_fabric(machine)
     declared = _declared(declarations)
-    graphs = [(path, graph) for path in paths for graph in read_dot(path, fabric, declared)]
+    graphs = [(path, graph) for path in paths for graph in read_dot(path, fabric, declared, note)]
     final = FinalMappings(fabric, options, imported)
     mapping_seconds = 0.0
     loops, configurations = [], []
@@ -75,10 +75,10 @@ def map_graph_files(
 
 
 def _declared(declarations: Sequence[str]) -> dict[str, str]:
-    pairs = [item.partition("=") for each in declarations for item in each.split(",")]
+    pairs = [item.rpartition("=") for listed in declarations for item in listed.split(",")]
     for name, _, op in pairs:
         if not (name.strip() and op.strip()):
-            raise InputError(f"--declare: {name!r} is not NAME=OPERATION, such as mac=mul")
+            raise InputError(f"--declare: {name or op!r} is not NAME=OPERATION, such as mac=mul")
     return {name.strip(): op.strip() for name, _, op in pairs}
 
 

@@ -78,6 +78,7 @@ def test_a_cycle_is_named():
     [
         REFERENCE.replace("\n", "\r\n").encode("utf-8-sig"),
         REFERENCE.encode("utf-16"),
+        b"# 32\xd732, by Jos\xe9 \x85 \x93new\x94\n" + REFERENCE.encode() + b"# \xc3",
         REFERENCE.upper().replace("1024PE", "1024pe"),
         REFERENCE.replace("_", "-"),
         REFERENCE.replace("true", "Yes").replace("registers: 16", 'registers: "016"'),
@@ -87,7 +88,7 @@ def test_a_cycle_is_named():
         ),
         *(REFERENCE.replace("65536", size) for size in ("64KiB", "64 kB", "0x10000", "0.0625MiB")),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_files_as_people_save_them_give_the_same_machine(saved):
     assert load(saved) == load_machine("1024pe")
@@ -177,14 +178,15 @@ def alias_bomb():
         ("extend: 16pe", "m.yaml:1: extend: unknown key; did you mean 'extends'?"),
         ("extends: 1024p", "m.yaml:1: extends: 1024p: neither a machine file nor a shipped"),
         ("extends: [16pe]", "m.yaml:1: extends: expected a shipped machine's name or a path"),
-        (b"name: x\n# 8\xd78\n", "m.yaml:2: not plain text"),
+        (b"extends: 16pe\nname: 8\xd78\n", "m.yaml:2: not UTF-8 text"),
+        ("name: x\n\0".encode("utf-16"), "m.yaml:2: not plain text"),
         (alias_bomb(), "limit of 100,000 values"),
         ("a: &a [*a]", "*a needs a complete &a"),
         ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000)), "deeper"),
         ("[" * 99 + "]" * 99, "limit of 16 levels"),
         ("#" * (2 << 20), "larger than the limit"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_file_that_is_no_machine_is_refused(text, message):
     assert message in refusal(text)
