@@ -10,13 +10,12 @@ from cgra.host import extent
 from cgra.host.link import link
 
 _RUNTIME = ("support", "heap", "customs", "foreign", "libstdcxx")
-_FROM_IR = ("-x", "ir", "-", "-O2")
 _FAST_MATH = r"(?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+"
 
 
 def build_baseline(text: str) -> bytes:
     """The module at -O2 as an ordinary compiler builds it, with fused multiply-add."""
-    return link(run_clang([*_FROM_IR, "-c"], text), Listing(text), _RUNTIME, "--strip-debug")
+    return link(run_clang([*_from_ir(text), "-c"], text), Listing(text), _RUNTIME, "--strip-debug")
 
 
 def build_host(text: str) -> bytes:
@@ -25,13 +24,19 @@ def build_host(text: str) -> bytes:
     _make_arithmetic_exact(listing)
     text = str(listing)
     if not re.search(rf"call .*@{extent.EXTENT_SYMBOL}\(", text):
-        return link(run_clang([*_FROM_IR, "-c"], text), listing, _RUNTIME)
+        return link(run_clang([*_from_ir(text), "-c"], text), listing, _RUNTIME)
     # Announcing arrays makes them escape, so that waits until the optimiser has finished.
     tracked = extent.track_stack_arrays(optimise(text))
     flags = ["-S", "-Xclang", "-disable-llvm-passes", "-mllvm", "-riscv-enable-global-merge=false"]
-    assembly = run_clang([*_FROM_IR, *flags], tracked).decode(errors="replace")
+    assembly = run_clang([*_from_ir(text), *flags], tracked).decode(errors="replace")
     code = run_clang(["-x", "assembler", "-", "-c"], extent.list_globals(assembly))
     return extent.sort_globals(link(code, listing, (*_RUNTIME, "extent")))
+
+
+def _from_ir(text: str) -> list[str]:
+    """Machine code states no alignments, and each of its accesses must stay one instruction."""
+    is_translated = 'producer: "cgra-translate"' in text
+    return ["-x", "ir", "-", "-O2", *["-mno-scalar-strict-align"] * is_translated]
 
 
 def _declare_runtime(text: str) -> str:
