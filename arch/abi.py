@@ -23,6 +23,12 @@ ABSENT_CALL = 0xC64B
 ABSENT_SYMBOL = "__cgra_absent"
 # Pairs of 64-bit words: the address of an instruction, and nest number << 2 | Mark.
 MARK_SECTION = ".cgra.marks"
+# The address at which a launcher begins a check, in 64 bits; then the nest's number and the check's
+# position in that nest's "declines", in 32 bits each.
+CHECK_SECTION = ".cgra.checks"
+# A discriminator in the line table says which of the report's loops an instruction came from.
+# With 0 it is not known.
+NO_LOOP_TAG, FIRST_LOOP_TAG = 1, 2
 
 
 class Mark(IntEnum):

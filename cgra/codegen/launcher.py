@@ -6,6 +6,7 @@ Symbols live in stack slots, which LLVM promotes, so no phi is needed here.
 from collections.abc import Sequence
 
 from cgra.arch.abi import LAUNCH_CALL
+from cgra.host.marks import check_label
 from cgra.nest.tree import Command, Load, Loop, Statement, Store
 from cgra.nest.value import TRUE, Value, walk
 
@@ -52,6 +53,7 @@ class _Function:
         self.slots: dict[Value, str] = {}
         self.names: dict[Value, str] = {}  # of the values that reach the current block
         self.extents: dict[Value, str] = {}
+        self.loop_ends: list[str] = []
         self.count = 0
 
     def fresh(self, stem: str) -> str:
@@ -156,9 +158,20 @@ class _Function:
                 self._loop(statement)
             case Command("launch", args):
                 self.line(f"{_LAUNCH}({', '.join(map(self.typed, args))}, i64 {LAUNCH_CALL})")
-            case Command("return", (result,)):
-                self.line(f"ret {self.typed(result)}")
+            case Command("return", (ran,)):
+                self.line(f"ret {self.typed(ran)}")
                 self.lines.append(f"{self.fresh('unreached')}:")
+            case Command("label", fields=(nest, check)):
+                self.line(check_label(nest, check))
+            case Command("break"):
+                self.line(f"br label %{self.loop_ends[-1]}")
+                self.lines.append(f"{self.fresh('unreached')}:")
+            case Command(name, args, value=result) if name.startswith("@"):
+                call = f"{name}({', '.join(map(self.typed, args))})"
+                if result is None:
+                    self.line(f"call void {call}")
+                else:
+                    self.define(result, self.value(f"call {result.type.llvm} {call}"))
             case Command(name, (pointer,), value=Value() as value):
                 if pointer not in self.extents:
                     call = f"call {{i64, i64}} @__cgra_extent({self.typed(pointer)})"
@@ -173,7 +186,9 @@ class _Function:
         self.define(loop.counter, "0")
         self.line(f"br label %{top}")
         self.lines.append(f"{top}:")
+        self.loop_ends.append(done)
         self.body(loop.body)
+        self.loop_ends.pop()
         nexts = [self.name(each.next) for each in loop.carried]
         following = self.value(f"add {self.typed(loop.counter)}, 1")
         stop = self.name(loop.exit)

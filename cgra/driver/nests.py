@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, replace
 
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
+from cgra.driver.declines import Decline, Declines
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.offload import Built, Images, build, launcher
 from cgra.driver.options import Options
 from cgra.driver.versions import Version, plan_versions
 from cgra.ir.flow import NaturalLoop
+from cgra.ir.loop_tags import tag_loops
+from cgra.ir.module import Module
 from cgra.ir.sites import Site
-from cgra.ir.splice import Offload
+from cgra.ir.splice import Offload, splice
 from cgra.ir.structure import nest_of
 from cgra.mapper.bounds import bounds
 from cgra.mapper.graph import Graph
@@ -39,6 +42,7 @@ class Outcome:
     versions: tuple[Built, ...] = ()
     reason: str | None = None
     notes: tuple[str, ...] = ()  # why a fallback version is missing
+    declines: tuple[Decline, ...] = ()
 
 
 @dataclass
@@ -74,6 +78,11 @@ class NestCompiler:
         for child in site.children:
             self.compile(child)
 
+    def host_text(self, module: Module) -> str:
+        """The module with the launchers of all the nests compiled so far."""
+        tagged = tag_loops(module, [outcome.site for outcome in self.outcomes])
+        return splice(tagged, self.offloads, "\n".join(self.launchers))
+
     def _offload_rows(self, site: Site) -> bool:
         """With its row pointers taken to be evenly spaced. If they are not, the original loop
         runs, so the loops inside it need launches of their own."""
@@ -108,9 +117,12 @@ class NestCompiler:
                     raise
                 largest = min(error.nodes, largest or error.nodes) * 2 // 3
         name = f"__cgra_launch{number}"
-        self.launchers.append(launcher(name, raw, spaced, versions, output, self.always))
+        declines = Declines(number)
+        self.launchers.append(launcher(name, raw, spaced, versions, output, self.always, declines))
         self.offloads.append(Offload(site, raw, name, number))
-        self.outcomes.append(Outcome(site, tuple(versions), notes=tuple(notes)))
+        self.outcomes.append(
+            Outcome(site, tuple(versions), notes=tuple(notes), declines=tuple(declines.found))
+        )
 
     def _versions(
         self, site: Site, raw: Nest, number: int, output: Value, largest: int | None

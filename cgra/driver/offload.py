@@ -15,9 +15,10 @@ from cgra.codegen.code import when
 from cgra.codegen.controller import StoredConfiguration, controller_code
 from cgra.codegen.launcher import launcher_text
 from cgra.codegen.settings import thin_settings
+from cgra.driver.declines import Declines
 from cgra.driver.versions import Version
 from cgra.kernel.body import RESULT_BYTES
-from cgra.nest.build import all_of, cast, op, resize, word
+from cgra.nest.build import cast, negate, op, resize, word
 from cgra.nest.rounding import round_up
 from cgra.nest.tree import (
     Command,
@@ -35,6 +36,8 @@ from cgra.plan.host_cost import host_work
 from cgra.plan.spacing import Spaced
 from cgra.plan.steps import Phase
 from cgra.plan.workspace import ARGUMENTS_START, RESULTS_START
+
+_UNEVEN_ROWS = "its rows are not evenly spaced"
 
 
 @dataclass
@@ -103,23 +106,39 @@ def _as_word(value: Value) -> Value:
 
 
 def launcher(
-    name: str, raw: Nest, spaced: Spaced | None, versions: list[Built], output: Value, always: bool
+    name: str,
+    raw: Nest,
+    spaced: Spaced | None,
+    versions: list[Built],
+    output: Value,
+    always: bool,
+    declines: Declines | None = None,
 ) -> str:
-    """Tries each version in turn. Without `always`, only on work that is large enough for it."""
+    """Tries each version in turn. Without `always`, only on work that is large enough for it.
+
+    `declines` is told of each way in which that can fail.
+    """
+    declines = declines or Declines(0)
     body: list[Statement] = []
     if spaced:
-        body += [] if always else [_decline_if_small(spaced.work, versions[0].version)]
-        body += spaced.scan
+        if not always:
+            body += [declines.too_small(), _decline_if_small(spaced.work, versions[0].version)]
+        body += [declines.label(0, _UNEVEN_ROWS, "cut all rows from one block"), *spaced.scan]
     seen: set[Value] = set()
-    for built in versions:
+    for number, built in enumerate(versions):
         version = built.version
         facts = version.context.facts
         body += [load for load in version.nest.setup if load.value not in seen]
         seen |= {load.value for load in version.nest.setup}
         if not always:
             # Later versions are no faster, so work that is too small for this one stays here.
+            # If it was enough for the first, the blame stays with the check that failed.
+            body += [] if number else [declines.too_small()]
             body.append(_decline_if_small(host_work(facts.nest.loop, (), facts), version))
-        block = when(all_of(*(check.condition for check in version.checks)), built.launch)
+        tests: list[Statement] = []
+        for label, condition in declines.labelled(number, version.checks):
+            tests += [label, Command("break", guard=negate(condition))]
+        block = when(TRUE, [*tests, *built.launch])
         reads = (value for statement in statements([block]) for value in operands(statement))
         needed = frozenset().union(*(value.symbols for value in reads))
         for statement in facts.inspections.statements(needed):

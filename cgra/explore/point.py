@@ -39,7 +39,9 @@ class Workload:
 
     @cached_property
     def digest(self) -> str:
-        return _digest(vars(self) | {"source": vars(self.source)})
+        # The inputs as printed only give names to messages.
+        source = {key: value for key, value in vars(self.source).items() if key != "printed"}
+        return _digest(vars(self) | {"source": source})
 
 
 @dataclass(frozen=True)

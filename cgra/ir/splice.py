@@ -1,7 +1,7 @@
 """Puts launches into a module's text. Each original loop stays, for when a launch declines."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cgra.arch.abi import OFFLOAD_SYMBOL, Mark
@@ -26,6 +26,7 @@ class Offload:
     nest: Nest
     launcher: str  # without its @
     number: int
+    detour: str = ""  # blocks, from `off` on, for when offloading is off
 
 
 def splice(module: Module, offloads: Sequence[Offload], extra: str) -> str:
@@ -39,7 +40,7 @@ def splice(module: Module, offloads: Sequence[Offload], extra: str) -> str:
     return "\n".join([*lines, extra])
 
 
-def _type_of(function: Function, name: str) -> IrType:
+def type_of(function: Function, name: str) -> IrType:
     """From a use: the instruction that defines it need not be understood."""
     users = function.users[name]
     pending = [operand for user in users for operand in user.operands]
@@ -47,6 +48,27 @@ def _type_of(function: Function, name: str) -> IrType:
         operand = pending.pop()
         pending += operand.members + (operand.expression.operands if operand.expression else ())
     return pending[-1].type
+
+
+def lane_argument(function: Function, value: Value, emit: Callable[[str], str]) -> str:
+    """An input of a nest as a typed argument. `emit` adds an instruction and names its result."""
+    name, index = re.findall(r"(.*?)(?:#(\d+))?$", value.name)[0]
+    type_ = type_of(function, name)
+    lane = type_.lanes()[int(index or 0)]
+    for position in lane.path:
+        whole = f"{type_.text} {name}"
+        if type_.kind == "vector":
+            name = emit(f"extractelement {whole}, i64 {position}")
+        else:
+            name = emit(f"extractvalue {whole}, {position}")
+        type_ = type_.member(position)
+    wanted = value.type.llvm
+    # The loop may never have used a value that is poison, but the launcher tests it.
+    name = emit(f"freeze {type_.text} {name}")
+    if type_.text != wanted:
+        conversion = "ptrtoint" if type_.kind == "ptr" else "zext"
+        name = emit(f"{conversion} {type_.text} {name} to {wanted}")
+    return f"{wanted} {name}"
 
 
 class _Splicer:
@@ -82,10 +104,13 @@ class _Splicer:
 
         self.begin("enter", mark(number, Mark.ENTER))
         is_on = self.emit(f"icmp ne i8 {self.emit(f'load i8, ptr @{OFFLOAD_SYMBOL}')}, 0")
-        self.code.append(f"  br i1 {is_on}, {self.label('launch')}, {self.label('host')}")
+        off = self.label("off" if self.offload.detour else "host")
+        self.code.append(f"  br i1 {is_on}, {self.label('launch')}, {off}")
+        self.code += self.offload.detour.splitlines()
         self.begin("host", mark(number, Mark.ON_HOST), f"br label {header}")
         self.begin("launch")
-        arguments = [*(self._argument(each.value) for each in nest.inputs), f"ptr {out}"]
+        arguments = [lane_argument(site.owner, taken.value, self.emit) for taken in nest.inputs]
+        arguments.append(f"ptr {out}")
         ran = self.emit(f"call i1 @{self.offload.launcher}({', '.join(arguments)})")
         self.code.append(f"  br i1 {ran}, {self.label('done')}, {self.label('host')}")
         self.begin("done")
@@ -100,25 +125,6 @@ class _Splicer:
     def _rename(self, instruction: Instruction, old: str, new: str) -> None:
         line = self.lines[instruction.line]
         self.lines[instruction.line] = re.sub(re.escape(old) + r"(?![-\w$.])", new, line)
-
-    def _argument(self, value: Value) -> str:
-        name, index = re.findall(r"(.*?)(?:#(\d+))?$", value.name)[0]
-        type_ = _type_of(self.site.owner, name)
-        lane = type_.lanes()[int(index or 0)]
-        for position in lane.path:
-            whole = f"{type_.text} {name}"
-            if type_.kind == "vector":
-                name = self.emit(f"extractelement {whole}, i64 {position}")
-            else:
-                name = self.emit(f"extractvalue {whole}, {position}")
-            type_ = type_.member(position)
-        wanted = value.type.llvm
-        # The loop may never have used a value that is poison, but the launcher tests it.
-        name = self.emit(f"freeze {type_.text} {name}")
-        if type_.text != wanted:
-            conversion = "ptrtoint" if type_.kind == "ptr" else "zext"
-            name = self.emit(f"{conversion} {type_.text} {name} to {wanted}")
-        return f"{wanted} {name}"
 
     def _assemble(self, type_: IrType, outputs: list[str]) -> str:
         """A value from as many of the first outputs as it has lanes."""

@@ -1,0 +1,70 @@
+"""The reasons for which a launcher can pass over a version, as the report's "declines"."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from cgra.analysis.ranges import Check
+from cgra.nest.build import all_of, conjuncts
+from cgra.nest.tree import Command
+from cgra.nest.value import Value
+
+# A check's reason says what must hold. The first of these phrases that it has is turned round.
+_OPPOSITES = (
+    (" holds", " does not hold"),
+    (" do not overlap", " overlap"),
+    (" are apart", " overlap"),
+    (" fits ", " does not fit "),
+    (" fit ", " do not fit "),
+    (" is short enough ", " is too long "),
+    (" is aligned ", " is not aligned "),
+    (" is not ", " is "),
+    (" has a real limit", " has no real limit"),
+    (" does not wrap", " may wrap"),
+    (" neither wraps nor changes sign", " may wrap or change sign"),
+    (" stays well below ", " may come near "),
+    (" do not run into ", " run into "),
+    (" spans at least ", " spans fewer than "),
+)
+_ROOM = "a larger scratchpad.size raises the limit"
+
+
+@dataclass(frozen=True)
+class Decline:
+    version: int
+    reason: str
+    remedy: str | None = None
+
+
+@dataclass
+class Declines:
+    """Those of one nest, in the order of their labels."""
+
+    nest: int
+    found: list[Decline] = field(default_factory=list)
+
+    def label(self, version: int, reason: str, remedy: str | None = None) -> Command:
+        """Until the next label, a launcher that gives up does so for this reason."""
+        self.found.append(Decline(version, reason, remedy))
+        return Command("label", fields=(self.nest, len(self.found) - 1))
+
+    def too_small(self) -> Command:
+        return self.label(0, "too little work to repay a launch", "--offload always launches it")
+
+    def labelled(self, version: int, checks: Sequence[Check]) -> Iterator[tuple[Command, Value]]:
+        """A label and a condition for each reason among the checks. Nothing is tested twice."""
+        parts: dict[Value, Check] = {}
+        for check in checks:
+            for part in conjuncts(check.condition):
+                parts.setdefault(part, check)
+        for reason in dict.fromkeys(check.reason for check in parts.values()):
+            remedy = _ROOM if "scratchpad" in reason else None
+            condition = all_of(*(part for part, check in parts.items() if check.reason == reason))
+            yield self.label(version, opposite(reason), remedy), condition
+
+
+def opposite(reason: str) -> str:
+    for phrase, turned in _OPPOSITES:
+        before, found, after = reason.rpartition(phrase)
+        if found:
+            return before + turned + after
+    return f"it is not so that {reason}"
