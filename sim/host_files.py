@@ -114,6 +114,9 @@ class Files:
         """The files that were written, and as None those that were removed."""
         return {path: self._copies[path] for path in self._touched}
 
+    def commit(self) -> None:
+        self._world.commit(self.changed())
+
     def __getitem__(self, descriptor: int) -> Stream:
         if descriptor not in self._open:
             raise failure(errno.EBADF)

@@ -1,41 +1,65 @@
 """The host's address space: one array indexed by address, which the emulator and the chip share.
 
-From low to high: the executable, the heap, then anonymous mappings that grow down towards it, the
-stack, the launch workspace and the images. Only what is in use is mapped, so wild pointers fault.
+From low to high: the executable, the heap, then mappings that grow down towards it, the stack, the
+launch workspace and the images. Only what is in use is mapped, so wild pointers fault.
 """
 
 import errno
 import mmap
+import resource
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from unicorn import UC_PROT_EXEC, UC_PROT_READ, UC_PROT_WRITE
+from numpy.typing import NDArray
 
 from cgra.arch import abi
 from cgra.arch.errors import RunError
 from cgra.sim.host_program import PAGE_BYTES, HostProgram
+from cgra.sim.linux.errors import Refusal, failure
+from cgra.sim.linux.pages import EXECUTE, MAPPED, READ, WRITE, PageTable, page_up
 
 GUARD_BYTES = 1 << 20
 STACK_END = abi.WORKSPACE_START - GUARD_BYTES
 STACK_START = STACK_END - (256 << 20)
 MAPPINGS_END = STACK_START - GUARD_BYTES
 _LEAST_GROWTH = 1 << 18
-_DATA = UC_PROT_READ | UC_PROT_WRITE
+_CHUNK_BYTES = 1 << 16
+# For the emulator's translations and the chip's code, whose libraries abort if they find no room.
+_SPARE_BYTES = 256 << 20
+_DATA = MAPPED | READ | WRITE
 
 
-def page_up(address: int) -> int:
-    return -(-address // PAGE_BYTES) * PAGE_BYTES
+def out_of_memory() -> Refusal:
+    room = f"{MAPPINGS_END >> 20:,} MiB"
+    return Refusal(errno.ENOMEM, f"the program asked for more memory than the host's {room}")
+
+
+def reserve_memory() -> NDArray[np.uint8]:
+    """Main memory. Pages cost nothing until touched; numpy's allocator would ask for huge ones."""
+    flags = mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0)
+    try:
+        with mmap.mmap(-1, _SPARE_BYTES, flags):
+            return np.frombuffer(mmap.mmap(-1, abi.MEMORY_END, flags), np.uint8)
+    except OSError as error:
+        cause = error.strerror
+        for flag, kind in (("-v", resource.RLIMIT_AS), ("-d", resource.RLIMIT_DATA)):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                cause = f"`ulimit {flag}` is {limit >> 10}; raise it to 4000000, or more for --rtl"
+        raise RunError(
+            f"cannot reserve {abi.MEMORY_END >> 30} GiB of addresses for the simulated memory, "
+            f"of which only what the program touches is used: {cause}"
+        ) from None
 
 
 class AddressSpace:
     def __init__(self, emulator: Any, program: HostProgram) -> None:
-        # Pages cost nothing until touched. numpy's own allocator would ask for huge ones.
-        flags = mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0)
-        self.bytes = np.frombuffer(mmap.mmap(-1, abi.MEMORY_END, flags), np.uint8)
-        self._emulator = emulator
-        self.heap_start = self.heap_end = self._heap_mapped = page_up(program.end) + PAGE_BYTES
-        self.mappings_start = self._mappings_mapped = MAPPINGS_END
-        self._unmapped: list[tuple[int, int]] = []
+        self.bytes = reserve_memory()
+        self.pages = PageTable(emulator, self.bytes.ctypes.data)
+        self._program = program
+        self._remains: dict[int, NDArray[np.uint8]] | None = None  # chunks, by their address
+        self.heap_start = self.heap_end = self.heap_mapped = page_up(program.end) + PAGE_BYTES
+        self.mappings_start = MAPPINGS_END  # of the lowest that there has been
         if self.heap_start > MAPPINGS_END:
             raise RunError(
                 f"the program's globals take {program.end >> 20:,} MiB, and the host has room "
@@ -43,59 +67,87 @@ class AddressSpace:
             )
         for segment in program.segments:
             self.put(segment.address, segment.content)
-            access = _DATA if segment.writable else UC_PROT_READ | UC_PROT_EXEC * segment.executable
-            start = segment.address - segment.address % PAGE_BYTES
-            self._map(start, page_up(segment.address + segment.size), access)
-        self._map(STACK_START, STACK_END, _DATA)
-        self._map(abi.WORKSPACE_START, abi.IMAGE_START, _DATA)
-
-    def _map(self, start: int, end: int, access: int) -> None:
-        self._emulator.mem_map_ptr(start, end - start, access, self.bytes.ctypes.data + start)
+            access = _DATA if segment.writable else MAPPED | READ | EXECUTE * segment.executable
+            self.pages.set(segment.address, segment.address + segment.size, access)
+        self.pages.set(STACK_START, STACK_END, _DATA)
+        self.pages.set(abi.WORKSPACE_START, abi.IMAGE_START, _DATA)
 
     def put(self, address: int, content: bytes) -> None:
         self.view(address, len(content))[:] = np.frombuffer(content, np.uint8)
 
     def view(self, address: int, size: int) -> Any:
         if size and not abi.MEMORY_START <= address <= abi.MEMORY_END - size:
-            raise OSError(errno.EFAULT, "bad address")
-        return self.bytes[address : address + size]
+            raise failure(errno.EFAULT)
+        if self._remains is None:
+            return self.bytes[address : address + size]
+        first = address - address % _CHUNK_BYTES
+        copy = np.zeros(address + size + _CHUNK_BYTES - first, np.uint8)
+        for start in self._remains.keys() & range(first, address + size, _CHUNK_BYTES):
+            copy[start - first :][:_CHUNK_BYTES] = self._remains[start]
+        return copy[address - first :][:size]
 
-    def string(self, address: int) -> bytes:
-        content: bytes = self.view(address, PAGE_BYTES).tobytes()
-        return content.partition(b"\0")[0]
+    def take(self, addresses: NDArray[np.intp]) -> NDArray[np.uint8]:
+        """The bytes at these addresses."""
+        low, high = (int(addresses.min()), int(addresses.max()) + 1) if len(addresses) else (0, 0)
+        found: NDArray[np.uint8] = self.view(low, high - low)[addresses - low]
+        return found
 
-    def set_heap_end(self, end: int) -> int:
-        """`brk`. Mapping is slow in the emulator, so it runs ahead of the need."""
-        if not self.heap_start <= end <= self._mappings_mapped:
-            return self.heap_end
-        if end > self._heap_mapped:
-            ahead = page_up(end + max(_LEAST_GROWTH, (end - self.heap_start) // 4))
-            ahead = min(ahead, self._mappings_mapped)
-            self._map(self._heap_mapped, ahead, _DATA)
-            self._heap_mapped = ahead
-        self.bytes[end : self.heap_end] = 0
+    def clear(self, start: int, end: int) -> None:
+        for _, chunk in self._chunks_in_use(start, end):
+            chunk[:] = 0
+
+    def retire(self) -> None:
+        """After a run, keep only its globals, heap and mappings, and free the addresses."""
+        if self._remains is not None:
+            return
+        self._remains = {
+            address: chunk.copy()
+            for start, end in ((0, self.heap_end), (self.mappings_start, MAPPINGS_END))
+            for address, chunk in self._chunks_in_use(
+                start - start % _CHUNK_BYTES, end + -end % _CHUNK_BYTES
+            )
+        }
+        self.pages.set(0, abi.MEMORY_END, 0)  # the emulator has only a bare pointer to it
+        del self.bytes
+
+    def _chunks_in_use(self, start: int, end: int) -> Iterator[tuple[int, NDArray[np.uint8]]]:
+        """Those that are not all zero. Reading the others costs no memory, where writing would."""
+        for address in range(start, end, _CHUNK_BYTES):
+            chunk = self.bytes[address : min(address + _CHUNK_BYTES, end)]
+            if chunk.max():
+                yield address, chunk
+
+    def describe(self, address: int) -> str:
+        """What lies at an address that the program may not use."""
+        if address < abi.MEMORY_START:
+            return "a null pointer"
+        if not self.pages.allow(address, 1, MAPPED):
+            return "a wild pointer"
+        if address < self._program.end and self.pages.allow(address, 1, READ):
+            return "a constant"
+        return "a page that is protected or past the end of its file"
+
+    def set_heap_end(self, end: int) -> None:
+        """Mapping is slow in the emulator, so it runs ahead of the need."""
+        if end > self.heap_mapped:
+            limit = self.pages.next_mapped(self.heap_mapped, MAPPINGS_END)
+            if end > limit:
+                raise out_of_memory()
+            ahead = min(limit, page_up(end + max(_LEAST_GROWTH, (end - self.heap_start) // 4)))
+            self.pages.set(self.heap_mapped, ahead, _DATA)
+            self.heap_mapped = ahead
+        self.clear(page_up(end), page_up(self.heap_end))
         self.heap_end = end
-        return end
 
     def map_anonymous(self, size: int) -> int:
-        size = page_up(size)
-        for start, length in self._unmapped:
-            if length == size:
-                self._unmapped.remove((start, length))
-                self.bytes[start : start + size] = 0
-                return start
-        start = self.mappings_start - size
-        if size == 0 or start < self._heap_mapped:
-            raise OSError(errno.ENOMEM, "out of memory")
-        if start < self._mappings_mapped:
-            ahead = start - page_up(max(_LEAST_GROWTH, (MAPPINGS_END - start) // 4))
-            ahead = max(ahead, self._heap_mapped)
-            self._map(ahead, self._mappings_mapped, _DATA)
-            self._mappings_mapped = ahead
-        self.mappings_start = start
+        start = self.pages.highest_gap(self.heap_mapped, MAPPINGS_END, page_up(size))
+        if start is None or not size:
+            raise out_of_memory()
+        self.pages.set(start, start + size, _DATA)
+        self.mappings_start = min(self.mappings_start, start)
         return start
 
     def unmap(self, start: int, size: int) -> None:
-        area = (start, page_up(size))
-        if self.mappings_start <= start <= MAPPINGS_END - size and area not in self._unmapped:
-            self._unmapped.append(area)
+        if self.mappings_start <= start <= MAPPINGS_END - size:
+            self.pages.set(start, start + size, 0)
+            self.clear(start, page_up(start + size))

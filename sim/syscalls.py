@@ -6,6 +6,7 @@ import os
 import stat
 import struct
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from cgra.sim.host_files import File, Files, Stream
 from cgra.sim.host_memory import AddressSpace
@@ -82,7 +83,7 @@ class Kernel:
             return -(error.errno or errno.EIO)
 
     def _name(self, address: int) -> str:
-        return os.fsdecode(self._memory.string(address))
+        return os.fsdecode(self._memory.view(address, PAGE_BYTES).tobytes().partition(b"\0")[0])
 
     def _pack(self, address: int, layout: str, *values: int) -> None:
         self._memory.put(address, struct.pack(f"<{layout}", *values))
@@ -126,7 +127,10 @@ class Kernel:
 
     @_syscall(214)
     def _brk(self, end: int) -> int:
-        return self._memory.set_heap_end(end)
+        if end >= self._memory.heap_start:
+            with suppress(OSError):
+                self._memory.set_heap_end(end)
+        return self._memory.heap_end
 
     @_syscall(222)
     def _mmap(self, hint: int, size: int, access: int, flags: int, file: int, offset: int) -> int:
