@@ -39,6 +39,7 @@ class Source:
     clean: str  # the same, in the shape that the loop analysis reads
     function: str | None  # the symbol of the measured function
     signatures: dict[str, Any]
+    printed: tuple[str, ...] = ()  # each input as it was read, with the names of its variables
 
 
 def read_program(
@@ -50,7 +51,8 @@ def read_program(
     if not inputs:
         raise InputError("no input files")
     paths = [Path(path) for path in inputs]
-    listings = [Listing(load_input(path, includes, defines)) for path in paths]
+    printed = tuple(load_input(path, includes, defines) for path in paths)
+    listings = [Listing(text) for text in printed]
     defined = {name for listing in listings for name in _exported(listing)}
     families = [family_of(*each) for each in zip(listings, paths, strict=True)]
     for path, listing, family in zip(paths, listings, families, strict=True):
@@ -75,7 +77,7 @@ def read_program(
     with blaming(f"{where}: LLVM cannot optimise it"):
         clean = clean_up(baseline, function)
     infer_elements(signatures, Listing(clean))
-    return Source(baseline, clean, function, signatures)
+    return Source(baseline, clean, function, signatures, printed)
 
 
 def _exported(listing: Listing) -> list[str]:
