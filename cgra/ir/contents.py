@@ -35,5 +35,6 @@ def _bytes(operand: Operand) -> bytes:
         raise UnknownSyntax
     contents = b""
     for index, member in enumerate(operand.members):
-        contents = contents.ljust(operand.type.offset(index), b"\0") + _bytes(member)
-    return contents.ljust(size, b"\0")
+        start = operand.type.offset(index)
+        contents = contents[:start].ljust(start, b"\0") + _bytes(member)
+    return contents[:size].ljust(size, b"\0")

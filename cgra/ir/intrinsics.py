@@ -2,13 +2,15 @@
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from cgra.ir.arithmetic import choose, compare_floats, is_nan
-from cgra.nest.build import all_of, any_of, cast, identity, make, negate, op, resize, select
+from cgra.ir.arithmetic import choose, compare_floats, compare_integers, convert, is_nan, wrapped
+from cgra.ir.integer_intrinsics import INTEGER_INTRINSICS, expand_integer
+from cgra.ir.types import IrType
+from cgra.nest.build import any_of, cast, negate, op, select
 from cgra.nest.tree import Unsupported
-from cgra.nest.value import F32, F64, FALSE, I8, I64, Type, Value, const
+from cgra.nest.value import F32, F64, Type, Value, const
 from cgra.transform.flags import flagged
 
 # The host's C library sets no errno in these, so they equal their intrinsics.
@@ -16,13 +18,9 @@ _LIBRARY = re.compile(
     r"(sqrt|fabs|floor|ceil|trunc|rint|nearbyint|round|roundeven|copysign|fmin|fmax"
     r"|ll?rint|ll?round)f?|l{0,2}(abs)"
 )
-_ONE_OPERAND = {
-    "abs": "abs", "ctlz": "ctlz", "cttz": "cttz", "ctpop": "ctpop", "bswap": "bswap",
+_FLOAT_OPERATIONS = {
     "fabs": "fabs", "sqrt": "fsqrt", "floor": "ffloor", "ceil": "fceil", "trunc": "ftrunc",
-    "rint": "frint", "nearbyint": "frint", "roundeven": "frint",
-}  # fmt: skip
-_TWO_OPERANDS = {
-    "smin": "smin", "smax": "smax", "umin": "umin", "umax": "umax", "fmin": "fmin", "fmax": "fmax",
+    "rint": "frint", "nearbyint": "frint", "roundeven": "frint", "fmin": "fmin", "fmax": "fmax",
     "minnum": "fmin", "maxnum": "fmax", "minimumnum": "fmin", "maximumnum": "fmax",
 }  # fmt: skip
 
@@ -35,83 +33,23 @@ def intrinsic_name(callee: str) -> str | None:
     return (found[1] or found[2]) if found else None
 
 
-def expand(name: str, args: list[Value], result: Type, flags: frozenset[str]) -> Value:
-    """One lane of the result."""
-    if name in _ONE_OPERAND:
-        return op(_ONE_OPERAND[name], args[0])
-    if name in _TWO_OPERANDS:
-        return op(_TWO_OPERANDS[name], *args)
-    if name == "fmuladd":
-        return flagged("fadd", result, (op("fmul", *args[:2]), args[2]), flags & {"reassoc"})
+def expand(
+    name: str, args: Sequence[Value], source: IrType, result: IrType, flags: frozenset[str]
+) -> tuple[Value, ...]:
+    """One lane of one of `SCALAR_INTRINSICS`, and then its overflow flag if it has one.
+
+    `source` and `result` are the types of a lane of the first operand and of the result.
+    """
+    if name in INTEGER_INTRINSICS:
+        return expand_integer(name, args, source.bits)
     if name in _CONVERTING:
-        return _CONVERTING[name](result, *args)
-    if name in _COMPOSITE:
-        return _COMPOSITE[name](*args)
-    if name == "fma" and result == F32:
-        return _fused(*args)
-    if name == "fma":
-        raise Unsupported("it calls fma, and no PE fuses a multiply and an add; write a * b + c")
-    raise Unsupported(f"it calls llvm.{name}, which no PE computes")
-
-
-def is_expandable(name: str) -> bool:
-    tables = (_ONE_OPERAND, _TWO_OPERANDS, _CONVERTING, _COMPOSITE, ("fmuladd", "fma"))
-    return any(name in table for table in tables)
-
-
-def with_overflow(name: str, a: Value, b: Value) -> tuple[Value, Value]:
-    """`name` is like "sadd": the wrapped result, and whether it differs from the true one."""
-    signed, operation = name[0] == "s", name[1:]
-    result = op(operation, a, b)
-    if name == "uadd":
-        return result, op("ult", result, a)
-    if name == "usub":
-        return result, op("ult", a, b)
-    if a.type != I64:
-        exact = op(operation, resize(a, I64, signed), resize(b, I64, signed))
-        return result, op("ne", exact, resize(result, I64, signed))
-    if operation != "mul":
-        other = op("xor", b, result if operation == "add" else a)
-        return result, op("slt", op("and", op("xor", a, result), other), 0)
-    wrong = all_of(op("ne", a, 0), op("ne", op(f"{name[0]}div", result, a), b))
-    negates_lowest = all_of(op("eq", a, -1), op("eq", b, 1 << 63)) if signed else FALSE
-    return result, any_of(wrong, negates_lowest)
-
-
-def _saturate(name: str, a: Value, b: Value) -> Value:
-    if name == "uadd":
-        return op("add", op("umin", a, op("xor", b, -1)), b)
-    if name == "usub":
-        return op("sub", op("umax", a, b), b)
-    lowest, highest = identity("smax", a.type), identity("smin", a.type)
-    if a.type == I64:
-        result, overflows = with_overflow(name, a, b)
-        return select(overflows, op("xor", op("ashr", a, 63), highest), result)
-    exact = op(name[1:], cast("sext", a, I64), cast("sext", b, I64))
-    return cast("trunc", op("smax", op("smin", exact, highest.signed), lowest.signed), a.type)
-
-
-def _funnel(left: bool, high: Value, low: Value, amount: Value) -> Value:
-    bits = high.type.bits
-    if high is low:
-        return op("rotl" if left else "rotr", high, amount)
-    amount = op("and", amount, bits - 1)
-    kept, other = (high, low) if left else (low, high)
-    forwards, backwards = ("shl", "lshr") if left else ("lshr", "shl")
-    if amount.is_const:
-        rest = op(backwards, other, bits - amount.bits) if amount.bits else amount
-    else:  # in two steps, since the whole width is not a valid amount
-        rest = op(backwards, op(backwards, other, 1), op("xor", amount, bits - 1))
-    return op("or", op(forwards, kept, amount), rest)
-
-
-def _reverse_bits(value: Value) -> Value:
-    value = value if value.type == I8 else op("bswap", value)
-    for shift, pattern in ((4, 0x0F), (2, 0x33), (1, 0x55)):
-        mask = int.from_bytes(bytes([pattern]) * value.type.bytes)
-        down, up = op("and", op("lshr", value, shift), mask), op("and", value, mask)
-        value = op("or", down, op("shl", up, shift))
-    return value
+        return (_CONVERTING[name](source, result, *args),)
+    if name in _FLOAT_OPERATIONS:
+        return (op(_FLOAT_OPERATIONS[name], *args),)
+    if name == "fmuladd":
+        product = op("fmul", *args[:2])
+        return (flagged("fadd", product.type, (product, args[2]), flags & {"reassoc"}),)
+    return (_COMPOSITE[name](*args),)
 
 
 def _float(type_: Type, number: float) -> Value:
@@ -138,7 +76,9 @@ def _round(value: Value) -> Value:
 def _fused(*floats: Value) -> Value:
     """In double the product is exact. Rounding the sum to odd makes its second rounding harmless
     (Boldo and Melquiond, "Emulation of a FMA and Correctly Rounded Sums", 2008)."""
-    a, b, c = (cast("fpext", each, F64) for each in floats)
+    if floats[0].type != F32:
+        raise Unsupported("it calls fma, and no PE fuses a multiply and an add; write a * b + c")
+    a, b, c = (cast("fpext", factor, F64) for factor in floats)
     product = op("fmul", a, b)
     total = op("fadd", product, c)
     from_c = op("fsub", total, product)
@@ -170,33 +110,34 @@ def _is_class(value: Value, mask: Value) -> Value:
     return any_of(*tests)
 
 
-def _three_way(less: str, to: Type, a: Value, b: Value) -> Value:
-    return op("sub", cast("zext", op(less, b, a), to), cast("zext", op(less, a, b), to))
+def _three_way(less: str, source: IrType, to: IrType, a: Value, b: Value) -> Value:
+    above, below = (compare_integers(less, *pair, source.bits) for pair in ((b, a), (a, b)))
+    sign = op("sub", cast("zext", above, to.scalar), cast("zext", below, to.scalar))
+    return wrapped(sign, to.bits)
 
 
-def _convert_saturating(signed: bool, to: Type, value: Value) -> Value:
+def _convert_saturating(signed: bool, source: IrType, to: IrType, value: Value) -> Value:
     lowest, end = (-(1 << to.bits - 1), 1 << to.bits - 1) if signed else (0, 1 << to.bits)
-    result = make("fptosi" if signed else "fptoui", to, (value,))
-    result = choose(op("fle", value, _float(value.type, lowest)), const(to, lowest), result)
-    result = choose(op("fle", _float(value.type, end), value), const(to, end - 1), result)
-    return select(negate(is_nan(value)), result, const(to, 0))
+    least, most = (wrapped(const(to.scalar, limit), to.bits) for limit in (lowest, end - 1))
+    result = convert("fptosi" if signed else "fptoui", value, source, to, frozenset())
+    result = choose(op("fle", value, _float(value.type, lowest)), least, result)
+    result = choose(op("fle", _float(value.type, end), value), most, result)
+    return select(negate(is_nan(value)), result, const(to.scalar, 0))
 
 
-def _to_integer(rounding: Callable[[Value], Value], to: Type, value: Value) -> Value:
-    return make("fptosi", to, (rounding(value),))
+def _to_integer(
+    rounding: Callable[[Value], Value], source: IrType, to: IrType, value: Value
+) -> Value:
+    return convert("fptosi", rounding(value), source, to, frozenset())
 
 
 _COMPOSITE: dict[str, Callable[..., Value]] = {
-    **{f"{name}.sat": partial(_saturate, name) for name in ("sadd", "ssub", "uadd", "usub")},
-    "fshl": partial(_funnel, True),
-    "fshr": partial(_funnel, False),
-    "bitreverse": _reverse_bits,
     "copysign": _copysign,
     "round": _round,
+    "fma": _fused,
     "minimum": partial(_propagating, "fmin"),
     "maximum": partial(_propagating, "fmax"),
     "is.fpclass": _is_class,
-    "expect": lambda value, _: value,
 }
 _CONVERTING: dict[str, Callable[..., Value]] = {
     "scmp": partial(_three_way, "slt"),
@@ -206,3 +147,6 @@ _CONVERTING: dict[str, Callable[..., Value]] = {
     **dict.fromkeys(("lrint", "llrint"), partial(_to_integer, partial(op, "frint"))),
     **dict.fromkeys(("lround", "llround"), partial(_to_integer, _round)),
 }
+SCALAR_INTRINSICS = frozenset(
+    {*INTEGER_INTRINSICS, *_FLOAT_OPERATIONS, *_COMPOSITE, *_CONVERTING, "fmuladd"}
+)

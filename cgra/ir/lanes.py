@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from functools import reduce
 
 from cgra.ir import arithmetic
-from cgra.ir.intrinsics import expand, intrinsic_name, is_expandable, with_overflow
+from cgra.ir.intrinsics import SCALAR_INTRINSICS, expand, intrinsic_name
 from cgra.ir.module import Instruction
 from cgra.ir.parser import BINARY, CASTS
 from cgra.ir.types import IrType, integer
-from cgra.nest.build import cast, op, resize, word
+from cgra.nest.build import ASSOCIATIVE, cast, op, resize, word
 from cgra.nest.tree import Unsupported
-from cgra.nest.value import I1, I64, Value, const
+from cgra.nest.value import I64, Value, const
 from cgra.transform.flags import flagged, frozen, undefined
 
 Lanes = tuple[Value, ...]
@@ -25,6 +25,13 @@ _FLOAT_PREDICATES = frozenset(
     {"ord", "uno", "true", "false"}
     | {order + relation for order in "ou" for relation in ("eq", "ne", "lt", "le", "gt", "ge")}
 )
+# The operation with which each reduction combines two lanes.
+_REDUCTIONS = {
+    **{f"vector.reduce.{name}": name for name in (*ASSOCIATIVE, "fadd", "fmul", "fmin", "fmax")},
+    "vector.reduce.fminimum": "minimum",
+    "vector.reduce.fmaximum": "maximum",
+}
+PURE_INTRINSICS = frozenset({*SCALAR_INTRINSICS, *_REDUCTIONS, "vector.reverse"})
 
 
 def evaluate(instruction: Instruction, args: Sequence[Lanes]) -> Lanes:
@@ -40,11 +47,9 @@ def evaluate(instruction: Instruction, args: Sequence[Lanes]) -> Lanes:
         case "extractelement":
             return (_lane(args[0], args[1][0]),)
         case "insertelement":
+            vector, (element,), (index,) = args
             return tuple(
-                arithmetic.choose(op("eq", args[2][0], index), args[1][0], old)
-                if not args[2][0].is_const
-                else (args[1][0] if index == args[2][0].bits else old)
-                for index, old in enumerate(args[0])
+                _if_index(index, position, element, old) for position, old in enumerate(vector)
             )
         case "extractvalue" | "insertvalue":
             depth = len(instruction.indices)
@@ -67,8 +72,17 @@ def _lane(source: Lanes, index: Value) -> Value:
     if index.is_const or index.op == "undef":
         return source[index.bits] if index.is_const and index.bits < len(source) else result
     for position, value in enumerate(source):
-        result = arithmetic.choose(op("eq", index, position), value, result)
+        result = _if_index(index, position, value, result)
     return result
+
+
+def _if_index(index: Value, position: int, then: Value, otherwise: Value) -> Value:
+    if position >> index.type.bits:  # a narrow index cannot name every lane
+        return otherwise
+    if index.is_const:
+        return then if index.bits == position else otherwise
+    named = arithmetic.compare_integers("eq", index, const(index.type, position), index.type.bits)
+    return arithmetic.choose(named, then, otherwise)
 
 
 def _scalar(instruction: Instruction, args: list[Value]) -> Value:
@@ -103,10 +117,11 @@ def _element_address(instruction: Instruction, args: list[Value]) -> Value:
         if position and type_.kind == "struct":
             offset, type_ = word(type_.offset(index.bits)), type_.member(index.bits)
         else:
+            stride = type_.stride if position else type_.size
             type_ = type_.member(0) if position else type_
             bits = instruction.operands[position + 1].type.element.bits
             index = resize(arithmetic.sign_extended(index, bits), I64, signed=True)
-            offset = flagged("mul", I64, (index, word(type_.size)), flags)
+            offset = flagged("mul", I64, (index, word(stride)), flags)
         address = flagged("add", I64, (address, offset), flags)
     return address
 
@@ -130,49 +145,21 @@ def reinterpret(lanes: Lanes, source: IrType, target: IrType) -> Lanes:
 
 def _call(call: Instruction, args: Sequence[Lanes]) -> Lanes:
     name = intrinsic_name(call.callee)
-    assert name is not None
-    if not args:
-        raise Unsupported(f"it calls {call.callee}, which no PE computes")
-    source = call.operands[0].type.element
-    if name.startswith("vector.reduce."):
-        return (_reduce(name.removeprefix("vector.reduce."), call, args),)
+    if name not in PURE_INTRINSICS:
+        raise Unsupported(f"it calls llvm.{name}, which no PE computes")
+    if name in _REDUCTIONS:
+        return (_reduce(_REDUCTIONS[name], call, args),)
     if name == "vector.reverse":
         return args[0][::-1]
-    if source.kind == "int" and (source.bits != source.scalar.bits or source.bits == 1):
-        return tuple(_odd_width(name, lane, source.bits) for lane in _across(args))
-    if name.endswith(".with.overflow"):
-        pairs = [with_overflow(name.split(".")[0], *lane) for lane in _across(args)]
-        return (*(result for result, _ in pairs), *(flag for _, flag in pairs))
-    result = call.type.element.scalar if is_expandable(name) else I64
-    return tuple(expand(name, lane, result, call.flags) for lane in _across(args))
-
-
-def _odd_width(name: str, args: list[Value], bits: int) -> Value:
-    if name == "expect" or (name == "ctpop" and bits == 1):
-        return args[0]
-    if name in ("smin", "smax", "umin", "umax"):
-        order = name[0] + ("lt" if name.endswith("min") else "gt")
-        return arithmetic.choose(arithmetic.compare_integers(order, args[0], args[1], bits), *args)
-    if name == "ctpop":
-        return op("ctpop", args[0])
-    if name == "abs" and bits > 1:
-        return arithmetic.wrapped(op("abs", arithmetic.sign_extended(args[0], bits)), bits)
-    if name == "cttz" and bits > 1:
-        return op("cttz", op("or", args[0], 1 << bits))
-    if name == "ctlz" and bits > 1:
-        return op("sub", op("ctlz", args[0]), args[0].type.bits - bits)
-    raise Unsupported(f"it calls llvm.{name} on i{bits}; use 8, 16, 32 or 64 bits")
+    source, result = call.operands[0].type.element, call.type.element
+    lanes = [expand(name, lane, source, result, call.flags) for lane in _across(args)]
+    return tuple(value for member in zip(*lanes, strict=True) for value in member)
 
 
 def _reduce(name: str, call: Instruction, args: Sequence[Lanes]) -> Value:
-    bits = call.type.bits
-
     def combine(a: Value, b: Value) -> Value:
         if name in BINARY:
-            return arithmetic.binary(name, a, b, bits, call.flags)
-        if a.type == I1 or a.type.bits != bits:
-            return _odd_width(name, [a, b], bits)
-        scalar = name.removeprefix("f") if name.endswith("imum") else name
-        return expand(scalar, [a, b], a.type, call.flags)
+            return arithmetic.binary(name, a, b, call.type.bits, call.flags)
+        return expand(name, (a, b), call.type, call.type, call.flags)[0]
 
     return reduce(combine, (lane for arg in args for lane in arg))

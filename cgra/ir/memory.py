@@ -17,13 +17,14 @@ from cgra.transform.scope import Scope
 
 _BLOCK_OPERATIONS = ("memset", "memcpy", "memmove", "memset.inline", "memcpy.inline")
 _MASKED = ("masked.load", "masked.store", "masked.gather", "masked.scatter")
+MEMORY_INTRINSICS = frozenset({*_BLOCK_OPERATIONS, *_MASKED})
 # A block operation with no more accesses than this needs no loop.
 _MAX_UNROLLED = 16
 
 
 def touches_memory(instruction: Instruction) -> bool:
     name = intrinsic_name(instruction.callee)
-    return instruction.op in ("load", "store") or name in (*_BLOCK_OPERATIONS, *_MASKED)
+    return instruction.op in ("load", "store") or name in MEMORY_INTRINSICS
 
 
 class Accesses:

@@ -45,12 +45,18 @@ class IrType:
         """The distance between two of these in an array."""
         return _round_up(self.stored_bytes, self.alignment)
 
+    @property
+    def stride(self) -> int:
+        """The distance between two of its elements. Those of a vector have no padding."""
+        element = self.members[0]
+        return element.stored_bytes if self.kind == "vector" else element.size
+
     def member(self, index: int) -> "IrType":
         return self.members[index if self.kind == "struct" else 0]
 
     def offset(self, index: int) -> int:
         if self.kind != "struct":
-            return index * self.members[0].size
+            return index * self.stride
         offset = 0
         for position, member in enumerate(self.members):
             offset = offset if self.packed else _round_up(offset, member.alignment)
