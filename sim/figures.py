@@ -1,13 +1,18 @@
 """The figures of a run: its cycles, where they went, and its speedup."""
 
-from collections import Counter
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from cgra.arch import abi
 from cgra.arch.errors import RunError
+from cgra.arch.loops import DeclineEntry, loop_entries
 from cgra.arch.package import Package
 from cgra.sim.host import Host
+from cgra.sim.profile import host_profile
 
 if TYPE_CHECKING:
     from cgra.sim.chip import Chip
@@ -15,6 +20,8 @@ if TYPE_CHECKING:
 # Hears of each measured launch before it runs: the chip, and the cycles measured so far.
 Watcher = Callable[["Chip", int], None]
 _CHIP_PARTS = ("config", "dma", "compute", "stall", "sync")
+# A package of the first release has no labels on its checks.
+_UNNAMED = "a check failed or there was too little work; compile it again to learn which"
 
 
 class Launcher:
@@ -27,9 +34,13 @@ class Launcher:
         self._host = host
         self._options = options
         self._watch = watch
-        self._nest_at = {image.address: image.nest for image in package.images}
-        self.launches: Counter[int] = Counter()
-        self.cycles: dict[int, Counter[str]] = {}
+        self.loops = loop_entries(package.report)
+        self._versions = _versions_by_address(package)
+        self.counters = host.start_profile()
+        self.order = array("I")  # the nest of each launch
+        self.launches: dict[int, Counter[int]] = defaultdict(Counter)  # by nest and version
+        self.cycles: dict[int, Counter[str]] = defaultdict(Counter)
+        self.slowed: dict[int, Counter[str]] = defaultdict(Counter)
         # A program that never launches is spared the loading of the default engine. One that was
         # asked for by name must say if it cannot run.
         self.chip = None if options["engine"] == "compiled" else self._new_chip()
@@ -47,10 +58,10 @@ class Launcher:
         return Chip(self._package.machine, self._host.memory.bytes, **self._options)
 
     def _launch(self, launch: abi.Launch, cycle_limit: int) -> int:
-        if launch.program not in self._nest_at:
+        if launch.program not in self._versions:
             raise RunError(f"a launch of {launch.program:#x}, where there is no cluster program")
         self.chip = self.chip or self._new_chip()
-        nest = self._nest_at[launch.program]
+        nest, version = self._versions[launch.program]
         if self._watch and self._host.is_measuring:
             self._watch(self.chip, self._host.measured_cycles)
         try:
@@ -58,9 +69,45 @@ class Launcher:
         except RunError as error:
             raise RunError(f"{_nest_name(self._package, nest)}: {error}") from None
         if self._host.is_measuring:
-            self.launches[nest] += 1
-            self.cycles.setdefault(nest, Counter()).update(result.breakdown)
+            self.order.append(nest)
+            self.launches[nest][version] += 1
+            self.cycles[nest].update(result.breakdown)
+            if version:
+                self.slowed[nest][self._why_slowed(nest)] += 1
         return result.cycles
+
+    def _why_slowed(self, nest: int) -> str:
+        """The last of the fastest version's checks that this run of the nest has reached."""
+        host = self._host
+        reached = np.flatnonzero(host.checks["reached_in"] == host.nests[nest]["entered"])
+        keys = list(host.program.checks)
+        ways = (self._decline(*keys[number]) for number in reached[::-1] if keys[number][0] == nest)
+        return next((way.reason for way in ways if not way.version), _UNNAMED)
+
+    def declined(self, nest: int) -> dict[str, int]:
+        """Why it ran on the host, the commonest reason first."""
+        host, reasons = self._host, Counter[str]()
+        for (owner, position), count in zip(
+            host.program.checks, host.checks["declined"], strict=True
+        ):
+            if owner == nest:
+                reasons[self._decline(nest, position).reason] += int(count)
+        reasons[_UNNAMED] += int(host.nests[nest]["on_host"]) - reasons.total()
+        return dict((+reasons).most_common())
+
+    def _decline(self, nest: int, position: int) -> DeclineEntry:
+        known = self.loops[nest].declines if nest < len(self.loops) else []
+        return known[position] if position < len(known) else DeclineEntry(reason=_UNNAMED)
+
+
+def _versions_by_address(package: Package) -> dict[int, tuple[int, int]]:
+    """The nest and the version of each cluster program."""
+    versions, counts = {}, Counter[int]()
+    for image in package.images:
+        if image.kind == "program":
+            versions[image.address] = image.nest, counts[image.nest]
+            counts[image.nest] += 1
+    return versions
 
 
 def run_figures(
@@ -72,9 +119,15 @@ def run_figures(
     return {
         "baseline_cycles": baseline_cycles,
         **_figures(host.measured_cycles, reference.measured_cycles, yardstick),
-        "launches": launcher.launches.total(),
+        "launches": len(launcher.order),
         "breakdown": _breakdown(host.measured_cycles, sum(launcher.cycles.values(), Counter())),
         "nests": _nests(package, host, reference, launcher),
+        "profile": host_profile(
+            host.program,
+            launcher.counters,
+            launcher.loops,
+            package.machine.host.cycles_per_instruction,
+        ),
     }
 
 
@@ -101,16 +154,19 @@ def _nests(
     nests = []
     for nest in sorted({nest for _, _, nest in host.program.marks}):
         counts, cycles_off = host.nests[nest], int(reference.nests[nest]["cycles"])
-        cycles = int(counts["cycles"])
+        cycles, launches = int(counts["cycles"]), launcher.launches[nest]
         nests.append(
             {
                 "loop": nest,
                 "location": loops[nest].get("location") if nest < len(loops) else None,
                 "on_array": int(counts["entered"] - counts["on_host"]),
                 "on_host": int(counts["on_host"]),
-                "launches": launcher.launches[nest],
+                "declined": launcher.declined(nest),
+                "launches": launches.total(),
+                "launches_by_version": [launches[n] for n in range(max(launches, default=-1) + 1)],
+                "slowed": dict(launcher.slowed[nest].most_common()),
                 **_figures(cycles, cycles_off, cycles_off),
-                "breakdown": _breakdown(cycles, launcher.cycles.get(nest, Counter())),
+                "breakdown": _breakdown(cycles, launcher.cycles[nest]),
             }
         )
     return nests

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import unicorn
+from numpy.typing import NDArray
 from unicorn import riscv_const as riscv
 
 from cgra.arch import abi
@@ -17,8 +18,10 @@ from cgra.sim import host_hooks as hooks
 from cgra.sim.host_files import Files
 from cgra.sim.host_hooks import Stop
 from cgra.sim.host_memory import GUARD_BYTES, STACK_END, STACK_START, AddressSpace
+from cgra.sim.host_minimum import correct_minima
 from cgra.sim.host_program import PAGE_BYTES, HostProgram
 from cgra.sim.host_world import Clock, World
+from cgra.sim.profile import Counters
 from cgra.sim.syscalls import Kernel, Killed
 
 _WORD = (1 << 64) - 1
@@ -64,6 +67,7 @@ class Host:
         self._pc = program.entry
         self._reported_cycles = 0
         self._set_up_counting()
+        self._minima = correct_minima(self._emulator, program)  # kept alive for its hooks
         self._emulator.reg_write(riscv.UC_RISCV_REG_MSTATUS, _FLOATING_POINT_ON)
         self._emulator.reg_write(riscv.UC_RISCV_REG_SP, self._build_stack())
 
@@ -85,17 +89,38 @@ class Host:
         state = self._state
         return int(state["measured"] + state["measuring"] * (state["cycles"] - state["entered_at"]))
 
-    def _events(self) -> list[tuple[int, int, int]]:
+    def start_profile(self) -> Counters:
+        """Call it before the run, which then keeps the counters up to date."""
+        program, code = self.program, self.program.code
+        passes, links = np.zeros((2, len(code.content) // 2 + 1), np.int64)
+        library = range(self._state["library_start"], self._state["code_end"])
+        starts = (symbol.address for symbol in program.symbols if symbol.size)
+        links[[(at - code.address) // 2 for at in starts if at in library]] = hooks.FUNCTION_START
+        calls = np.zeros(hooks.MOST_LIBRARY_CALLS, hooks.LIBRARY_CALL)
+        self._share({"passes": passes, "links": links, "library_calls": calls})
+        self._state["last_end"] = code.address + 2
+        return Counters(passes, calls, self.nests)
+
+    def _share(self, tables: dict[str, NDArray[Any]]) -> None:
+        self._kept_alive += tables.values()
+        for name, table in tables.items():
+            self._state[name] = table.ctypes.data
+
+    def _events(self) -> list[tuple[int, int, int, int]]:
         program = self.program
-        events: list[tuple[int, int, int]] = list(program.marks)
+        events = [(at, int(kind), nest, 0) for at, kind, nest in program.marks]
+        for number, ((nest, _), addresses) in enumerate(program.checks.items()):
+            events += [(at, hooks.CHECKS, nest, number) for at in addresses]
         if function := self._settings.function:
             named = (each.address for each in program.symbols if is_copy_of(each.name, function))
             copies = list(filter(program.code.holds, named)) or [program.code_address_of(function)]
-            events += [(at, hooks.CALLED, 0) for at in copies]
+            events += [(at, hooks.CALLED, 0, 0) for at in copies]
         jumpers = filter(program.find, _JUMPERS)
-        events += [(program.return_of(name), hooks.JUMPS, 0) for name in jumpers]
-        # A function can begin with a mark, which then lies inside the call.
-        return sorted(events, key=lambda event: (event[0], event[1] != hooks.CALLED))
+        events += [(program.return_of(name), hooks.JUMPS, 0, 0) for name in jumpers]
+        # A function can begin with a mark, which then lies inside the call. A label takes no room,
+        # so it comes before the mark at its address.
+        first = {hooks.CALLED: -2, hooks.CHECKS: -1}
+        return sorted(events, key=lambda event: (event[0], first.get(event[1], 0)))
 
     def _set_up_counting(self) -> None:
         code = self.program.code
@@ -104,17 +129,12 @@ class Host:
         np.add.at(weights, (events["address"] - code.address) // 2, 1 << 32)
         counts = np.concatenate(([0], np.cumsum(weights)))
         self.nests = np.zeros(1 + events["nest"].max(initial=0), hooks.NEST)
-        tables = {
-            "counts": counts,
-            "events": events,
-            "nests": self.nests,
-            "register_at": np.zeros(1, np.int64),
-        }
+        self.checks = np.zeros(len(self.program.checks), hooks.CHECK)  # as the program lists them
         shared = np.zeros(1, hooks.STATE)
-        self._kept_alive = (shared, tables)
+        self._kept_alive: list[NDArray[Any]] = [shared]
         self._state: Any = shared[0]
-        for name, table in tables.items():
-            self._state[name] = table.ctypes.data
+        self._share({"counts": counts, "events": events, "register_at": np.zeros(1, np.int64)})
+        self._share({"nests": self.nests, "checks": self.checks})
         self._state["cycles_per_instruction"] = self._settings.cycles_per_instruction
         self._state["code_start"] = code.address
         self._state["code_end"] = code.address + 2 * len(weights)

@@ -4,25 +4,19 @@ The hooks only ever stop the emulator and say why. Everything else happens in `c
 between runs of it, where an exception or a Ctrl-C cannot be lost inside a callback.
 """
 
-import ctypes
-from collections.abc import Callable
 from enum import IntEnum
-from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 from unicorn import UC_HOOK_BLOCK, UC_HOOK_INTR, UC_HOOK_MEM_INVALID
 from unicorn.riscv_const import UC_RISCV_REG_RA, UC_RISCV_REG_SP
-from unicorn.unicorn_py3.unicorn import uclib
 
 from cgra.arch.abi import Mark
-from cgra.arch.cache import with_cached_code
 from cgra.sim.host_memory import STACK_END, STACK_START
+from cgra.sim.host_native import add_hook, call, element, function_address, inlined, native, pointer
 
 _FIELDS = (
     "cycles",  # since the start, launches included
@@ -37,6 +31,16 @@ _FIELDS = (
     "counts",
     "events",
     "nests",
+    "checks",
+    # The profile, which only a run with `passes` keeps. A measured instruction counts for the nest
+    # that is under way, or else for the library call that is, or else for its own address.
+    "passes",  # by parcel, how much more often it ran than the one before
+    "library_calls",
+    "links",  # by parcel: a call site's newest library call, or the call that a callback left
+    "nest",  # its number + 1
+    "library_call",
+    "library_call_count",
+    "last_end",  # of the block before
     # The outermost call of the measured function.
     "measuring",
     "return_address",
@@ -59,13 +63,29 @@ _FIELDS = (
     "uc_emu_stop",
     "register_at",
 )
-STATE = np.dtype([(name, np.int64) for name in _FIELDS])
-EVENT = np.dtype([("address", np.int64), ("kind", np.int64), ("nest", np.int64)])
-NEST = np.dtype([(name, np.int64) for name in ("entered", "on_host", "cycles", "entered_at")])
+
+
+def _record(*names: str) -> np.dtype[Any]:
+    return np.dtype([(name, np.int64) for name in names])
+
+
+STATE = _record(*_FIELDS)
+EVENT = _record("address", "kind", "nest", "check")
+NEST = _record(
+    *("entered", "on_host", "cycles", "entered_at"),
+    *("launching", "looping"),  # instructions of its launcher, and of the original loop
+    *("is_looping", "outer", "check"),  # now; the last two are numbers + 1
+)
+CHECK = _record("declined", "reached_in")  # and the latest of its nest's runs to reach it
+LIBRARY_CALL = _record("site", "entry", "instructions", "older")
+# Any more count for the first, which has no site.
+MOST_LIBRARY_CALLS = 1 << 16
+FUNCTION_START = -1  # in `links`
 
 # Kinds of event beside the marks.
 CALLED = len(Mark)  # the first instruction of the measured function
 JUMPS = CALLED + 1  # the last instruction of longjmp, or of the unwinder
+CHECKS = JUMPS + 1  # a launcher's label
 
 _LOW_HALF = (1 << 32) - 1
 # A function of one block comes and goes unseen, and its saved registers lie this far down.
@@ -80,66 +100,83 @@ class Stop(IntEnum):
     BAD_ACCESS = 4
 
 
-_intrinsic: Callable[[Any], Any] = intrinsic
-_inlined: Callable[[Any], Any] = numba.njit(inline="always")
+@inlined
+def _parcel(state: Any, address: int) -> Any:
+    return (address - state.code_start) >> 1
 
 
-def _native(result: Any, *parameters: Any) -> Callable[[Any], Any]:
-    return partial(with_cached_code, numba.cfunc(result(*parameters), cache=True))
+@inlined
+def _by_parcel(state: Any, table: int) -> Any:
+    return numba.carray(pointer(table), _parcel(state, state.code_end) + 1, np.int64)
 
 
-@_intrinsic
-def _pointer(typing: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
-
-    return types.voidptr(types.int64), generate
-
-
-@_intrinsic
-def _call(typing: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
-    """Call a C function by its address; numba cannot cache code that names one through ctypes."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        prototype = ir.FunctionType(ir.VoidType(), [ir.IntType(64)] * 3)
-        builder.call(builder.inttoptr(arguments[0], prototype.as_pointer()), arguments[1:])
-        return context.get_dummy_value()
-
-    return types.void(types.int64, types.int64, types.int64, types.int64), generate
-
-
-@_inlined
-def _element(table: int, index: int, dtype: Any) -> Any:
-    return numba.carray(_pointer(table), index + 1, dtype)[index]
-
-
-@_inlined
+@inlined
 def _counts_before(state: Any, address: int) -> Any:
-    return _element(state.counts, (address - state.code_start) >> 1, np.int64)
+    return element(state.counts, _parcel(state, address), np.int64)
 
 
-@_inlined
+@inlined
 def _register(engine: int, state: Any, number: int) -> Any:
-    _call(state.uc_reg_read, engine, number, state.register_at)
-    return _element(state.register_at, 0, np.int64)
+    call(state.uc_reg_read, engine, number, state.register_at)
+    return element(state.register_at, 0, np.int64)
 
 
-@_inlined
+@inlined
 def _stop(engine: int, state: Any, reason: int) -> None:
     state.reason = reason
-    _call(state.uc_emu_stop, engine, 0, 0)
+    call(state.uc_emu_stop, engine, 0, 0)
 
 
-@_inlined
+@inlined
 def _litter_stack(engine: int, state: Any) -> None:
     stack = _register(engine, state, UC_RISCV_REG_SP)
     low = min(stack, state.last_stack) - _UNSEEN_FRAME_BYTES
     state.last_stack = stack
     if low >= STACK_START and stack <= STACK_END:
-        numba.carray(_pointer(state.memory + low), stack - low, np.uint8)[:] = state.litter
+        numba.carray(pointer(state.memory + low), stack - low, np.uint8)[:] = state.litter
 
 
-@_inlined
+@inlined
+def _cross_library_border(state: Any, address: int) -> None:
+    links = _by_parcel(state, state.links)
+    if address < state.library_start:
+        if links[_parcel(state, state.last_end)] != FUNCTION_START:
+            links[_parcel(state, state.last_end)] = state.library_call
+    elif links[_parcel(state, address)] != FUNCTION_START:
+        state.library_call = links[_parcel(state, address)]
+    else:
+        site = state.last_end - 2
+        number = newest = links[_parcel(state, site)]
+        while number and element(state.library_calls, number, LIBRARY_CALL).entry != address:
+            number = element(state.library_calls, number, LIBRARY_CALL).older
+        if not number and state.library_call_count + 1 < MOST_LIBRARY_CALLS:
+            state.library_call_count += 1
+            number = links[_parcel(state, site)] = state.library_call_count
+            made = element(state.library_calls, number, LIBRARY_CALL)
+            made.site, made.entry, made.older = site, address, newest
+        state.library_call = number
+
+
+@inlined
+def _charge(state: Any, start: int, end: int) -> None:
+    if not (state.passes and state.measuring):
+        return
+    if state.nest or start >= state.library_start:
+        instructions = (_counts_before(state, end) - _counts_before(state, start)) & _LOW_HALF
+        if not state.nest:
+            library_call = element(state.library_calls, state.library_call, LIBRARY_CALL)
+            library_call.instructions += instructions
+        elif element(state.nests, state.nest - 1, NEST).is_looping:
+            element(state.nests, state.nest - 1, NEST).looping += instructions
+        else:
+            element(state.nests, state.nest - 1, NEST).launching += instructions
+    else:
+        passes = _by_parcel(state, state.passes)
+        passes[_parcel(state, start)] += 1
+        passes[_parcel(state, end)] -= 1
+
+
+@inlined
 def _handle(engine: int, state: Any, event: Any, now: int) -> None:
     if event.kind == CALLED:
         if not state.measuring:
@@ -151,19 +188,28 @@ def _handle(engine: int, state: Any, event: Any, now: int) -> None:
     elif event.kind == JUMPS:
         state.jumped = state.stack_at_entry != 0
     elif state.measuring:
-        nest = _element(state.nests, event.nest, NEST)
+        nest = element(state.nests, event.nest, NEST)
         if event.kind == Mark.ENTER.value:
             nest.entered += 1
             nest.entered_at = now
+            nest.is_looping = nest.check = 0
+            nest.outer, state.nest = state.nest, event.nest + 1
+        elif event.kind == CHECKS:
+            nest.check = event.check + 1
+            element(state.checks, event.check, CHECK).reached_in = nest.entered
         elif event.kind == Mark.ON_HOST.value:
             nest.on_host += 1
+            nest.is_looping = 1
+            if nest.check:
+                element(state.checks, nest.check - 1, CHECK).declined += 1
         else:
             nest.cycles += now + state.cycles_per_instruction - nest.entered_at
+            state.nest = nest.outer
 
 
-@_native(types.void, types.int64, types.int64, types.uint32, types.int64)
+@native(types.void, types.int64, types.int64, types.uint32, types.int64)
 def _on_block(engine: int, address: int, size: int, data: int) -> None:
-    state = _element(data, 0, STATE)
+    state = element(data, 0, STATE)
     if address == state.return_address or state.jumped:
         state.jumped = 0
         # A recursive call can return to the same place, but with less of the stack left.
@@ -185,26 +231,34 @@ def _on_block(engine: int, address: int, size: int, data: int) -> None:
         _litter_stack(engine, state)
     if address < state.library_start:
         state.program_place = end
+    if state.passes:
+        if (address >= state.library_start) != (state.last_end > state.library_start):
+            _cross_library_border(state, address)
+        state.last_end = end
     first, last = _counts_before(state, address), _counts_before(state, end)
+    charged = address
     for number in range(first >> 32, last >> 32):
-        event = _element(state.events, number, EVENT)
+        event = element(state.events, number, EVENT)
+        # A nest's last mark is one of its own instructions.
+        border = max(charged, event.address + 2 * (event.kind == Mark.LEAVE.value))
+        _charge(state, charged, border)
+        charged = border
         into_block = (_counts_before(state, event.address) - first) & _LOW_HALF
         _handle(engine, state, event, state.cycles + into_block * state.cycles_per_instruction)
+    _charge(state, charged, end)
     state.cycles += ((last - first) & _LOW_HALF) * state.cycles_per_instruction
 
 
-@_native(types.void, types.int64, types.uint32, types.int64)
+@native(types.void, types.int64, types.uint32, types.int64)
 def _on_exception(engine: int, number: int, data: int) -> None:
-    state = _element(data, 0, STATE)
+    state = element(data, 0, STATE)
     state.detail = number
     _stop(engine, state, Stop.EXCEPTION.value)
 
 
-@_native(
-    types.boolean, types.int64, types.int32, types.int64, types.int32, types.int64, types.int64
-)
+@native(types.boolean, types.int64, types.int32, types.int64, types.int32, types.int64, types.int64)
 def _on_bad_access(engine: int, kind: int, address: int, size: int, value: int, data: int) -> bool:
-    state = _element(data, 0, STATE)
+    state = element(data, 0, STATE)
     if state.reason != Stop.BAD_ACCESS.value:  # a split access faults byte by byte
         state.reason = Stop.BAD_ACCESS.value
         state.detail = kind
@@ -213,22 +267,8 @@ def _on_bad_access(engine: int, kind: int, address: int, size: int, value: int, 
 
 
 def install_hooks(emulator: Any, state: NDArray[Any]) -> None:
-    """The binding only takes Python callbacks, so this goes through its handle on the library."""
     for name in ("uc_reg_read", "uc_emu_stop"):
-        state[name] = ctypes.cast(getattr(uclib, name), ctypes.c_void_p).value
-    hooks = {
-        UC_HOOK_BLOCK: _on_block,
-        UC_HOOK_INTR: _on_exception,
-        UC_HOOK_MEM_INVALID: _on_bad_access,
-    }
-    for kind, hook in hooks.items():
-        status = uclib.uc_hook_add(
-            emulator._uch,
-            ctypes.byref(ctypes.c_size_t()),
-            kind,
-            ctypes.c_void_p(hook.address),
-            ctypes.c_void_p(state.ctypes.data),
-            ctypes.c_uint64(1),  # a range that ends before it begins is every address
-            ctypes.c_uint64(0),
-        )
-        assert status == 0, f"uc_hook_add failed with {status}"
+        state[name] = function_address(name)
+    add_hook(emulator, UC_HOOK_BLOCK, _on_block, state)
+    add_hook(emulator, UC_HOOK_INTR, _on_exception, state)
+    add_hook(emulator, UC_HOOK_MEM_INVALID, _on_bad_access, state)

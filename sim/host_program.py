@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from cgra.arch import abi
 from cgra.arch.errors import InputError
+from cgra.sim.host_lines import LineTable, read_line_table
 
 PAGE_BYTES = 4096
 
@@ -44,13 +45,15 @@ class Symbol:
 
 class HostProgram:
     def __init__(self, executable: bytes) -> None:
+        self._executable = executable
         try:
-            self._elf = elf = ELFFile(io.BytesIO(executable))
+            elf = ELFFile(io.BytesIO(executable))
             self.entry: int = elf["e_entry"]
             self.segments = [_segment(each) for each in elf.iter_segments("PT_LOAD")]
             self.code = _code_among(self.segments)
             self.symbols = _read_symbols(elf)
             self.marks = _read_marks(elf, self.code)
+            self.checks = _read_checks(elf, self.code)
             first = next(elf.iter_segments("PT_LOAD"))
         except Exception as error:  # pyelftools raises whatever the damage happens to cause
             raise _damaged(str(error)) from None
@@ -104,25 +107,12 @@ class HostProgram:
         """`kernel (gemm.c:7)`, or as much of that as is known."""
         symbol = self.symbol_at(address)
         name = symbol.name if symbol else f"{address:#x}"
-        try:
-            line = self._line(address) if self._elf.has_section(".debug_info") else None
-        except Exception:  # damaged line tables must not hide the fault that is being reported
-            line = None
+        line = self.lines.at(address).location
         return f"{name} ({line})" if line else name
 
-    def _line(self, address: int) -> str | None:
-        # The sections are final, and pyelftools knows no RISC-V relocations.
-        dwarf = self._elf.get_dwarf_info(relocate_dwarf_sections=False)
-        for unit in dwarf.iter_CUs():
-            table = dwarf.line_program_for_CU(unit)
-            rows = [entry.state for entry in table.get_entries() if entry.state] if table else []
-            known = None
-            for row, following in pairwise(rows):
-                known = row if row.line else known
-                if known and not row.end_sequence and row.address <= address < following.address:
-                    file = table["file_entry"][known.file - (table["version"] < 5)]
-                    return f"{file.name.decode(errors='replace').rsplit('/')[-1]}:{known.line}"
-        return None
+    @property
+    def lines(self) -> LineTable:
+        return read_line_table(self._executable)
 
 
 def _damaged(cause: str) -> InputError:
@@ -161,6 +151,18 @@ def _read_marks(elf: Any, code: Segment) -> list[tuple[int, abi.Mark, int]]:
     if any(nest >= _MOST_NESTS for _, _, nest in marks):
         raise ValueError("a mark belongs to no nest")
     return marks
+
+
+def _read_checks(elf: Any, code: Segment) -> dict[tuple[int, int], list[int]]:
+    """The addresses of each check's label, by nest and position, in that order."""
+    section = elf.get_section_by_name(abi.CHECK_SECTION)
+    checks: dict[tuple[int, int], list[int]] = {}
+    for at, nest, position in struct.iter_unpack("<QII", section.data()) if section else ():
+        if nest >= _MOST_NESTS:
+            raise ValueError("a check belongs to no nest")
+        if code.holds(at):
+            checks.setdefault((nest, position), []).append(at)
+    return dict(sorted(checks.items()))
 
 
 def _read_symbols(elf: Any) -> list[Symbol]:

@@ -9,6 +9,7 @@ from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Check, Facts, Ranges
 from cgra.analysis.subscripts import Reference, extent, references
 from cgra.nest.build import all_of, any_of, op, select, substitute, word
+from cgra.nest.infix import condition_text
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Nest, Require, Unsupported, accesses, varying
 from cgra.nest.value import FALSE, TRUE, Value, walk
@@ -37,8 +38,7 @@ class _Footprint:
 
 
 def entry_checks(nest: Nest) -> list[Check]:
-    reason = "its loops run and take their usual path"
-    return [Check("source", condition, reason) for condition in nest.checks]
+    return [Check("source", test, f"{condition_text(test)} holds") for test in nest.checks]
 
 
 def source_checks(facts: Facts) -> list[Check]:

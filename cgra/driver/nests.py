@@ -10,6 +10,7 @@ from cgra.driver.declines import Decline, Declines
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.offload import Built, Images, build, launcher
 from cgra.driver.options import Options
+from cgra.driver.remedies import remedy_on_array, remedy_on_host
 from cgra.driver.versions import Version, plan_versions
 from cgra.ir.flow import NaturalLoop
 from cgra.ir.loop_tags import tag_loops
@@ -43,6 +44,7 @@ class Outcome:
     reason: str | None = None
     notes: tuple[str, ...] = ()  # why a fallback version is missing
     declines: tuple[Decline, ...] = ()
+    remedy: str | None = None  # what would take it to the array, or make it faster there
 
 
 @dataclass
@@ -72,9 +74,11 @@ class NestCompiler:
                 if not self._offload_rows(site):
                     self._offload(site)
                     return
-        except Unsupported as reason:
+        except Unsupported as error:
             if not site.is_launch:  # which is no loop of the user's, and leaves no work behind
-                self.outcomes.append(Outcome(site, reason=str(reason)))
+                nest, reason = self._nests.get(site.loop), str(error)
+                remedy = remedy_on_host(nest, reason, self.fabric, self.options)
+                self.outcomes.append(Outcome(site, reason=reason, remedy=remedy))
         for child in site.children:
             self.compile(child)
 
@@ -120,8 +124,9 @@ class NestCompiler:
         declines = Declines(number)
         self.launchers.append(launcher(name, raw, spaced, versions, output, self.always, declines))
         self.offloads.append(Offload(site, raw, name, number))
+        remedy = remedy_on_array(nest, versions[0].version, self.fabric, self.options)
         self.outcomes.append(
-            Outcome(site, tuple(versions), notes=tuple(notes), declines=tuple(declines.found))
+            Outcome(site, tuple(versions), None, tuple(notes), tuple(declines.found), remedy)
         )
 
     def _versions(

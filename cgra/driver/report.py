@@ -1,6 +1,7 @@
 """What a compilation did, as the JSON report's "loops" and "config"."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from cgra.arch.context import Configuration
@@ -8,6 +9,8 @@ from cgra.arch.fabric import Fabric
 from cgra.driver.figures import config_figures, kernel_figures
 from cgra.driver.nests import Outcome
 from cgra.driver.offload import Built
+from cgra.ir.variables import Variables
+from cgra.ir.wording import Wording
 from cgra.plan.steps import MappedKernel, Phase, clusters_of, phases
 
 # The relative error allowed in results once floating-point sums have been regrouped.
@@ -16,11 +19,16 @@ REORDERING_TOLERANCE = 1e-4
 _NO_KERNEL = dict.fromkeys(("ops", "ii", "res_mii", "rec_mii", "copies", "clusters"))
 
 
-def compile_report(outcomes: Sequence[Outcome], fabric: Fabric) -> dict[str, Any]:
+def compile_report(
+    outcomes: Sequence[Outcome], fabric: Fabric, printed: Sequence[str] = ()
+) -> dict[str, Any]:
+    """`printed` are the inputs as they were read, from which messages take their names."""
     built = [version for outcome in outcomes for version in outcome.versions]
     configurations = [each for version in built for each, _ in version.configurations]
     config = config_figures(configurations, fabric)
-    return {"loops": [_loop(outcome, fabric) for outcome in outcomes], "config": config}
+    inputs = [Variables(text) for text in printed]
+    loops = [_loop(outcome, fabric, Wording(outcome.site, inputs)) for outcome in outcomes]
+    return {"loops": loops, "config": config}
 
 
 def reorders_floats(outcomes: Sequence[Outcome]) -> bool:
@@ -29,22 +37,28 @@ def reorders_floats(outcomes: Sequence[Outcome]) -> bool:
     return any(each.rounds_differently for band in bands for each in band.reductions)
 
 
-def _loop(outcome: Outcome, fabric: Fabric) -> dict[str, Any]:
-    entry = {"function": outcome.site.function, "location": outcome.site.location}
+def _loop(outcome: Outcome, fabric: Fabric, worded: Wording) -> dict[str, Any]:
+    entry = {
+        "function": outcome.site.function,
+        "location": outcome.site.location,
+        "inlined": [asdict(call) for call in outcome.site.inlined],
+        "remedy": outcome.remedy,
+    }
     if not outcome.versions:
-        return {**entry, "status": "host", "reason": outcome.reason, **_NO_KERNEL}
-    main, *fallbacks = (_version(built, fabric) for built in outcome.versions)
+        return {**entry, "status": "host", "reason": worded(outcome.reason or ""), **_NO_KERNEL}
+    main, *fallbacks = (_version(built, fabric, worded) for built in outcome.versions)
     return {
         **entry,
         "status": "array",
         "reason": None,
         **main,
         "fallbacks": fallbacks,
-        "notes": list(outcome.notes),
+        "notes": list(map(worded, outcome.notes)),
+        "declines": [asdict(way) | {"reason": worded(way.reason)} for way in outcome.declines],
     }
 
 
-def _version(built: Built, fabric: Fabric) -> dict[str, Any]:
+def _version(built: Built, fabric: Fabric, worded: Wording) -> dict[str, Any]:
     """With the figures of its busiest kernel at the top."""
     version = built.version
     kernels = [_kernel(*each, fabric) for each in built.configurations]
@@ -54,7 +68,7 @@ def _version(built: Built, fabric: Fabric) -> dict[str, Any]:
         "clusters": clusters_of(version.plan),
         "predicted_cycles": round(version.cycles),
         "predicted_host_cycles": round(version.host_cycles),
-        "checks": list(dict.fromkeys(check.reason for check in version.checks)),
+        "checks": list(dict.fromkeys(worded(check.reason) for check in version.checks)),
         "kernels": kernels,
     }
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from cgra.arch.symbols import is_copy_of
+from cgra.ir.debug import InlinedCall, inlined_calls
 from cgra.ir.flow import Flow, NaturalLoop
 from cgra.ir.module import Function, Instruction, Module
 
@@ -80,12 +81,20 @@ class Site:
         return any(label not in self.loop.blocks for label in exits)
 
     @property
-    def location(self) -> str:
-        header = self.loop.header
+    def _start(self) -> str | None:
+        """Its location in the debug information."""
+        header = self.owner.blocks[self.loop.header]
         nodes: list[str | None] = [*self._properties]
-        nodes += (each.metadata("dbg") for each in reversed(self.owner.blocks[header].instructions))
-        places = (self.module.location(node) for node in nodes)
-        return next((place for place in places if place), f"{self.function}:{header}")
+        nodes += (instruction.metadata("dbg") for instruction in reversed(header.instructions))
+        return next(filter(self.module.location, nodes), None)
+
+    @property
+    def location(self) -> str:
+        return self.module.location(self._start) or f"{self.function}:{self.loop.header}"
+
+    @property
+    def inlined(self) -> list[InlinedCall]:
+        return inlined_calls(self.module, self._start)
 
     def instructions(self) -> list[Instruction]:
         blocks = self.owner.blocks

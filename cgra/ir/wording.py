@@ -1,0 +1,108 @@
+"""Messages about a loop in the source's words: `out` for `%152`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from cgra.frontend.listing import NAME, unquote
+from cgra.frontend.names import source_name
+from cgra.ir.debug import chain
+from cgra.ir.module import Instruction
+from cgra.ir.sites import Site
+from cgra.ir.variables import Variables, address_of, place_of
+
+# A value of the IR, perhaps one lane of it, and perhaps the upper half of that.
+_VALUE = re.compile(rf"(?P<open>\()?(?P<name>[%@]{NAME})(?:#(?P<lane>\d+))?(?(open) >> 32\))")
+# clang names the address of a member after the member.
+_MEMBER = re.compile(r"%(?!arrayidx|add\.ptr|(?:invariant\.|scev)?gep)([A-Za-z_]\w*?)\d*(\.|$)")
+_DERIVING = ("getelementptr", "phi", "select", "freeze")
+_WORD_BYTES = 8
+
+
+class Wording:
+    """Call it with a message about the site's loop."""
+
+    def __init__(self, site: Site, inputs: Sequence[Variables]) -> None:
+        self._site, self._inputs = site, inputs
+        self._parameters = [parameter.name for parameter in site.owner.parameters]
+        self._name = cache(self._find_name)
+
+    def __call__(self, message: str) -> str:
+        message = re.sub(r"(?<=it calls )llvm\.(?=\w+, )", "", message)
+        message = re.sub(r"(?<=it calls )_Z\w+", lambda found: source_name(found[0]), message)
+        return _VALUE.sub(self._reworded, message)
+
+    def _reworded(self, found: re.Match[str]) -> str:
+        # A pointer that moves in the loop is named after its phi.
+        spellings = found["name"], found["name"].removesuffix(".at")
+        name = next(filter(self._exists, spellings), None)
+        if name is None:
+            return found[0]
+        offset = _WORD_BYTES * int(found["lane"] or 0)
+        words = self._name(name, offset)
+        if found["open"]:
+            upper = self._name(name, offset + _WORD_BYTES // 2)
+            words = f"({words} >> 32)" if upper == words else upper
+        is_in_expression = found.string.count("`", 0, found.start()) % 2
+        return words if is_in_expression or " " in words else f"`{words}`"
+
+    def _exists(self, name: str) -> bool:
+        site = self._site
+        return any(
+            name in x for x in (self._parameters, site.owner.definitions, site.module.globals)
+        )
+
+    def _find_name(self, name: str, offset: int) -> str:
+        return next(filter(None, self._declared_names(name, offset)), None) or self._guess(name)
+
+    def _declared_names(self, name: str, offset: int) -> Iterator[str | None]:
+        """What the loop's own lines call a pointer comes before what a caller does."""
+        module, owner = self._site.module, self._site.owner
+        for access in self._accesses(name):
+            yield from (known.pointer(place_of(module, access), access) for known in self._inputs)
+        for known in self._inputs:
+            if name in self._parameters:
+                yield known.parameter(owner, self._parameters.index(name), offset)
+            elif definition := owner.definitions.get(name):
+                yield known.result(place_of(module, definition), definition)
+
+    def _accesses(self, pointer: str) -> list[Instruction]:
+        """The loop's loads and stores through a pointer, those least deeply inlined first."""
+        site, derived, found = self._site, [pointer], []
+        for name in derived:
+            for user in site.owner.users.get(name, ()):
+                address = address_of(user)
+                is_passed_on = user.op in _DERIVING and any(
+                    operand.name == name and operand.type.kind == "ptr" for operand in user.operands
+                )
+                if address and address.name == name and user.block in site.loop.blocks:
+                    found.append(user)
+                elif is_passed_on and user.name not in derived:
+                    derived.append(user.name)
+
+        def depth(access: Instruction) -> int:
+            return len(list(chain(site.module, access.metadata("dbg"), "inlinedAt")))
+
+        return sorted(found, key=depth)
+
+    def _guess(self, name: str) -> str:
+        """From the IR alone, for a value of which the debug information says nothing."""
+        own, definitions = unquote(name[1:]), self._site.owner.definitions
+        definition = definitions.get(name)
+        if name.startswith("@"):
+            return source_name(own)
+        if name in self._parameters and own.isdecimal():
+            return f"argument {self._parameters.index(name) + 1}"
+        if definition and definition.callee:
+            return f"the result of {source_name(definition.callee)}"
+        if definition and (address := address_of(definition)):
+            source, step = address.name, definitions.get(address.name)
+            if step and step.op == "getelementptr" and step.understood:
+                if member := _MEMBER.match(source):
+                    return member[1]
+                source = step.operands[0].name
+            if source.startswith("@"):
+                return self._guess(source)
+            if source in self._parameters:
+                return f"a value read through {self._name(source, 0)}"
+        return name if own.isdecimal() else own.partition(".")[0] or name

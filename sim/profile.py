@@ -1,0 +1,89 @@
+"""The report's "profile": the host's measured cycles, by function and loop."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cgra.arch.loops import LoopEntry
+from cgra.sim.host_program import HostProgram
+
+
+@dataclass(frozen=True)
+class Counters:
+    """The tables of `cgra.sim.host_hooks` that count instructions."""
+
+    passes: NDArray[np.int64]
+    library_calls: NDArray[Any]
+    nests: NDArray[Any]
+
+
+class _Account(NamedTuple):
+    function: str
+    location: str | None
+    loop: int | None
+    kind: str
+
+
+def host_profile(
+    program: HostProgram, counters: Counters, loops: Sequence[LoopEntry], cycles_each: int
+) -> list[dict[str, Any]]:
+    """The costliest first. `cycles_each` are those of one instruction."""
+    totals = Counter[_Account]()
+    for account, instructions in _Accounts(program, loops).charges(counters):
+        totals[account] += int(instructions) * cycles_each
+    return [account._asdict() | {"cycles": cycles} for account, cycles in (+totals).most_common()]
+
+
+class _Accounts:
+    def __init__(self, program: HostProgram, loops: Sequence[LoopEntry]) -> None:
+        self._program, self._loops = program, loops
+        self._names: dict[int, str] = {}
+
+    def charges(self, counters: Counters) -> Iterator[tuple[_Account, int]]:
+        for number, nest in enumerate(counters.nests):
+            yield self._of_loop(number, "launcher"), nest["launching"]
+            yield self._of_loop(number, "declined"), nest["looping"]
+        calls = counters.library_calls
+        for site, entry, instructions, _ in calls[calls["instructions"] > 0].tolist():
+            row = self._program.lines.at(site)
+            name = self._library_name(entry) if entry else "the C library"
+            yield _Account(name, row.location, self._known(row.loop), "library"), instructions
+        yield from self._by_address(counters.passes)
+
+    def _by_address(self, passes: NDArray[np.int64]) -> Iterator[tuple[_Account, int]]:
+        program, start = self._program, self._program.code.address
+        executed = np.cumsum(passes[:-1]) * program.instruction_starts()
+        before = np.concatenate(([0], np.cumsum(executed)))
+        functions = {s.address: s.name for s in program.symbols if s.size}
+        borders = {start, *functions, *(row.address for row in program.lines.rows)}
+        function, first_line = "the start-up code", None
+        for low, high in pairwise([*sorted(filter(program.code.holds, borders)), None]):
+            assert low is not None
+            if low in functions:
+                function, first_line = functions[low], program.lines.at(low).location
+            end = (high - start) // 2 if high else -1
+            if instructions := before[end] - before[(low - start) // 2]:
+                loop = self._known(program.lines.at(low).loop)
+                outside = _Account(function, first_line, None, "code")
+                yield outside if loop is None else self._of_loop(loop, "loop"), instructions
+
+    def _library_name(self, entry: int) -> str:
+        """Of a function's aliases, the one that a program would call."""
+        if entry not in self._names:
+            names = [s.name for s in self._program.symbols if s.address == entry and s.size]
+            self._names[entry] = min(
+                names, key=lambda name: (name[:1] == "_" or "." in name, len(name))
+            )
+        return self._names[entry]
+
+    def _known(self, loop: int | None) -> int | None:
+        return loop if loop is not None and loop < len(self._loops) else None
+
+    def _of_loop(self, number: int, kind: str) -> _Account:
+        loop = self._loops[number] if number < len(self._loops) else LoopEntry()
+        return _Account(loop.source_function, loop.location or None, number, kind)
