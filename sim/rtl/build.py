@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ _BENCH = Path(__file__).with_name("bench")
 _TOOLS = ("verilator", "make", "g++")
 _LEAST_VERILATOR = 5
 _MOST_JOBS = 8
+_BUNDLE_BYTES = 1 << 20
 _VERILATE = (
     *("verilator", "--cc", "-Wno-fatal", "-Wno-lint", "--x-assign", "fast", "--x-initial", "fast"),
     # Small files and functions, and wide operations as calls, keep the C++ compiler quick.
@@ -101,6 +103,26 @@ def _commands(fabric: Fabric, design: list[str], trace: bool) -> tuple[list[str]
     ]
 
 
+def _bundle(folder: Path) -> list[str]:
+    """Join a model's small C++ files, and return the settings with which make builds the bundles.
+
+    Most of the files take far less time to compile than the headers that each of them reads.
+    """
+    sources = sorted(folder.glob("*.cpp"))
+    run_once = [path for path in sources if path.stem.endswith(("__Slow", "__Syms"))]
+    settings = []
+    for kind, paths in ("SLOW", run_once), ("FAST", [p for p in sources if p not in run_once]):
+        bundles: dict[str, str] = defaultdict(str)
+        before_bytes = 0
+        for path in paths:
+            bundles[f"{kind}{before_bytes // _BUNDLE_BYTES}"] += f'#include "{path.name}"\n'
+            before_bytes += path.stat().st_size
+        for name, text in bundles.items():
+            (folder / f"{name}.cpp").write_text(text)
+        settings.append(f"VM_{kind}={' '.join(bundles)}")
+    return settings
+
+
 def build_bench(fabric: Fabric, trace: bool = False) -> Path:
     """The library in the user's cache. With `trace` it writes a waveform, and is slower."""
     version, files = _verilator_version(), verilog_files(fabric)
@@ -119,6 +141,7 @@ def build_bench(fabric: Fabric, trace: bool = False) -> Path:
                 (scratch / file).write_text(text)
             for command, model in zip(commands, ("cluster", "chip"), strict=True):
                 _run(command, scratch)
-                _run(["make", f"-j{jobs}", "-f", f"V{model}.mk", *_OPTIMISE], scratch / model)
+                settings = [*_OPTIMISE, *_bundle(scratch / model)]
+                _run(["make", f"-j{jobs}", "-f", f"V{model}.mk", *settings], scratch / model)
             write_file(library, (scratch / "chip" / "bench.so").read_bytes())
     return library
