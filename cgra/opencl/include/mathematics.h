@@ -48,11 +48,14 @@ inline double log1p_of(double x) { return __builtin_fabs(x) < 0x1p-26 ? x : ln2 
 inline double power_of(double magnitude, double y) { return exp2_of(y * log2_of<6>(magnitude)); }
 
 inline double centred(double x) { return x - __builtin_rint(x); }
+// The same in fewer operations, below 2^51.
+inline double centred_small(double x) { return x - ((x + rounder) - rounder); }
 
 // x / 2 pi, less whole turns. Each 29-bit piece of the constant times a float is exact.
 inline double turns(float x) {
     return centred(x * 0x1.45f306dp-3) + centred(x * 0x1.9391054p-32) + centred(x * 0x1.4fe13abp-61)
-         + centred(x * 0x1.d1f534dp-90) + centred(x * 0x1.b81b6c5p-119) + x * 0x1.5993c439041fep-150;
+         + centred_small(x * 0x1.d1f534dp-90) + centred_small(x * 0x1.b81b6c5p-119)
+         + x * 0x1.5993c439041fep-150;
 }
 
 inline double sine_of_turns(double t) {
@@ -123,7 +126,18 @@ template <class T> T modf(T x, T *whole) {
 }
 template <class T> T fract(T x, T *whole) {
     *whole = floor(x);
-    return x != x ? x : isinf(x) ? copysign(T(0), x) : min(x - floor(x), from_raw<T>(raw(T(1)) - 1));
+    T fraction = min(x - floor(x), from_raw<T>(raw(T(1)) - 1));
+    return x != x || x == 0 ? x : isinf(x) ? copysign(T(0), x) : fraction;
+}
+template <class T> T remquo(T x, T y, int *quotient) {
+    double size = fabs(y), low = fmod(fabs(x), 128 * size), rest = remainder(x, y);
+    int bits = rest != rest ? 0 : int(rint(low / size - remainder(low, size) / size)) & 127;
+    *quotient = signbit(x) == signbit(y) ? bits : -bits;
+    return rest;
+}
+template <class T> T lgamma_r(T x, int *sign) {
+    *sign = x > 0 ? 1 : floor(x) == x ? 0 : centred(floor(x) / 2) == 0 ? 1 : -1;
+    return lgamma(x);
 }
 template <class T> int ilogb(T x) {
     bool tiny = fabs(double(x)) < 0x1p-1000;
@@ -146,7 +160,10 @@ inline float log2(float x) { return log2_of(x); }
 inline float log10(float x) { return log2_of(x) * (ln2 / ln10); }
 inline float log1p(float x) { return log1p_of(x); }
 inline float powr(float x, float y) { return power_of(x, y); }
-inline double powr(double x, double y) { return x < 0 ? not_a_number : pow(x, y); }
+inline double powr(double x, double y) {
+    bool indeterminate = y == 0 ? x == 0 || isinf(x) : x == 1 && isinf(y);
+    return x < 0 || indeterminate || isunordered(x, y) ? not_a_number : pow(fabs(x), y);
+}
 inline float pow(float x, float y) {
     float magnitude = y == 0 || fabs(x) == 1 ? 1 : power_of(fabs(x), y);
     bool whole = rint(y) == y, odd = whole && rint(y / 2) != y / 2;
@@ -164,7 +181,9 @@ inline float rootn(float x, int n) {
 }
 inline double rootn(double x, int n) {
     // A step of Newton's method makes up for the rounding of 1 / n.
-    double root = pow(fabs(x), 1.0 / n), excess = pown(root, n) / fabs(x) - 1;
+    // Its last factor comes after the division, so that the power stays within the normal numbers.
+    double root = pow(fabs(x), 1.0 / n), last = n < 0 ? 1 / root : root;
+    double excess = pown(root, n < 0 ? n + 1 : n - 1) / fabs(x) * last - 1;
     root -= fabs(excess) < 0x1p-20 ? root * excess / n : 0;
     return n & 1 ? copysign(root, x) : x < 0 || !n ? not_a_number : root;
 }
@@ -173,16 +192,22 @@ inline float hypot(float x, float y) {
     return isinf(x) || isinf(y) ? infinity : sqrt(double(x) * x + double(y) * y);
 }
 
-inline float sin(float x) { return sine_of_turns(turns(x)); }
+inline float sin(float x) { return x == 0 ? x : float(sine_of_turns(turns(x))); }
 inline float cos(float x) { return cosine_of_turns(turns(x)); }
-inline float tan(float x) { return sine_of_turns(turns(x)) / cosine_of_turns(turns(x)); }
+inline float tan(float x) {
+    return x == 0 ? x : float(sine_of_turns(turns(x)) / cosine_of_turns(turns(x)));
+}
 inline float native_sin(float x) { return sine_of_turns(x * (0.5 / pi)); }
 inline float native_cos(float x) { return cosine_of_turns(x * (0.5 / pi)); }
-inline float sinpi(float x) { return sine_of_turns(centred(x * 0.5)); }
-inline float cospi(float x) { return cosine_of_turns(centred(x * 0.5)); }
+// The zeros of sinpi have the sign of x, and those of cospi are positive. tanpi's signs follow.
+inline float sinpi(float x) {
+    float sine = sine_of_turns(centred(x * 0.5));
+    return sine == 0 ? copysign(sine, x) : sine;
+}
+inline float cospi(float x) { return cosine_of_turns(centred(x * 0.5)) + 0.0; }
 inline double sinpi(double x) {
-    double r = 2 * centred(x / 2);
-    return sin(pi * (fabs(r) > 0.5 ? copysign(1.0, r) - r : r));
+    double r = x - 2 * rint(x / 2), sine = sin(pi * (fabs(r) > 0.5 ? copysign(1.0, r) - r : r));
+    return sine == 0 ? copysign(sine, x) : sine;
 }
 inline double cospi(double x) { return sin(pi * (0.5 - fabs(2 * centred(x / 2)))); }
 template <class T> T tanpi(T x) { return sinpi(x) / cospi(x); }

@@ -17,17 +17,35 @@ template <class V> V cross(V a, V b) {
     return product;
 }
 
-// Squares of floats neither overflow nor vanish in double.
-template <class T> double widened(T x) { return x; }
-template <class T, int N> auto widened(vec<T, N> v) { return __builtin_convertvector(v, vec<double, N>); }
 template <class V> auto fast_length(V v) { return lanewise::sqrt(dot(v, v)); }
-template <class V> auto length(V v) { return decltype(dot(v, v))(fast_length(widened(v))); }
 template <class V> auto fast_distance(V a, V b) { return fast_length(a - b); }
-template <class V> auto distance(V a, V b) { return length(a - b); }
 template <class V> V fast_normalize(V v) { return v * (dot(v, v) == 0 ? 1 : 1 / fast_length(v)); }
-template <class T> T normalize(T x) { return fast_normalize(widened(x)); }
+
+// A power of two by which the squares of the lanes neither overflow nor vanish in double.
+template <class T, int N> double safe_scale(vec<T, N> v) {
+    if constexpr (sizeof(T) < sizeof(double)) return 1;
+    double largest = 0;
+    EACH_LANE(lane, N) largest = lanewise::fmax(largest, double(lanewise::fabs(v[lane])));
+    return largest > 0x1p500 ? 0x1p-600 : largest < 0x1p-480 ? 0x1p600 : 1;
+}
+template <class T, int N> auto widened(vec<T, N> v) { return __builtin_convertvector(v, vec<double, N>); }
+template <class T> T length(T x) { return lanewise::fabs(x); }
+template <class T, int N> T length(vec<T, N> v) {
+    double scale = safe_scale(v);
+    return fast_length(widened(v) * scale) / scale;
+}
+template <class V> auto distance(V a, V b) { return length(a - b); }
+template <class T> T normalize(T x) { return x == 0 || x != x ? x : lanewise::copysign(T(1), x); }
 template <class T, int N> auto normalize(vec<T, N> v) {
-    return __builtin_convertvector(fast_normalize(widened(v)), vec<T, N>);
+    // Infinite lanes count as 1, and beside them the others as 0.
+    bool is_infinite = false;
+    EACH_LANE(lane, N) is_infinite |= lanewise::isinf(v[lane]);
+    if (is_infinite) EACH_LANE(lane, N)
+        v[lane] = lanewise::isinf(v[lane]) ? lanewise::copysign(T(1), v[lane]) : 0 * v[lane];
+    double scale = safe_scale(v), size = fast_length(widened(v) * scale);
+    // Scaling down comes last, or a small lane beside a large one would be lost.
+    auto unit = widened(v) * (scale > 1 ? scale : 1) * (size == 0 ? 1 : 1 / size);
+    return __builtin_convertvector(unit * (scale < 1 ? scale : 1), vec<T, N>);
 }
 
 template <class T> int any(T x) { return x < 0; }
