@@ -1,24 +1,24 @@
 """The OpenCL kernels: their speedups, and their cycles and accesses without `hoist` or `lanes`.
 
-Every run is verified, and compared with PoCL.
+Every run is verified, and compared with PoCL. So is each kernel's twin in plain C, against whose
+instructions the baseline's are held.
 """
 
 import argparse
 import re
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import Any
 
-import numpy as np
-
 from apps.opencl.launches import FOLDER, NAMES, SHOWCASES, Launch, launch_of
 from apps.opencl.reference import difference, run_reference
+from apps.opencl.twins import FAIR, run_twin
 from cgra.arch.loader import load_machine
 from cgra.arch.machine import Machine
 from cgra.arch.package import Package
 from cgra.driver.arguments import bind
-from cgra.driver.kernels import KernelCompiler
+from cgra.driver.kernels import KernelCompiler, Kernels
 from cgra.driver.options import Options
 from cgra.reports.table import table
 from cgra.sim.run import run_package
@@ -31,6 +31,7 @@ _VECTOR = re.compile(r"\b(u?char|u?short|u?int|u?long|float|double|vload)(2|3|4|
 @dataclass(frozen=True)
 class Measurement:
     speedup: float
+    baseline: int  # instructions
     cycles: int
     accesses: int  # of the scratchpads' banks, by the array
     lines: int  # of main memory
@@ -57,15 +58,22 @@ def measure(name: str, machine: Machine, side: int) -> dict[str, Measurement]:
 
 def _run(package: Package, name: str, launch: Launch, expected: list[Any]) -> Measurement:
     run = run_package(package, call=bind(package.signatures, name, launch.arguments, launch.sizes))
-    after = [
-        run.outcome.arrays[position] if isinstance(each, np.ndarray) else each
-        for position, each in enumerate(launch.arguments)
-    ]
-    if problem := run.difference or difference(replace(launch, arguments=after), expected):
+    if problem := run.difference or difference(launch.after(run.outcome.arrays), expected):
         sys.exit(f"{name}: {problem}")
     accesses = int(run.activity.bank_accesses.sum()) if run.activity else 0
     lines = sum(run.activity.lines.values()) if run.activity else 0
-    return Measurement(run.report["speedup"], run.report["cycles"], accesses, lines)
+    report = run.report
+    return Measurement(
+        report["speedup"], report["baseline_cycles"], report["cycles"], accesses, lines
+    )
+
+
+def _instructions_in_c(name: str, side: int) -> int:
+    path, launch = FOLDER / f"{name}.cl", launch_of(name, side)
+    instructions, after = run_twin(name, Kernels([path], Options()).signatures, launch)
+    if problem := difference(after, run_reference(path.read_text(), name, launch)):
+        sys.exit(f"{name} in C: {problem}")
+    return instructions
 
 
 def _uses_vectors(name: str) -> bool:
@@ -80,9 +88,11 @@ def _gains(label: str, ratios: list[float]) -> str:
     )
 
 
-def _print_means(results: dict[str, dict[str, Measurement]]) -> None:
+def _print_means(results: dict[str, dict[str, Measurement]], in_c: dict[str, int]) -> None:
     mean = geometric_mean(runs[""].speedup for runs in results.values())
     print(f"geometric mean of {len(results)}, which leaves out {', '.join(SHOWCASES)}: {mean:.0f}×")
+    best = (min(runs[""].speedup, in_c[name] / runs[""].cycles) for name, runs in results.items())
+    print(f"against the C twin where that is faster: {geometric_mean(best):.0f}×")
     for each in PASSES:
         ratios = {name: runs[each].cycles / runs[""].cycles for name, runs in results.items()}
         print(_gains(each, list(ratios.values())))
@@ -101,20 +111,25 @@ def main() -> None:
     machine = load_machine(flags.arch)
 
     results = {}
+    in_c = {name: _instructions_in_c(name, flags.side) for name in flags.kernels}
     for name in flags.kernels:
         results[name] = measure(name, machine, flags.side)
         print(name, *results[name].values(), sep="\n  ", file=sys.stderr)
-    header = ["kernel", "speedup"]
+    header = ["kernel", "speedup", "baseline ÷ C"]
     for label in ("cycles", *(f"no {each}" for each in PASSES)):
         header += [label, "accesses", "lines"]
+    ratios = {name: runs[""].baseline / in_c[name] for name, runs in results.items()}
     rows = [
-        [name, f"{runs[''].speedup:.0f}×", *(x for run in runs.values() for x in run.cells())]
+        [name, f"{runs[''].speedup:.0f}×", f"{ratios[name]:.2f}"]
+        + [cell for run in runs.values() for cell in run.cells()]
         for name, runs in results.items()
     ]
     print(*table(header, rows), sep="\n")
     counted = {name: runs for name, runs in results.items() if name not in SHOWCASES}
     if counted:
-        _print_means(counted)
+        _print_means(counted, in_c)
+    if unfair := [name for name, ratio in ratios.items() if ratio > FAIR]:
+        sys.exit(f"over {FAIR}× the instructions of plain C: the baseline of {', '.join(unfair)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A launch of each kernel. `side` scales its data: 256 in the benchmark, and a multiple of 32."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,14 @@ class Launch:
     @property
     def sizes(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("global_size", "local_size", "global_offset")}
+
+    def after(self, arrays: Mapping[int, Any]) -> "Launch":
+        """With the arrays that a run left, which go by their positions among the arguments."""
+        arguments = [
+            arrays[position] if isinstance(argument, np.ndarray) else argument
+            for position, argument in enumerate(self.arguments)
+        ]
+        return replace(self, arguments=arguments)
 
 
 def launch_of(name: str, side: int = 256) -> Launch:

@@ -16,7 +16,7 @@ def clean_up(text: str, measured: str | None) -> str:
     listing = Listing(text)
     _drop_loop_hints(listing)
     inline_helpers(listing, measured)
-    return _canonicalise(promote_private_arrays(optimise(str(listing), SCALAR_FLAGS)))
+    return canonicalise(promote_private_arrays(optimise(str(listing), SCALAR_FLAGS)))
 
 
 def _drop_loop_hints(listing: Listing) -> None:
@@ -27,7 +27,7 @@ def _drop_loop_hints(listing: Listing) -> None:
             listing.metadata[key] = '!{!"llvm.loop.unroll.disable"}'
 
 
-def _canonicalise(text: str) -> str:
+def canonicalise(text: str) -> str:
     passes = llvm.create_new_module_pass_manager()
     passes.add_lower_switch_pass()
     passes.add_loop_simplify_pass()

@@ -1,6 +1,7 @@
 """A kernel as an ordinary function that runs a whole launch.
 
-It takes the kernel's arguments, then `FIGURES`, then its scratch arrays.
+It takes the kernel's arguments, then `FIGURES`, then the array's scratch arrays. The baseline needs
+other arrays, and makes its own.
 """
 
 import re
@@ -12,7 +13,8 @@ from cgra.ir.module import Module
 from cgra.ir.sites import GROUP_BYTES
 from cgra.opencl.code import Code
 from cgra.opencl.front import Kernel, Unit
-from cgra.opencl.items import Items
+from cgra.opencl.idle import idle_edge
+from cgra.opencl.items import Items, Row
 from cgra.opencl.ndrange import DIMENSIONS, FIGURES, ID_LIMIT
 from cgra.opencl.pieces import write_piece
 from cgra.opencl.prepare import QUERY
@@ -22,6 +24,10 @@ from cgra.opencl.variance import EVERY, LOCALS, Variance, is_barrier, is_ordered
 
 # A larger private array is shared by the work-items in turn, unless it must outlast a barrier.
 _LARGEST_PRIVATE_BYTES = 1024
+# Barriers cut one loop into several short ones. On a processor, unrolling wins their overhead back.
+_REGION_UNROLL = 16
+# The longest chain of operations that is computed again, to save keeping its value over a barrier.
+_ARRAY_REPEAT, _PROCESSOR_REPEAT = 64, 6
 _DIVERGED = "only some work-items of a group reach this barrier"
 
 
@@ -65,7 +71,8 @@ class EntryBuilder:
 
         variance = Variance(function, scratch)
         self.is_wide = parallel and not any(variance.control[x.block] for x in self.barriers)
-        self.regions = Regions(variance, EVERY if self.is_wide else LOCALS)
+        repeat = _ARRAY_REPEAT if parallel else _PROCESSOR_REPEAT if self.barriers else 1
+        self.regions = Regions(variance, EVERY if self.is_wide else LOCALS, repeat)
         at_once = ("group",) * parallel + ("local",) * bool(parallel or self.barriers)
         self.storage = Storage(scratch | self._private_arrays(), self.regions, self.items, at_once)
 
@@ -113,7 +120,9 @@ class EntryBuilder:
                 figures[name] = self.prologue.value(f"zext nneg i32 %cl.{name} to i64", name)
         grouped = {int(name[-1]) for name in ids if not name.startswith("item")}
         grouped |= set(DIMENSIONS) if has_groups else set()
-        return rank, Items(self.listing, self.code, figures, grouped)
+        # As in C, the optimiser widens an int together with the indices that are made from it.
+        counter_type = "i64" if self.parallel else "i32"
+        return rank, Items(self.listing, self.code, figures, grouped, counter_type)
 
     def build(self, apart: bool) -> Entry:
         """If the buffers are expected to be `apart`, the regions may make one nest."""
@@ -130,6 +139,8 @@ class EntryBuilder:
                 self._region(region, start)
             code.begin(_top(RETURN))
         self._report_divergence(start)
+        if not self.parallel:
+            self.storage.allocate_one_group(self.prologue)
         code.add("ret void")
 
         body = ["cl.entry:", *self.storage.allocations(), *self.prologue.lines, *code.lines]
@@ -139,7 +150,7 @@ class EntryBuilder:
     def _header(self, group_bytes: Mapping[str, int]) -> Call:
         bounds = {name: f"{int('offset' not in name)}, {-ID_LIMIT - 1}" for name in FIGURES}
         arguments = [*self.arguments, *(f"i32 range(i32 {bounds[x]}) %cl.{x}" for x in FIGURES)]
-        for name in self.storage.scratch:
+        for name in self.storage.scratch if self.parallel else ():
             mark = f' "{GROUP_BYTES}{group_bytes[name]}"' if group_bytes else ""
             arguments.append(f"ptr noalias{mark} {array_of(name)}")
         subprogram = re.findall(r"!dbg !\d+", self.header.after)[0]
@@ -172,13 +183,20 @@ class EntryBuilder:
         location = self._location(first) if first and self.barriers else kernel_start
 
         kinds = ("group", "local") if self.is_wide else ("local",)
-        with self.items.loops(() if region.steers else kinds, location, self.independent):
+        idle = None if self.parallel else idle_edge(regions, region)
+        goes_on = storage.slot("%cl.goes_on", "i1") if idle else None
+        row = Row(goes_on, _REGION_UNROLL if self.barriers and not self.parallel else 0)
+        with self.items.loops(() if region.steers else kinds, location, self.independent, row):
+            if idle:
+                code.add(f"store i1 true, {goes_on}")
             for name in live:
                 storage.write(name, uniform.get(name) or storage.saved(name))
             code.add(f"br label {labels[region.start]}")
             targets = {each: _top(each) for each in exits} if region.steers else leaves
             for each in region.pieces:
                 code.begin(labels[each])
+                if each == idle:
+                    code.add(f"store i1 false, {goes_on}")
                 write_piece(regions.pieces[each], labels | targets, storage)
             if region.steers:
                 return

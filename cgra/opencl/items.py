@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 from cgra.frontend.listing import Listing
 from cgra.ir.sites import GROUPS, INDEPENDENT, LAUNCH, loop_mark
@@ -12,13 +13,30 @@ from cgra.opencl.ndrange import DIMENSIONS, EXTENTS
 ONE = "@cl.one"
 
 
+@dataclass(frozen=True)
+class Row:
+    """How a processor runs the loop over dimension 0."""
+
+    goes_on: str | None = None  # a slot: whether the next work-item may have work
+    unroll: int = 0
+
+
+_PLAIN = Row()
+
+
 class Items:
     """Ids and figures are i64 operands. Loops nest with dimension 0 innermost."""
 
     def __init__(
-        self, listing: Listing, code: Code, figures: Mapping[str, str], grouped: set[int]
+        self,
+        listing: Listing,
+        code: Code,
+        figures: Mapping[str, str],
+        grouped: set[int],
+        counter_type: str,
     ) -> None:
         """In the dimensions that are not `grouped`, one loop runs over the global ids."""
+        self.counter_type = counter_type
         self.listing, self.code, self.figures, self.grouped = listing, code, figures, grouped
         self.ids: dict[str, str] = {}
         self.in_launch = False
@@ -32,14 +50,20 @@ class Items:
             yield
 
     @contextmanager
-    def loops(self, kinds: tuple[str, ...], location: str, independent: bool) -> Iterator[None]:
+    def loops(
+        self,
+        kinds: tuple[str, ...],
+        location: str,
+        independent: bool,
+        row: Row = _PLAIN,
+    ) -> Iterator[None]:
         """Over "group" or "local" ids or both. `location` is a DILocation."""
         with ExitStack() as nest:
             for kind, d in self._levels(kinds):
                 name, count = f"{kind}{d}", self._extent(kind, d)
                 marks = [INDEPENDENT] if independent else []
                 marks += [f"{GROUPS}{d}"] if kind == "group" and self.in_launch else []
-                loop = self._counted(name, count, location, marks)
+                loop = self._counted(name, count, location, marks, _PLAIN if d else row)
                 self.ids[name] = "0" if count == "1" else nest.enter_context(loop)
             yield
 
@@ -56,7 +80,9 @@ class Items:
         return self.figures[f"{EXTENTS[kind]}{d}"]
 
     @contextmanager
-    def _counted(self, name: str, count: str, location: str, marks: list[str]) -> Iterator[str]:
+    def _counted(
+        self, name: str, count: str, location: str, marks: list[str], row: Row = _PLAIN
+    ) -> Iterator[str]:
         """Gives the counter."""
         code, add_metadata = self.code, self.listing.add_metadata
         before, head, latch, following = (
@@ -64,12 +90,20 @@ class Items:
         )
         code.enter(before)
         code.enter(head)
-        counter = code.value(f"phi i64 [ 0, {before} ], [ {following}, {latch} ]", name)
-        yield counter
+        type_ = self.counter_type
+        counter = code.value(f"phi {type_} [ 0, {before} ], [ {following}, {latch} ]", name)
+        yield counter if type_ == "i64" else code.value(f"zext nneg {type_} {counter} to i64")
         code.enter(latch)
-        code.add(f"{following} = add nuw nsw i64 {counter}, 1")
-        more, done = code.value(f"icmp ult i64 {following}, {count}"), code.fresh(f"{name}.done")
+        code.add(f"{following} = add nuw nsw {type_} {counter}, 1")
+        limit = count if type_ == "i64" else code.value(f"trunc i64 {count} to {type_}")
+        more = code.value(f"icmp ult {type_} {following}, {limit}")
+        done = code.fresh(f"{name}.done")
         nodes = ["!self", location, *(add_metadata(loop_mark(each, head)) for each in marks)]
+        if row.goes_on:
+            more = code.value(f"and i1 {more}, {code.value(f'load i1, {row.goes_on}')}")
+        # A short loop is unrolled whole, which a count would only hinder.
+        if row.unroll and not (count.isdigit() and int(count) <= row.unroll):
+            nodes.append(add_metadata(f'!{{!"llvm.loop.unroll.count", i32 {row.unroll}}}'))
         properties = add_metadata(f"distinct !{{{', '.join(nodes)}}}")
         code.add(f"br i1 {more}, label {head}, label {done}, !llvm.loop {properties}")
         code.begin(done)

@@ -6,10 +6,13 @@ from itertools import product
 
 import llvmlite.binding as llvm
 
-from cgra.frontend.clean import clean_up, run_passes
+from cgra.frontend.clean import canonicalise, clean_up, run_passes
 from cgra.frontend.listing import LOCAL, Function, Listing
+from cgra.frontend.toolchain import optimise
 from cgra.opencl.front import Unit
 from cgra.opencl.ndrange import DIMENSIONS, EXTENTS, FIGURES, ID_LIMIT
+from cgra.opencl.scalars import scalarise
+from cgra.opencl.words import move_as_words
 
 # The calls that stand for a launch's figures and a work-item's ids start with this.
 QUERY = "__cl_"
@@ -40,18 +43,29 @@ _PROMISES = re.compile(r" (?:noalias|byval\([^)]*\))")
 
 
 def prepare(
-    unit: Unit, kernels: Mapping[str, Mapping[str, int]], constants: Mapping[str, int]
+    unit: Unit,
+    kernels: Mapping[str, Mapping[str, int]],
+    constants: Mapping[str, int],
+    for_array: bool,
 ) -> str:
-    """`kernels` has the figures that are known of each one's launch."""
-    text = _optimised(unit, kernels, constants, by_global_id=False)
+    """`kernels` has the figures that are known of each one's launch.
+
+    The array's clean-up keeps loops rolled, which would slow a processor: that gets plain -O2.
+    """
+
+    def optimised(by_global_id: bool) -> str:
+        text = _inlined(_specialised(unit, kernels, constants, by_global_id))
+        return _named(clean_up(text, None) if for_array else _for_processor(text), "v")
+
+    text = optimised(by_global_id=False)
     if f"@{BARRIER}" not in text and _GROUP_ID.search(text):
         # Many kernels want the group's id only to work out the global one.
-        rebased = _optimised(unit, kernels, constants, by_global_id=True)
+        rebased = optimised(by_global_id=True)
         return text if _GROUP_ID.search(rebased) else rebased
     return text
 
 
-def _optimised(
+def _specialised(
     unit: Unit,
     kernels: Mapping[str, Mapping[str, int]],
     constants: Mapping[str, int],
@@ -74,10 +88,21 @@ def _optimised(
         if all(figures.get(name) == value for figures in kernels.values())
     }
     _define_queries(listing, shared)
-    listing = Listing(clean_up(_inlined(str(listing)), None))
+    return str(listing)
+
+
+def _for_processor(text: str) -> str:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    in_registers = _named(run_passes(text, passes), "s")
+    return canonicalise(optimise(scalarise(move_as_words(in_registers))))
+
+
+def _named(text: str, prefix: str) -> str:
+    """Names that are numbers must be consecutive, and no other name may start with one."""
+    listing = Listing(text)
     for function in listing.definitions():
-        # Names that are numbers must be consecutive, and no other name may start with one.
-        function.body = [re.sub(r"(%|^)(?=\d)", r"\1v.", line) for line in function.body]
+        function.body = [re.sub(r"(%|^)(?=\d)", rf"\1{prefix}.", line) for line in function.body]
     return str(listing)
 
 

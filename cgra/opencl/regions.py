@@ -59,8 +59,11 @@ def incoming(phi: str) -> str:
 
 
 class Regions:
-    def __init__(self, variance: Variance, inner: Dimensions) -> None:
-        """`inner` are the dimensions that each region loops over."""
+    def __init__(self, variance: Variance, inner: Dimensions, longest_repeat: int) -> None:
+        """`inner` are the dimensions that each region loops over. A value is computed again only
+        by a chain of at most `longest_repeat` operations."""
+        self._longest_repeat = longest_repeat
+        self._chains: dict[str, int] = {}
         self.variance, self.inner = variance, inner
         self.definitions = variance.function.definitions
         self.pieces: dict[str, Piece] = {}
@@ -124,7 +127,10 @@ class Regions:
                 self.uniform.update(names)
             is_pure = each.op not in _NOT_REPEATABLE or each.callee.startswith((QUERY, "llvm."))
             operands = [name for name in each.mentions if name in self.definitions]
-            if is_pure and all(x in self.repeatable or x in self.uniform for x in operands):
+            is_at_hand = all(x in self.repeatable or x in self.uniform for x in operands)
+            chain = 1 + max((self._chains.get(name, 0) for name in operands), default=0)
+            if is_pure and is_at_hand and chain <= self._longest_repeat:
+                self._chains[each.name] = chain
                 self.repeatable[each.name] = self.variables(operands)
 
     def variables(self, names: list[str]) -> frozenset[str]:

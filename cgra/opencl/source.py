@@ -12,6 +12,7 @@ from cgra.frontend.load import parse_module
 from cgra.frontend.mathematics import purify_mathematics
 from cgra.frontend.names import resolve_function
 from cgra.frontend.read import Source
+from cgra.ir.module import Module
 from cgra.ir.reader import read_module
 from cgra.opencl.entry import Entry, EntryBuilder
 from cgra.opencl.front import Kernel, Unit
@@ -36,17 +37,12 @@ def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> S
         if launch.sizes
     }
     figures = {each.name: _known_figures(each, ranges.get(each.name)) for each in kernels}
-    prepared = prepare(unit, figures, launch.constants)
-    module = read_module(prepared)
-    for name in module.functions.keys() - figures.keys():
-        users = [each for each in kernels if name in module.references[each.name]]
-        if users:
-            raise InputError(f"{users[0].place}: {users[0].name} uses recursion, as OpenCL may not")
-
     local_bytes = {f"{name}.bytes": value for name, value in launch.constants.items()}
 
     def program(parallel: bool) -> tuple[str, list[Entry]]:
-        listing = Listing(prepared)
+        prepared = prepare(unit, figures, launch.constants, for_array=parallel)
+        listing, module = Listing(prepared), read_module(prepared)
+        _refuse_recursion(module, kernels)
         entries = []
         for kernel in kernels:
             known = figures[kernel.name] | local_bytes
@@ -67,6 +63,14 @@ def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> S
     }
     clean = re.sub(rf"(tail )?call i64 {ONE}\(\).*", "add i64 0, 1", clean_up(text, None))
     return Source(program(parallel=False)[0], clean, function, signatures)
+
+
+def _refuse_recursion(module: Module, kernels: list[Kernel]) -> None:
+    """Every other function has been inlined."""
+    for name in module.functions.keys() - {kernel.name for kernel in kernels}:
+        users = [kernel for kernel in kernels if name in module.references[kernel.name]]
+        if users:
+            raise InputError(f"{users[0].place}: {users[0].name} uses recursion, as OpenCL may not")
 
 
 def kernel_signature(

@@ -5,9 +5,12 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from cgra.opencl.code import Code
 from cgra.opencl.items import Items
 from cgra.opencl.ndrange import DIMENSIONS
 from cgra.opencl.regions import Regions
+
+_ALIGNMENT = 128  # of a double16
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,17 @@ class Storage:
         owners = tuple(kind for kind in self.at_once if kind == "group" or scratch.per == "item")
         offset = code.value(f"mul nuw nsw i64 {self.items.number(owners)}, {size}")
         return code.value(f"getelementptr inbounds i8, ptr {array_of(name)}, i64 {offset}")
+
+    def allocate_one_group(self, prologue: Code) -> None:
+        """The arrays on the stack, for groups that run in turn."""
+        for name, scratch in self.scratch.items():
+            total = str(scratch.size)
+            if isinstance(scratch.size, str):
+                total = prologue.value(f"zext nneg i32 {name}.bytes to i64", "cl.bytes")
+            for d in DIMENSIONS if scratch.per == "item" and "local" in self.at_once else ():
+                extent = self.items.figures[f"local_size{d}"]
+                total = prologue.value(f"mul i64 {total}, {extent}", "cl.bytes")
+            prologue.add(f"{array_of(name)} = alloca i8, i64 {total}, align {_ALIGNMENT}")
 
     def group_bytes(self) -> dict[str, int]:
         """What one group has of each array. Empty unless all are known."""

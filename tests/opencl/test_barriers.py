@@ -49,6 +49,16 @@ BODIES = {
         if (l == 0) { count = 0; table[1][2] = v; }
         SYNC; atomic_add(&count, v); SYNC;
         v = count - table[1][2];""",
+    "idle_work_items": """s[l] = v; SYNC;
+        for (int half_ = 4; half_; half_ /= 2) { if (l < half_) s[l] += s[l + half_]; SYNC; }
+        if (l >= 3) s[l] ^= 5;
+        SYNC;
+        for (int t = 3; l < t; t--) s[l] += t;
+        SYNC;
+        if (l < s[7] % 8) v = 1;
+        SYNC;
+        if (l == 0) a[i] = s[1];
+        SYNC; v += s[l];""",
     "global_memory": "a[i] += l; SYNC; v = a[g * 8 + 7 - l];",
     "group_copy": """event_t e = async_work_group_strided_copy(s, a + g, 8, 3, 0);
         wait_group_events(1, &e);

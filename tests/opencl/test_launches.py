@@ -110,8 +110,9 @@ def test_a_bad_launch_is_named(program, arguments, sizes, message):
         ("\nkernel void k(sampler_t s) {}", "kernel.cl:2: s is an image or a sampler"),
         ("kernel void k(global half *h, global float *o) {\n*o = vload_half(0, h); }",
          "kernel.cl:2: vload_half: half precision is not supported"),
-        ("kernel void k(global float *o) {\nint q; *o = remquo(*o, 2, &q); }",
-         "kernel.cl:2: the built-in remquo is not supported"),
+        ("float __attribute__((overloadable)) erfinv(float);\n"
+         "kernel void k(global float *o) { *o = erfinv(*o); }",
+         "kernel.cl:2: the built-in erfinv is not supported"),
         ("int f(int);\nkernel void k(global int *o) { *o = f(1); }",
          "kernel.cl:2: f is not defined"),
         ('kernel void k(int4 v) {\nprintf("%v4d", v); }', "kernel.cl:2: printf of a vector"),
@@ -145,3 +146,14 @@ def test_the_commands_launch_from_npz_files(tmp_path, monkeypatch, capsys):
     assert sim_command.main(["any.cgra", *run, "--global-size", "12"]) == 0
     assert sim_command.main(["one.cgra", *run, "--global-size", "12"]) == 2
     assert "compiled for global_size [24], not [12]" in capsys.readouterr().err
+
+
+def test_a_long_chain_of_arithmetic_on_the_id(tmp_path):
+    steps = "v = v * 5 + (v >> 3);" * 150
+    source = f"""kernel void k(global uint *o) {{
+        uint v = get_global_id(0); {steps} o[get_global_id(0)] = v; if (!v) printf("!"); }}"""
+    out, expected = np.zeros(8, np.uint32), np.arange(8, dtype=np.uint32)
+    compiled(tmp_path, source).call("k", out, global_size=8)
+    for _ in range(150):
+        expected = expected * 5 + (expected >> 3)
+    assert out.tolist() == expected.tolist()
