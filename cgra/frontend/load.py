@@ -13,12 +13,22 @@ import llvmlite.binding as llvm
 
 from cgra.arch.errors import InputError
 from cgra.arch.files import decode_text, read_file
+from cgra.frontend import bitcode
 from cgra.frontend.limits import MAX_INPUT_BYTES, limit_passed
-from cgra.frontend.toolchain import header_flags, run_clang
+from cgra.frontend.toolchain import run_clang, source_header_flags
 from cgra.frontend.upgrade import upgrade
 
 _LANGUAGES = {".c": "c", ".i": "c"} | dict.fromkeys((".cpp", ".cc", ".cxx", ".c++"), "c++")
-_BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_BITCODE_MAGIC = (bitcode.MAGIC, bitcode.WRAPPER_MAGIC)
+_LAYOUT = re.compile(r'^[ \t]*target\s+datalayout\s*=\s*"([-\w:]*)"', re.MULTILINE)
+# Older compilers accept these, and much numerical code relies on it.
+_ONLY_WARNINGS = (
+    "implicit-function-declaration",
+    "implicit-int",
+    "incompatible-pointer-types",
+    "int-conversion",
+    "return-mismatch",
+)
 _KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
 # CPU time after which LLVM is taken to be in an endless loop. Sound input needs far less.
 _READING_SECONDS = 5
@@ -89,10 +99,8 @@ def _compile(
     flags.append("-fno-discard-value-names")  # for messages
     flags += [f"-I{folder}" for folder in includes] + [f"-D{define}" for define in defines]
     if language == "c":
-        # Older compilers accept these, and much numerical code relies on it.
-        lenient = ("implicit-function-declaration", "implicit-int", "incompatible-pointer-types")
-        flags += [f"-Wno-error={warning}" for warning in lenient]
-    flags += header_flags(cxx=language == "c++")
+        flags += [f"-Wno-error={warning}" for warning in _ONLY_WARNINGS]
+    flags += source_header_flags(cxx=language == "c++")
     name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
     return run_clang([*flags, "-S", "-emit-llvm", "-x", language, name]).decode(errors="replace")
 
@@ -113,7 +121,14 @@ def _read_bitcode(path: Path, content: bytes) -> str:
     printed, complaint = _reprint(content)
     if complaint:
         raise InputError(f"{path}: damaged or too new bitcode: {complaint.splitlines()[-1]}")
-    return printed
+    return _with_layout(printed, bitcode.stated_layout(content))
+
+
+def _with_layout(printed: str, stated: str) -> str:
+    """LLVM's readers change an older layout to today's, under which objects would move."""
+    return (
+        _LAYOUT.sub(lambda _: f'target datalayout = "{stated}"', printed, 1) if stated else printed
+    )
 
 
 def _read_text(path: Path, content: bytes) -> str:
@@ -126,7 +141,7 @@ def _read_text(path: Path, content: bytes) -> str:
     printed, complaint = _reprint(upgrade(text).encode())
     if complaint:
         raise InputError(_explain(path, text, complaint))
-    return printed
+    return _with_layout(printed, "".join(_LAYOUT.findall(text)[-1:]))
 
 
 def _explain(path: Path, text: str, message: str) -> str:

@@ -1,15 +1,16 @@
 """Move a module that was made for x86-64, AArch64 or RISC-V to the host's RV64GC and musl.
 
-All three have 64-bit little-endian pointers and lay structures out alike, and a front end has
-already made char's sign explicit. What differs is long double, the calling convention and the C
-library; `cgra.frontend.calls` deals with the last two.
+All three have 64-bit little-endian pointers, and a front end has already made char's sign explicit.
+What differs is long double, the alignment of a few types (`cgra.frontend.layout`), and the calling
+convention and the C library (`cgra.frontend.calls`).
 """
 
 import re
 import struct
 from pathlib import Path
 
-from cgra.arch.errors import InputError
+from cgra.arch.errors import InputError, blaming
+from cgra.frontend.layout import keep_layout
 from cgra.frontend.listing import Listing, split_list
 from cgra.frontend.toolchain import DATA_LAYOUT, TRIPLE
 
@@ -53,6 +54,8 @@ def retarget(listing: Listing, path: Path, family: str) -> None:
         _refuse_short_long_double(listing, path)
     if family == "x86":
         _widen_long_double(listing)
+    with blaming(path):
+        keep_layout(listing)
     for function in listing.definitions():
         attributes = listing.attributes_of(function.header)
         if "optnone" in attributes:  # -O0, which marks every function noinline as well

@@ -62,6 +62,11 @@ def header_flags(cxx: bool) -> list[str]:
     return flags
 
 
+def source_header_flags(cxx: bool) -> list[str]:
+    """The same for users' source, which mostly expects the names that glibc's headers show."""
+    return ["-isystem", str(Path(__file__).with_name("include")), *header_flags(cxx)]
+
+
 def run_zig(
     arguments: Sequence[str],
     stdin: bytes = b"",

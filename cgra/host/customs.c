@@ -1,9 +1,12 @@
 /* Where C leaves a choice that shows in a program's output, the choice that glibc makes, so that
    a program prints here what it prints on the user's own machine. */
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define WEAK __attribute__((weak))
 
@@ -38,6 +41,9 @@ WEAK int rand(void) { return next_random(); }
 WEAK void srandom(unsigned seed) { seed_with(seed); }
 WEAK void srand(unsigned seed) { seed_with(seed); }
 
+/* The library's own drops the upper 16 bits of the seed. */
+WEAK void srand48(long seed) { seed48((unsigned short[]){0x330E, seed, seed >> 16}); }
+
 /* A merge sort: elements that compare equal keep their order. */
 typedef int comparison(const void *, const void *);
 
@@ -63,4 +69,14 @@ WEAK void qsort(void *first, size_t count, size_t size, comparison *compare) {
   else
     qsort_r(first, count, size, (int (*)(const void *, const void *, void *))compare, NULL);
   free(spare);
+}
+
+/* The library's own accept a closed descriptor, and an address in the middle of a page. */
+WEAK int dup2(int old, int new) {
+  if (old == new) return syscall(SYS_fcntl, old, F_GETFD) < 0 ? -1 : new;
+  return syscall(SYS_dup3, old, new, 0);
+}
+
+WEAK int mprotect(void *start, size_t bytes, int protection) {
+  return syscall(SYS_mprotect, start, bytes, protection);
 }

@@ -1,10 +1,13 @@
-/* What IR that was compiled against another C library's headers calls, in terms of musl. */
+/* What a program written for another C library calls, in terms of musl. */
 #define _GNU_SOURCE
 #include <assert.h>
+#include <errno.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WEAK __attribute__((weak))
@@ -104,6 +107,50 @@ __attribute__((naked)) void __cgra_longjmp(void) {
   __asm__("lwu ra, 0(a0)\n lwu sp, 4(a0)\n" EACH_SAVED("ld", "fld")
           "seqz a0, a1\n add a0, a0, a1\n ret");
 }
+
+/* glibc's other names for standard functions. */
+WEAK double gamma(double x) { return lgamma(x); }
+WEAK float gammaf(float x) { return lgammaf(x); }
+WEAK int isinff(float x) { return __builtin_isinf_sign(x); }
+WEAK int isinfl(long double x) { return __builtin_isinf_sign(x); }
+WEAK int isnanf(float x) { return x != x; }
+WEAK int isnanl(long double x) { return x != x; }
+WEAK int finitel(long double x) { return __builtin_isfinite(x); }
+WEAK time_t timelocal(struct tm *time) { return mktime(time); }
+WEAK long long strtoq(const char *text, char **end, int base) { return strtoll(text, end, base); }
+WEAK unsigned long long strtouq(const char *text, char **end, int base) {
+  return strtoull(text, end, base);
+}
+
+/* A struct drand48_data begins with the generator's 48 bits. */
+WEAK int srand48_r(long seed, unsigned short *state) {
+  state[0] = 0x330E, state[1] = seed, state[2] = seed >> 16;
+  return 0;
+}
+WEAK int drand48_r(unsigned short *state, double *next) { return *next = erand48(state), 0; }
+WEAK int lrand48_r(unsigned short *state, long *next) { return *next = nrand48(state), 0; }
+WEAK int mrand48_r(unsigned short *state, long *next) { return *next = jrand48(state), 0; }
+
+WEAK unsigned error_message_count;
+
+WEAK void error(int status, int cause, const char *format, ...) {
+  fflush(stdout);
+  fprintf(stderr, "%s: ", program_invocation_name);
+  va_list rest;
+  va_start(rest, format);
+  vfprintf(stderr, format, rest);
+  va_end(rest);
+  fprintf(stderr, cause ? ": %s\n" : "\n", strerror(cause));
+  error_message_count++;
+  if (status) exit(status);
+}
+
+/* Our heap has nothing to tune and gives nothing back, and the code keeps no chain of frames. */
+WEAK int mallopt(int parameter, int value) { return 1; }
+WEAK int malloc_trim(size_t spare) { return 0; }
+WEAK int backtrace(void **frames, int most) { return 0; }
+WEAK char **backtrace_symbols(void *const *frames, int count) { return NULL; }
+WEAK void backtrace_symbols_fd(void *const *frames, int count, int descriptor) {}
 
 /* Apple's headers and optimiser call these. */
 WEAK void memset_pattern16(char *to, const char *pattern, size_t bytes) {

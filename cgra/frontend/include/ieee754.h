@@ -1,0 +1,2 @@
+/* It needs no library, so glibc's own serves, which ziglang carries beside musl's. */
+#include <../generic-glibc/ieee754.h>

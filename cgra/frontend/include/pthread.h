@@ -1,0 +1,7 @@
+#pragma once
+#include <features.h>
+#include_next <pthread.h>
+
+#define PTHREAD_MUTEX_RECURSIVE_NP PTHREAD_MUTEX_RECURSIVE
+#define PTHREAD_MUTEX_ERRORCHECK_NP PTHREAD_MUTEX_ERRORCHECK
+#define PTHREAD_STACK_MIN 2048

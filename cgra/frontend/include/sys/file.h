@@ -1,0 +1,3 @@
+#pragma once
+#include <fcntl.h>
+#include_next <sys/file.h>
