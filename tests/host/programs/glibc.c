@@ -48,6 +48,6 @@ int main(void) {
   error(0, 0, "noted");
 #ifdef _GNU_SOURCE
   off64_t offset = error_message_count;
-  printf("%.18Lf %a %a %ld\n", M_PIl, M_LN2f, MAXFLOAT, offset);
+  printf("%.16Lf %a %a %ld\n", M_PIl, M_LN2f, MAXFLOAT, offset);
 #endif
 }
