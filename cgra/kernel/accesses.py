@@ -4,6 +4,7 @@ held in a PE or left to the controller, wherever it can be."""
 from dataclasses import replace
 
 from cgra.kernel.body import Kernel, MemoryOp, Phi
+from cgra.kernel.poison import leaking_loads
 from cgra.kernel.recipe import Recipe
 from cgra.nest.build import Substitution
 from cgra.nest.tree import Load
@@ -19,6 +20,8 @@ class Accesses:
         meetings = [(pair.first.access, pair.second.access) for pair in pairs]
         meetings += recipe.tables.pairs if recipe.tables else []
         self.meetings = set(map(frozenset, meetings))
+        spilled = recipe.band.levels[recipe.spill.level].loop if recipe.spill else None
+        self.leaking = leaking_loads(recipe.band.root, spilled)
         self.loads: dict[tuple[object, ...], MemoryOp] = {}
         self.stored: list[MemoryOp] = []  # in the innermost loop, and not overwritten since
         self.held: dict[Value, Value] = {}
@@ -60,13 +63,14 @@ class Accesses:
         if not in_order and not far and (preloaded := self._preload(load)):
             return preloaded
         # Reading ahead is harmless, and a guard would have to be routed to the unit.
-        load = replace(load, guard=load.guard if far else TRUE)
-        if self.recipe.holds and not (in_order or far or load.last):
+        guarded = far or load.source in self.leaking
+        load = replace(load, guard=load.guard if guarded else TRUE)
+        if self.recipe.holds and not (in_order or guarded or load.last):
             load = replace(load, first=max(load.first, self._steady_depth(load)))
         now = self._shared(load, in_order)
         if not load.first:
             return now
-        if in_order or far or self.recipe.holds:
+        if in_order or guarded or self.recipe.holds:
             held = self.held.setdefault(now, symbol(now.type, now.name))
             self.kernel.symbols[held] = Phi(load.first, now, held)
         else:

@@ -252,7 +252,8 @@ class _Jam:
             self.kernel.symbols[value] = Phi(depth, init, following)
             parent.values[carried.result] = result
             if place := self._spill_place(index, parent, carried):
-                self.memory.add(MemoryOp(True, result, place, parent.lanes, last=inner_depth + 1))
+                saving = MemoryOp(True, result, place, parent.lanes, parent.active)
+                self.memory.add(replace(saving, last=inner_depth + 1))
 
     def _gather_terms(self, index: int, copy: _Copy) -> None:
         loop = self.band.levels[index].loop

@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from cgra.kernel.body import Delay, Kernel, MemoryOp
 from cgra.nest.poly import Poly
+from cgra.nest.value import TRUE
 
 # Iterations. Each costs a register and a warm-up iteration in every row.
 _LONGEST_DELAY = 4
@@ -14,6 +15,7 @@ def slide_windows(kernel: Kernel, ordered: Container[object]) -> None:
     chains: dict[tuple[object, ...], list[MemoryOp]] = {}
     for load in kernel.memory:
         steady = not (load.is_store or load.first or load.last or load.source in ordered)
+        steady &= load.guard is TRUE
         if steady and load.place.memory == "scratchpad" and (stride := _stride(kernel, load)):
             address = load.place.address
             key = address - address.offset, address.offset % stride, load.value.type

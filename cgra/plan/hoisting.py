@@ -14,13 +14,13 @@ from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Facts, Ranges
 from cgra.nest.build import Substitution, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Load, Loop, Statement, Store, rewrite, varying
+from cgra.nest.tree import Load, Loop, Statement, Store, varying
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
 from cgra.plan.order import reordered
 from cgra.plan.planner import DOUBT, Planner
 from cgra.plan.steps import Scope, Series, Step
 from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
-from cgra.transform.edit import Copier, once, storable
+from cgra.transform.edit import Copier, once
 from cgra.transform.prune import prune
 
 # A table costs a load, and must save more operations than this.
@@ -147,8 +147,6 @@ def _filling(tables: list[_Table], dimensions: Dimensions) -> Loop:
     location = dimensions.root.location
     body = dimensions.statements(dimensions.slice(each.value for each in tables))
     body += [Store(each.value, each.address, location=location) for each in tables]
-    change = Substitution({x.value: storable(x) for x in body if isinstance(x, Load)})
-    body = [each if isinstance(each, Load) else rewrite(each, change) for each in body]
     for loop in reversed(tables[0].path):
         body = [Loop(loop.counter, loop.count, tuple(body), location=location)]
     return body[0] if tables[0].path and isinstance(body[0], Loop) else once(body, location)

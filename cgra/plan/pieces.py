@@ -15,7 +15,6 @@ from cgra.nest.build import Substitution, op
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Carried, Load, Loop, Store, operands, rewrite, varying
 from cgra.nest.value import I64, TRUE, Value, symbol, walk
-from cgra.transform.edit import storable
 
 # A cut may lie this far, as a share of a piece, from where the pieces would be equal.
 _LEEWAY = 0.2
@@ -177,8 +176,6 @@ def _piece(
         assert isinstance(copy, Access)
         body.append(copy)
         originals[copy] = access
-        if isinstance(copy, Load) and copy.guard is not TRUE:
-            renamed[copy.value] = storable(copy)
     for slot, value in enumerate(handed):
         if home[value] == number:
             body.append(Store(renamed(value), address(value), location=loop.location))

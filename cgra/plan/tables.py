@@ -3,6 +3,10 @@
 Each copy of the body updates a private table in its scratchpad, which frees the loop. Afterwards
 every cluster merges its own tables into the workspace, and all of them merge those into the real
 one. The two merges are ordinary loops and are planned like any other.
+
+A copy starts as the operation's identity, and only entries that end as something else reach the
+real table. The loop may touch little of what its indices could name, or none: the rest may be
+another object, or no memory at all.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +18,7 @@ from cgra.analysis.reductions import combining_ops, contribution
 from cgra.analysis.subscripts import Reference, extent
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES
 from cgra.kernel.body import Tables
-from cgra.nest.build import ASSOCIATIVE, op, word
+from cgra.nest.build import ASSOCIATIVE, identity, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.rounding import round_up
 from cgra.nest.tree import (
@@ -34,8 +38,6 @@ from cgra.plan.steps import Box, Meet, Phase, Scope, Series, Step, Transfer
 from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
 
 _MOST_COPIES = 8
-# These start from zero. The others are idempotent, so a copy can start as the table itself.
-_FROM_ZERO = frozenset({"add", "or", "xor", "umax"})
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,14 @@ class _Table:
     @property
     def entries(self) -> Value:
         return op("udiv", self.size.value(), self.type.bytes)
+
+    @property
+    def untouched(self) -> Value:
+        return identity(self.op, self.type)
+
+    @property
+    def location(self) -> str:
+        return self.refs[0].access.location
 
 
 def plan_private_tables(loop: Loop, scope: Scope, cluster: Value, planner: Planner) -> Step | None:
@@ -115,7 +125,6 @@ def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: Planner)
 
     ranges = Ranges(facts)
     ends = extent(ranges, {ref: ref.address for ref in refs}, 0, in_bytes=True)
-    is_bounded = ends is not None
     ends = ends or _object(root, facts)
     size = ends[1] - ends[0]
     if size.degree and not planner.context.policy.tables:
@@ -126,11 +135,6 @@ def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: Planner)
     room = round_up(room, BANK_WORD_BYTES) | BANK_WORD_BYTES
     reason = f"copies of {root.name} fit the scratchpad"
     ranges.require(Poly.of(room) - size, (), "table", reason)
-    if is_bounded and name not in _FROM_ZERO:
-        # What the index's type can reach may pass the object's end, and merging an old copy of
-        # that would undo the loop's stores to a neighbour.
-        ends = _clipped(ends, root, facts)
-        size = ends[1] - ends[0]
     if not ranges.require(size - type_.bytes, (), "table", reason):
         return None
     aligned = op("eq", op("urem", (ends[0] - root).value(), type_.bytes), 0)
@@ -142,14 +146,6 @@ def _object(root: Value, facts: Facts) -> tuple[Poly, Poly]:
     whole = facts.inspections.extent(root)
     assert whole, "the root does not vary"
     return Poly.of(whole[0]), Poly.of(whole[1])
-
-
-def _clipped(ends: tuple[Poly, Poly], root: Value, facts: Facts) -> tuple[Poly, Poly]:
-    low, high = (
-        Poly.of(root) + op(name, (end - root).value(), (limit - root).value())
-        for name, end, limit in zip(("smax", "smin"), ends, _object(root, facts), strict=True)
-    )
-    return low, high
 
 
 def _plan(
@@ -183,23 +179,17 @@ def _plan(
     partials = Poly.of(workspace)
     for table, home in zip(tables, homes, strict=True):
         addresses = [home + n * table.room for n in range(copies)]
-        lines = table.room / LINE_BYTES
-        if table.op in _FROM_ZERO:
-            box = Box(word(0), word(home), word(copies * table.room))
-            fills.append(Transfer("clear", box, 8 + copies * lines))
-        else:
-            cycles = machine.main_memory.latency + lines * scope.team
-            boxes = (Box(table.low.value(), word(each), table.size.value()) for each in addresses)
-            fills += [Transfer("fetch", box, cycles) for box in boxes]
+        fills.append(_fill(table, home, copies, replace(free, team=1), workspace, planner))
         pitch = round_up(table.room, LINE_BYTES)
         target = partials + Poly.of(cluster) * pitch if scope.team > 1 else None
         merge, near = _merge_copies(table, addresses, target)
-        merges.append(
-            _planned(merge, replace(free, team=1, resident=near), table, workspace, planner)
-        )
+        alone = replace(free, team=1, resident=near)
+        merges.append(_planned(_bounded(merge, table, planner), alone, table, workspace, planner))
         if scope.team > 1:
             total = _merge_clusters(table, partials, pitch, scope.team)
-            totals.append(_planned(total, free, table, workspace, planner))
+            totals.append(
+                _planned(_bounded(total, table, planner), free, table, workspace, planner)
+            )
         partials += pitch * scope.team
     meeting = [Meet(machine.host.barrier_cycles)] if totals else []
     steps = (*fills, main, *merges, *meeting, *totals)
@@ -208,12 +198,31 @@ def _plan(
     return Series(steps, scope.team, bindings, checks, sum(s.cycles for s in steps))
 
 
+def _fill(
+    table: _Table, home: int, copies: int, scope: Scope, workspace: Value, planner: Planner
+) -> Step:
+    """Sets a cluster's copies to the identity."""
+    size = copies * table.room
+    if table.untouched.bits == 0:
+        return Transfer("clear", Box(word(0), word(home), word(size)), 8 + size / LINE_BYTES)
+    counter = symbol(I64, "entry")
+    # Its address in main memory only serves the analysis of dependences.
+    nominal, near = (_entry(table, Poly.of(start), counter) for start in (workspace, home))
+    store = Store(table.untouched, nominal.value(), location=table.location)
+    loop = Loop(counter, word(size // table.type.bytes), (store,), location=table.location)
+    return _planned(loop, replace(scope, resident={store: near}), table, workspace, planner)
+
+
+def _bounded(merge: Loop, table: _Table, planner: Planner) -> Loop:
+    """A table of unknown size is planned as one that fills its room."""
+    if planner.facts.estimates.is_exact(table.size.value()):
+        return merge
+    return replace(merge, count=op("smin", table.entries, table.room // table.type.bytes))
+
+
 def _planned(loop: Loop, scope: Scope, table: _Table, workspace: Value, planner: Planner) -> Step:
     nest, estimates = planner.facts.nest, planner.facts.estimates
     hints = {each: estimates.known[each] for each in estimates.exact}
-    if not estimates.is_exact(table.size.value()):
-        # Plan for a table that fills its room.
-        loop = replace(loop, count=op("smin", table.entries, table.room // table.type.bytes))
     facts = Facts(replace(nest, loop=loop, pointers=nest.pointers | {workspace}, hints=hints))
     facts.estimates.guess = table.room // table.type.bytes
     policy = replace(planner.context.policy, most_nodes=64)
@@ -224,43 +233,45 @@ def _entry(table: _Table, start: Poly, counter: Value) -> Poly:
     return start + Poly.of(counter) * table.type.bytes
 
 
-def _in_place(table: _Table, counter: Value) -> Value:
-    """The real table's entry, through its own pointer so that its accesses are told apart."""
+def _commit(table: _Table, counter: Value, total: Value) -> tuple[Load, Store]:
+    """Merges `total` into the real table's entry, which is reached through the table's own pointer
+    so that its accesses are told apart."""
     root = table.refs[0].root
     assert root
     skew = op("sub", table.low.value(), root)
     opaque = Poly.of(skew) if root in table.low.atoms else Poly.of(op("smin", skew, 0))
-    return _entry(table, opaque + root, counter).value()
+    address = _entry(table, opaque + root, counter).value()
+    entry, is_touched = symbol(table.type, "entry"), op("ne", total, table.untouched)
+    return (
+        Load(entry, address, is_touched, table.location),
+        Store(op(table.op, entry, total), address, is_touched, table.location),
+    )
 
 
 def _merge_copies(
     table: _Table, addresses: list[int], target: Poly | None
 ) -> tuple[Loop, dict[Load | Store, Poly]]:
     """Into `target`, or with none into the real table. Also gives where the copies lie."""
-    counter, location = symbol(I64, "entry"), table.refs[0].access.location
+    counter, location = symbol(I64, "entry"), table.location
     loads = [Load(symbol(table.type, "part"), word(0), location=location) for _ in addresses]
     near: dict[Load | Store, Poly] = {
         load: _entry(table, Poly.of(address), counter)
         for load, address in zip(loads, addresses, strict=True)
     }
-    address = (
-        _in_place(table, counter) if target is None else _entry(table, target, counter).value()
-    )
-    if target is None:
-        loads.append(Load(symbol(table.type, "entry"), address, location=location))
     total = reduce(lambda a, b: op(table.op, a, b), (load.value for load in loads))
-    body: tuple[Statement, ...] = (*loads, Store(total, address, location=location))
+    body: tuple[Statement, ...]
+    if target is None:
+        body = (*loads, *_commit(table, counter, total))
+    else:
+        body = (*loads, Store(total, _entry(table, target, counter).value(), location=location))
     return Loop(counter, table.entries, body, location=location), near
 
 
 def _merge_clusters(table: _Table, partials: Poly, pitch: int, team: int) -> Loop:
     counter, sender = symbol(I64, "entry"), symbol(I64, "sender")
-    entry, part, total, result = (
-        symbol(table.type, name) for name in ("entry", "part", "sum", "sum")
-    )
-    location, address = table.refs[0].access.location, _in_place(table, counter)
+    part, total, result = (symbol(table.type, name) for name in ("part", "sum", "sum"))
     load = Load(part, _entry(table, partials + Poly.of(sender) * pitch, counter).value())
-    carried = Carried(total, entry, op(table.op, total, part), result)
-    inner = Loop(sender, const(I64, team), (load,), (carried,), location=location)
-    body: tuple[Statement, ...] = (Load(entry, address), inner, Store(result, address))
-    return Loop(counter, table.entries, body, location=location)
+    carried = Carried(total, table.untouched, op(table.op, total, part), result)
+    inner = Loop(sender, const(I64, team), (load,), (carried,), location=table.location)
+    body = (inner, *_commit(table, counter, result))
+    return Loop(counter, table.entries, body, location=table.location)

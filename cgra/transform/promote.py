@@ -6,7 +6,18 @@ loads. Loads that the host needs to know before the launch go to the setup.
 
 from dataclasses import replace
 
-from cgra.nest.build import Substitution, all_of, any_of, select, substitute, word
+from cgra.nest.build import (
+    Substitution,
+    all_of,
+    any_of,
+    cast,
+    conjuncts,
+    negate,
+    op,
+    select,
+    substitute,
+    word,
+)
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
     Access,
@@ -21,12 +32,13 @@ from cgra.nest.tree import (
     statements,
     varying,
 )
-from cgra.nest.value import TRUE, Value, const, symbol
+from cgra.nest.value import TRUE, Type, Value, const, symbol
 from cgra.transform.aliasing import Aliasing, Place, accesses_in, enter
 from cgra.transform.conditions import implies
 from cgra.transform.edit import invariants, once, resolver, rewrite_nest, with_root
 from cgra.transform.evolve import outermost_scope
 from cgra.transform.scope import Scope
+from cgra.transform.speculation import Speculation
 from cgra.transform.traced import sources
 
 
@@ -104,20 +116,26 @@ class _Promoter:
             if isinstance(each, Load):
                 change[each.value] = current
             else:
-                current = select(change(each.guard), change(each.value), current)
+                stored = change(each.value)
+                # An inner loop's store, below, need not be chosen only where it changes something.
+                parts = (
+                    x for x in conjuncts(change(each.guard)) if x is not _differ(stored, current)
+                )
+                current = select(all_of(*parts), stored, current)
         loop = rewrite_loop(
             replace(loop, body=tuple(x for x in loop.body if x not in group)), change
         )
         twin = next((each for each in loop.carried if each.next is current), None)
-        if twin is None:
-            is_read = isinstance(group[0], Load) or group[0].guard is not TRUE
-            before += [Load(first, store.address, loop.guard, store.location)] if is_read else []
-            twin = Carried(value, first if is_read else const(type_, 0), current, result)
-            loop = replace(loop, carried=(*loop.carried, twin))
-        elif any(isinstance(each, Load) for each in group):
+        is_read = isinstance(group[0], Load) or group[0].guard is not TRUE
+        if is_read:
             before.append(Load(first, store.address, loop.guard, store.location))
-            loop = replace(loop, carried=(*loop.carried, Carried(value, first, current, result)))
-        after.append(Store(twin.result, store.address, loop.guard, store.location))
+        if twin is None or any(isinstance(each, Load) for each in group):
+            own = Carried(value, first if is_read else const(type_, 0), current, result)
+            loop, twin = replace(loop, carried=(*loop.carried, own)), twin or own
+        # If the loop may never store, its memory may be read-only. A new value shows that it did.
+        always = any(isinstance(each, Store) and each.guard is TRUE for each in group)
+        guard = all_of(loop.guard, TRUE if always else _differ(twin.result, first))
+        after.append(Store(twin.result, store.address, guard, store.location))
         return loop
 
     def _pass_on(
@@ -146,6 +164,10 @@ class _Promoter:
         return None
 
 
+def _differ(a: Value, b: Value) -> Value:
+    return op("ne", *(cast("bitcast", value, Type(value.type.bits)) for value in (a, b)))
+
+
 def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
     aliasing, known = Aliasing(nest, optimistic), set(invariants(nest))
     needed = _structural_symbols(nest.loop)
@@ -154,6 +176,9 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
     same: dict[Value, Value] = {}
     # LLVM loads a size in a structure again after each store that might have changed it.
     read_before = {(address, value.type.bytes) for value, address in sources(nest).items()}
+
+    speculation = Speculation(nest, known, lambda value: resolver(same)(value))
+    assumed: list[Value] = []  # further checks, on which the setup rests
 
     def is_overwritten(place: Place) -> bool:
         for store, scope in stores:
@@ -171,16 +196,26 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
         around = all_of(around, loop.guard)
         body: list[Statement] = []
         for each in loop.body:
-            if isinstance(each, Load) and each.value in needed and each.address.symbols <= known:
-                each = replace(each, address=resolver(same)(each.address))
-                place = aliasing.place(each)
-                is_safe = aliasing.is_readable(place) or (each.address, place.size) in read_before
-                guard = TRUE if is_safe else all_of(around, each.guard)
-                if guard.symbols <= known and not is_overwritten(place):
-                    add(each, resolver(same)(guard))
-                    continue
-            body.append(lift(each, around) if isinstance(each, Loop) else each)
+            if not (isinstance(each, Load) and try_lifting(each, around)):
+                body.append(lift(each, around) if isinstance(each, Loop) else each)
         return replace(loop, body=tuple(body))
+
+    def try_lifting(load: Load, around: Value) -> bool:
+        if load.value not in needed or not load.address.symbols <= known:
+            return False
+        early = replace(load, address=resolver(same)(load.address))
+        place, guard = aliasing.place(early), all_of(around, load.guard)
+        is_safe = aliasing.is_readable(place) or (early.address, place.size) in read_before
+        if not (is_safe or guard.symbols <= known) or is_overwritten(place):
+            return False
+        if (is_current := speculation.is_current(load) if optimistic else TRUE) is None:
+            return False
+        guard = resolver(same)(guard)
+        if not is_safe:
+            assumed.append(any_of(speculation.requirements(load), negate(guard)))
+        add(early, TRUE if is_safe else all_of(guard, *assumed))
+        assumed.append(is_current)
+        return True
 
     def add(load: Load, guard: Value) -> None:
         known.add(load.value)
@@ -204,6 +239,7 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
         if implies(checked, load.guard)
     }
     checks = (*nest.checks, *map(Substitution(shared), nest.checks)) if shared else nest.checks
+    checks += tuple(conjuncts(all_of(*assumed)))
     hints = {**nest.hints, **{shared[x]: hint for x, hint in nest.hints.items() if x in shared}}
     nest = replace(nest, loop=loop, setup=tuple(setup), checks=checks, hints=hints)
     return rewrite_nest(nest, resolver(same | shared))

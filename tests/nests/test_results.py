@@ -6,6 +6,7 @@ from nests.interpreter import VERSIONS, run_versions
 
 CASES = [
     *((name, "") for name in ("control", "memory", "arithmetic", "vectors", "forwarding")),
+    ("untouched", ""),
     *((name, "") for name in ("early_exit", "guarded", "narrow", "carried", "big_table")),
     *((name, "") for name in ("tonemap", "hue", "sine", "upwind", "quantise", "blend")),
     *((name, "clang-19 -O2") for name in ("vectors", "arithmetic", "fft", "lu", "spmv", "motion")),
