@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -106,6 +107,18 @@ __attribute__((naked)) void __cgra_setjmp(void) {
 __attribute__((naked)) void __cgra_longjmp(void) {
   __asm__("lwu ra, 0(a0)\n lwu sp, 4(a0)\n" EACH_SAVED("ld", "fld")
           "seqz a0, a1\n add a0, a0, a1\n ret");
+}
+
+/* AArch64 gives these four flags each other's bits. The mode arrives in its register as usual. */
+int __cgra_aarch64_openat(int folder, const char *name, int flags, int mode) {
+  static const int from_bit_14[] = {O_DIRECTORY, O_NOFOLLOW, O_DIRECT, O_LARGEFILE};
+  int ours = flags & ~(15 << 14);
+  for (int i = 0; i < 4; i++) ours |= flags >> (14 + i) & 1 ? from_bit_14[i] : 0;
+  return openat(folder, name, ours, mode);
+}
+
+int __cgra_aarch64_open(const char *name, int flags, int mode) {
+  return __cgra_aarch64_openat(AT_FDCWD, name, flags, mode);
 }
 
 /* glibc's other names for standard functions. */
