@@ -87,11 +87,11 @@ class Launcher:
     def declined(self, nest: int) -> dict[str, int]:
         """Why it ran on the host, the commonest reason first."""
         host, reasons = self._host, Counter[str]()
-        for (owner, position), count in zip(
-            host.program.checks, host.checks["declined"], strict=True
-        ):
+        for number, (owner, position) in enumerate(host.program.checks):
             if owner == nest:
-                reasons[self._decline(nest, position).reason] += int(count)
+                reasons[self._decline(nest, position).reason] += int(
+                    host.checks[number]["declined"]
+                )
         reasons[_UNNAMED] += int(host.nests[nest]["on_host"]) - reasons.total()
         return dict((+reasons).most_common())
 
@@ -116,18 +116,14 @@ def run_figures(
     """The keys of the report's "run" that count cycles."""
     # What our own passes gain on the host is no merit of the array's.
     yardstick = min(baseline_cycles, reference.measured_cycles)
+    cycles_each = package.machine.host.cycles_per_instruction
     return {
         "baseline_cycles": baseline_cycles,
         **_figures(host.measured_cycles, reference.measured_cycles, yardstick),
         "launches": len(launcher.order),
         "breakdown": _breakdown(host.measured_cycles, sum(launcher.cycles.values(), Counter())),
         "nests": _nests(package, host, reference, launcher),
-        "profile": host_profile(
-            host.program,
-            launcher.counters,
-            launcher.loops,
-            package.machine.host.cycles_per_instruction,
-        ),
+        "profile": host_profile(host.program, launcher.counters, launcher.loops, cycles_each),
     }
 
 

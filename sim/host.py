@@ -93,9 +93,8 @@ class Host:
         """Call it before the run, which then keeps the counters up to date."""
         program, code = self.program, self.program.code
         passes, links = np.zeros((2, len(code.content) // 2 + 1), np.int64)
-        library = range(self._state["library_start"], self._state["code_end"])
-        starts = (symbol.address for symbol in program.symbols if symbol.size)
-        links[[(at - code.address) // 2 for at in starts if at in library]] = hooks.FUNCTION_START
+        starts = (at for at in program.functions if at >= self._state["library_start"])
+        links[[(at - code.address) // 2 for at in starts]] = hooks.FUNCTION_START
         calls = np.zeros(hooks.MOST_LIBRARY_CALLS, hooks.LIBRARY_CALL)
         self._share({"passes": passes, "links": links, "library_calls": calls})
         self._state["last_end"] = code.address + 2
@@ -261,9 +260,5 @@ class Host:
             size = (STACK_END - STACK_START) >> 20
             return RunError(f"the stack of {size} MiB overflowed {self._where(pc)}")
         access = "read from" if detail in _READS else "write to"
-        kind = "a wild pointer"
-        if address < abi.MEMORY_START:
-            kind = "a null pointer"
-        elif detail == unicorn.UC_MEM_WRITE_PROT:
-            kind = "a constant"
+        kind = self.memory.describe(address)
         return RunError(f"a {access} {address:#x}, {kind}, {self._where(pc)}")

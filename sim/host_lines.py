@@ -28,32 +28,32 @@ class LineTable:
 
 
 @lru_cache(maxsize=4)
-def read_line_table(executable: bytes) -> LineTable:
+def read_line_table(executable: bytes, function_starts: frozenset[int]) -> LineTable:
     """Empty without debug information. Damage to that must not stop a run or hide a fault."""
     try:
         elf = ELFFile(io.BytesIO(executable))
-        rows = list(_rows(elf)) if elf.has_section(".debug_info") else []
+        rows = list(_rows(elf, function_starts)) if elf.has_section(".debug_info") else []
     except Exception:  # pyelftools raises whatever the damage happens to cause
         rows = []
     # Where one sequence ends another may begin.
     return LineTable(sorted(rows, key=lambda row: (row.address, row.location is not None)))
 
 
-def _rows(elf: Any) -> Iterator[Row]:
+def _rows(elf: Any, function_starts: frozenset[int]) -> Iterator[Row]:
     # The sections are final, and pyelftools knows no RISC-V relocations.
     dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False)
     for unit in dwarf.iter_CUs():
         table = dwarf.line_program_for_CU(unit)
         location = loop = None
         for state in (entry.state for entry in table.get_entries() if entry.state) if table else ():
+            if state.address in function_starts:
+                location = loop = None
             # Code that LLVM merged or moved has no line or no tag, and goes with what precedes it.
             if state.line:
                 file = table["file_entry"][state.file - (table["version"] < 5)]
                 location = f"{file.name.decode(errors='replace').rsplit('/')[-1]}:{state.line}"
             if tag := state.discriminator:
                 loop = tag - FIRST_LOOP_TAG if tag >= FIRST_LOOP_TAG else None
-            if state.end_sequence or (state.prologue_end and not tag):
-                loop = None
             if state.end_sequence:
-                location = None
+                location = loop = None
             yield Row(state.address, location, loop)

@@ -3,6 +3,7 @@
 import io
 import struct
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -110,9 +111,16 @@ class HostProgram:
         line = self.lines.at(address).location
         return f"{name} ({line})" if line else name
 
-    @property
+    @cached_property
+    def functions(self) -> dict[int, str]:
+        """By address. Of a function's aliases, the one that a program would call."""
+        code = (s for s in self.symbols if s.size and self.code.holds(s.address))
+        ranked = sorted(code, key=lambda s: (s.name.startswith("__") or "." in s.name, len(s.name)))
+        return {symbol.address: symbol.name for symbol in reversed(ranked)}
+
+    @cached_property
     def lines(self) -> LineTable:
-        return read_line_table(self._executable)
+        return read_line_table(self._executable, frozenset(self.functions))
 
 
 def _damaged(cause: str) -> InputError:

@@ -42,7 +42,6 @@ def host_profile(
 class _Accounts:
     def __init__(self, program: HostProgram, loops: Sequence[LoopEntry]) -> None:
         self._program, self._loops = program, loops
-        self._names: dict[int, str] = {}
 
     def charges(self, counters: Counters) -> Iterator[tuple[_Account, int]]:
         for number, nest in enumerate(counters.nests):
@@ -51,7 +50,7 @@ class _Accounts:
         calls = counters.library_calls
         for site, entry, instructions, _ in calls[calls["instructions"] > 0].tolist():
             row = self._program.lines.at(site)
-            name = self._library_name(entry) if entry else "the C library"
+            name = self._program.functions.get(entry, "the C library")
             yield _Account(name, row.location, self._known(row.loop), "library"), instructions
         yield from self._by_address(counters.passes)
 
@@ -59,7 +58,7 @@ class _Accounts:
         program, start = self._program, self._program.code.address
         executed = np.cumsum(passes[:-1]) * program.instruction_starts()
         before = np.concatenate(([0], np.cumsum(executed)))
-        functions = {s.address: s.name for s in program.symbols if s.size}
+        functions = program.functions
         borders = {start, *functions, *(row.address for row in program.lines.rows)}
         function, first_line = "the start-up code", None
         for low, high in pairwise([*sorted(filter(program.code.holds, borders)), None]):
@@ -71,15 +70,6 @@ class _Accounts:
                 loop = self._known(program.lines.at(low).loop)
                 outside = _Account(function, first_line, None, "code")
                 yield outside if loop is None else self._of_loop(loop, "loop"), instructions
-
-    def _library_name(self, entry: int) -> str:
-        """Of a function's aliases, the one that a program would call."""
-        if entry not in self._names:
-            names = [s.name for s in self._program.symbols if s.address == entry and s.size]
-            self._names[entry] = min(
-                names, key=lambda name: (name[:1] == "_" or "." in name, len(name))
-            )
-        return self._names[entry]
 
     def _known(self, loop: int | None) -> int | None:
         return loop if loop is not None and loop < len(self._loops) else None

@@ -12,6 +12,7 @@ from cgra.arch.loader import load_machine, shipped_machines
 from cgra.arch.machine import Machine
 from cgra.arch.package import write_package
 from cgra.commands.common import FAILED, argument_parser, command, write_json
+from cgra.commands.explaining import add_explain_option, with_bare_explain
 from cgra.commands.observer import Observer, add_observer_options
 from cgra.commands.running import (
     add_run_options,
@@ -22,11 +23,14 @@ from cgra.commands.running import (
     split_program_arguments,
 )
 from cgra.driver.options import OFFLOAD_MODES, PASSES, Options
-from cgra.reports.compile_summary import summarise_compilation
+from cgra.reports.compile_summary import count_loops, summarise_compilation
 from cgra.reports.graph_summary import summarise_graphs
 
 if TYPE_CHECKING:
     from cgra.driver.mappings import FinalMappings
+
+# A longer summary of the compilation would push the run's off the first screen.
+_LINES_BEFORE_A_RUN = 10
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -58,8 +62,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--export-mapping", metavar="OUT.json", type=Path, help="write graphs and mappings")
     add("--import-mapping", metavar="IN.json", type=Path, help="check and use these mappings")
 
-    add = parser.add_argument_group("reports").add_argument
-    add("--explain", action="store_true", help="say what bounds each II and what is checked")
+    reports = parser.add_argument_group("reports")
+    add_explain_option(reports)
+    add = reports.add_argument
     add("--report", metavar="OUT.json", type=Path, help="write the figures as JSON")
     add("--plot", metavar="OUT.png", type=Path, help="draw the placement (.png, .svg or .pdf)")
     add("--dot", metavar="OUT.dot", type=Path, help="write the data-flow graphs")
@@ -87,7 +92,7 @@ def _options(flags: argparse.Namespace) -> Options:
 @command("cgra-compile")
 def main(arguments: Sequence[str]) -> int:
     ours, argv = split_program_arguments(arguments)
-    flags = _parser().parse_intermixed_args(ours)
+    flags = _parser().parse_intermixed_args(with_bare_explain(ours))
     options = _options(flags)
     graphs_only = _are_graphs(flags)
     if not flags.run:
@@ -156,8 +161,14 @@ def _compile(
     else:
         compilation = compile_program(flags.inputs, machine, options)
     package, report = compilation.package, compilation.report
+    explains = flags.explain is not None
+    summary = summarise_compilation(report, explains and not flags.run, flags.explain or "")
     write_package(package, flags.package)
-    observer.say(summarise_compilation(report, flags.explain))
+    if flags.run and not explains and summary.count("\n") >= _LINES_BEFORE_A_RUN:
+        print(count_loops(report), file=sys.stderr)
+        observer.keep(summary)
+    else:
+        observer.say(summary)
     print(f"wrote {flags.package}", file=sys.stderr)
     _write_mappings(compilation.mappings, flags)
     if flags.plot:

@@ -86,7 +86,11 @@ class Observer:
     def say(self, summary: str, run: "RunResult | None" = None) -> None:
         """Print a summary, and keep it and the run that it is of for the page."""
         print(summary, file=sys.stderr)
-        self._summaries.append(summary.strip("\n"))
+        self.keep(summary, run)
+
+    def keep(self, summary: str, run: "RunResult | None" = None) -> None:
+        """The page leads with a run's."""
+        self._summaries.insert(0 if run else len(self._summaries), summary.strip("\n"))
         self._run = run or self._run
 
     def estimates(self) -> dict[str, Any]:

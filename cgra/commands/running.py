@@ -10,9 +10,11 @@ from typing import Any, TextIO
 
 from cgra import progress
 from cgra.arch.errors import InputError, blaming
+from cgra.arch.loops import loop_entries
 from cgra.arch.package import Package
 from cgra.commands.common import check_outputs
 from cgra.commands.observer import Observer
+from cgra.reports.explanation import explain_loops, loops_at
 from cgra.reports.run_summary import summarise_run
 
 _MOST_CYCLES = 1 << 62
@@ -78,6 +80,9 @@ def simulate(
     from cgra.driver.npz import read_call, write_results
     from cgra.sim.run import DEFAULT_CYCLE_LIMIT, run_package
 
+    with blaming(flags.package):
+        loops = loop_entries(package.report)
+    loops_at(loops, flags.explain or "")  # a mistyped place should not cost a run
     call, keys = None, list[str]()
     has_kernels = any("launch" in each for each in package.signatures.values())
     if flags.call or flags.input or flags.output or launch_sizes(flags) or has_kernels:
@@ -110,7 +115,9 @@ def simulate(
     lines += [f"note: {notice}" for notice in run.notices]
     if run.outcome.value is not None:
         lines.append(f"returned {run.outcome.value}")
-    observer.say("\n".join([*lines, summarise_run(run.report, package.machine.name)]), run)
+    observer.say("\n".join([*lines, summarise_run(run.report, package.machine.name, loops)]), run)
+    if flags.explain is not None and loops:
+        observer.say(explain_loops(loops, flags.explain, run.report))
     return run.report
 
 

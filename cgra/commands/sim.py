@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cgra.arch.package import read_package
 from cgra.commands.common import FAILED, argument_parser, command, write_json
+from cgra.commands.explaining import add_explain_option, with_bare_explain
 from cgra.commands.observer import Observer, add_observer_options
 from cgra.commands.running import (
     add_run_options,
@@ -20,10 +21,11 @@ def main(arguments: Sequence[str]) -> int:
     parser.epilog = "Arguments after -- go to the program, which may use the files that they name."
     parser.add_argument("package", type=Path, help="what cgra-compile wrote")
     parser.add_argument("--report", metavar="OUT.json", type=Path, help="write the figures as JSON")
+    add_explain_option(parser)
     add_run_options(parser)
     add_observer_options(parser)
     ours, argv = split_program_arguments(arguments)
-    flags = parser.parse_args(ours)
+    flags = parser.parse_args(with_bare_explain(ours))
     check_run_outputs(flags, [flags.report], [flags.package])
     package = read_package(flags.package)
     observer = Observer(flags, package.machine, runs=True)

@@ -47,10 +47,8 @@ class Wording:
         return words if is_in_expression or " " in words else f"`{words}`"
 
     def _exists(self, name: str) -> bool:
-        site = self._site
-        return any(
-            name in x for x in (self._parameters, site.owner.definitions, site.module.globals)
-        )
+        owner, module = self._site.owner, self._site.module
+        return name in self._parameters or name in owner.definitions or name in module.globals
 
     def _find_name(self, name: str, offset: int) -> str:
         return next(filter(None, self._declared_names(name, offset)), None) or self._guess(name)

@@ -1,29 +1,37 @@
 """What a compilation prints: where each nest runs, and how well it uses the array."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from cgra.frontend.names import source_name
+from cgra.arch.loops import LoopEntry, loop_entries
+from cgra.reports.explanation import explain_loops, loops_at
+from cgra.reports.loop_names import beside, loop_names
+from cgra.reports.plain import one_line, wrapped
 from cgra.reports.table import table
 
 _HEADINGS = ("nest", "place", "ops", "copies", "II", "bound", "clusters", "PE use", "stored bits")
 
 
-def summarise_compilation(report: dict[str, Any], explain: bool = False) -> str:
-    """With `explain`, also what bounds each II and what the host checks before a launch."""
-    if not report["loops"]:
+def summarise_compilation(report: dict[str, Any], explain: bool = False, place: str = "") -> str:
+    """With `explain`, also what bounds each II and what the host checks before a launch.
+
+    With a `place`, only of the loops there.
+    """
+    loops = loop_entries(report)
+    names, chosen = loop_names(loops), loops_at(loops, place)
+    if not loops:
         return "there are no loops to offload"
-    rows, remarks = [], []
-    for loop in report["loops"]:
-        name = f"{source_name(loop['function'])} {loop['location']}"
-        if loop["status"] == "host":
-            rows.append([name, "host"])
-            remarks.append(f"{loop['location']} stays on the host: {loop['reason']}")
-            continue
-        for number, kernel in enumerate(loop["kernels"]):
-            label = [f"  and {kernel['location']}", ""] if number else [name, "array"]
+    rows = []
+    for number in chosen:
+        loop = report["loops"][number]
+        rows += [[names[number], "host"]] if loop["status"] == "host" else []
+        for position, kernel in enumerate(loop.get("kernels", ())):
+            further = [f"  and {one_line(kernel['location'])}", ""]
+            label = further if position else [names[number], "array"]
             rows.append([*label, *_figures(kernel, loop["clusters"])])
-        remarks += _explanation(loop) if explain else []
-    lines = table(_HEADINGS, rows, left=2) + remarks
+    lines = table(_HEADINGS, rows, left=2)
+    lines += [explain_loops(loops, place)] if explain else _remarks([loops[n] for n in chosen])
     config = report["config"]
     if config["plain_bits"]:
         saved = 1 - config["stored_bits"] / config["plain_bits"]
@@ -40,24 +48,22 @@ def _figures(kernel: dict[str, Any], clusters: int) -> list[str]:
     return [*map(str, counts), f"{kernel['pe_use']:.0%}", f"{kernel['stored_bits']:,}"]
 
 
-def _explanation(loop: dict[str, Any]) -> list[str]:
-    lines = [
-        f"{loop['location']}: about {loop['predicted_cycles']:,} cycles on the array "
-        f"and {loop['predicted_host_cycles']:,} on the host"
-    ]
-    for number, version in enumerate([loop, *loop["fallbacks"]]):
-        lead = "otherwise, " if number else ""
-        checks = "; ".join(version["checks"])
-        lines.append(
-            f"  {lead}if {checks}:" if checks else f"  {lead or 'always'}".rstrip(", ") + ":"
-        )
-        for kernel in version["kernels"]:
-            memory = ", reaching main memory directly" if kernel["direct"] else ""
-            lines.append(
-                f"    {kernel['location']} at II {kernel['ii']}{memory}. {kernel['bound']}"
-            )
-    if [loop, *loop["fallbacks"]][-1]["checks"]:
-        lines.append(
-            "  otherwise on the host" + "".join(f": {note}" for note in loop["notes"][-1:])
-        )
+def _remarks(loops: Sequence[LoopEntry]) -> list[str]:
+    """Why loops stay on the host, each reason once."""
+    places: dict[tuple[str | None, str | None], dict[str, None]] = defaultdict(dict)
+    for loop in loops:
+        if loop.status == "host":
+            places[loop.reason, loop.remedy][loop.location] = None
+    lines = []
+    for (reason, remedy), (first, *others) in places.items():
+        listed = ", ".join([first, *(beside(other, first) for other in others)])
+        lines.append(one_line(f"{listed} stay{'' if others else 's'} on the host: {reason}"))
+        lines += wrapped(remedy, "  try: ") if remedy else []
     return lines
+
+
+def count_loops(report: dict[str, Any]) -> str:
+    """One line in place of the summary."""
+    on_array = sum(loop["status"] == "array" for loop in report["loops"])
+    on_host = len(report["loops"]) - on_array
+    return f"nests: {on_array} for the array, {on_host} on the host; without --run, each is listed"

@@ -1,0 +1,42 @@
+"""What the summaries call each loop, so that no two have one name."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from cgra.arch.loops import LoopEntry
+from cgra.frontend.names import source_name
+from cgra.reports.plain import one_line
+
+
+def loop_names(loops: Sequence[LoopEntry]) -> list[str]:
+    """`fir.c:8 in dot, from :46`. Copies that no call tells apart are numbered."""
+    copies = defaultdict(list)
+    for loop in loops:
+        copies[loop.location].append(loop)
+    names = [_name(loop, copies[loop.location], number) for number, loop in enumerate(loops)]
+    totals, seen, unique = Counter(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        unique.append(f"{name}, copy {seen[name]}" if totals[name] > 1 else name)
+    return unique
+
+
+def _name(loop: LoopEntry, copies: Sequence[LoopEntry], number: int) -> str:
+    name = loop.location or f"loop {number}"
+    # Without debug information, a location is the function and a block.
+    if loop.function and not name.startswith(f"{loop.function}:"):
+        name += f" in {source_name(loop.source_function)}"
+    # The user's own call, and those on the way to it in which the copies differ.
+    calls = [
+        beside(frame.call, loop.location)
+        for depth, frame in enumerate(loop.inlined)
+        if depth == len(loop.inlined) - 1
+        or any(other.inlined[depth : depth + 1] != [frame] for other in copies)
+    ]
+    return one_line(f"{name}, from {' '.join(calls)}" if calls else name)
+
+
+def beside(location: str, other: str) -> str:
+    """`:46` for a line in the same file as the other."""
+    file, _, line = location.rpartition(":")
+    return f":{line}" if file and other.startswith(f"{file}:") else location
