@@ -16,6 +16,7 @@ _Count = Annotated[int, Field(ge=0)]
 class InlinedEntry(BaseModel):
     function: str = ""
     call: str = ""
+    column: int = 0
 
 
 class DeclineEntry(BaseModel):

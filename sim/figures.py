@@ -89,9 +89,8 @@ class Launcher:
         host, reasons = self._host, Counter[str]()
         for number, (owner, position) in enumerate(host.program.checks):
             if owner == nest:
-                reasons[self._decline(nest, position).reason] += int(
-                    host.checks[number]["declined"]
-                )
+                count = int(host.checks[number]["declined"])
+                reasons[self._decline(nest, position).reason] += count
         reasons[_UNNAMED] += int(host.nests[nest]["on_host"]) - reasons.total()
         return dict((+reasons).most_common())
 

@@ -195,7 +195,7 @@ def _handle(engine: int, state: Any, event: Any, now: int) -> None:
             nest.is_looping = nest.check = 0
             nest.outer, state.nest = state.nest, event.nest + 1
         elif event.kind == CHECKS:
-            nest.check = event.check + 1
+            nest.check = max(nest.check, event.check + 1)  # an early label may have slid here
             element(state.checks, event.check, CHECK).reached_in = nest.entered
         elif event.kind == Mark.ON_HOST.value:
             nest.on_host += 1

@@ -6,7 +6,7 @@ Symbols live in stack slots, which LLVM promotes, so no phi is needed here.
 from collections.abc import Sequence
 
 from cgra.arch.abi import LAUNCH_CALL
-from cgra.host.marks import check_label
+from cgra.host.marks import PADDING, check_label
 from cgra.nest.tree import Command, Load, Loop, Statement, Store
 from cgra.nest.value import TRUE, Value, walk
 
@@ -137,7 +137,10 @@ class _Function:
             if isinstance(statement, Load):
                 self.define(statement.value, "zeroinitializer")
             then, after = self.fresh("then"), self.fresh("after")
-            self.line(f"br {self.typed(statement.guard)}, label %{then}, label %{after}")
+            guard = self.name(statement.guard)
+            if isinstance(statement, Command) and statement.name in ("break", "decline"):
+                guard = self.value(f"call i1 @llvm.expect.i1(i1 {guard}, i1 false)")
+            self.line(f"br i1 {guard}, label %{then}, label %{after}")
             self.lines.append(f"{then}:")
             reaching = dict(self.names), dict(self.extents)
             self._statement(statement)
@@ -159,13 +162,14 @@ class _Function:
             case Command("launch", args):
                 self.line(f"{_LAUNCH}({', '.join(map(self.typed, args))}, i64 {LAUNCH_CALL})")
             case Command("return", (ran,)):
-                self.line(f"ret {self.typed(ran)}")
-                self.lines.append(f"{self.fresh('unreached')}:")
+                self._leave(f"ret {self.typed(ran)}")
             case Command("label", fields=(nest, check)):
                 self.line(check_label(nest, check))
             case Command("break"):
-                self.line(f"br label %{self.loop_ends[-1]}")
-                self.lines.append(f"{self.fresh('unreached')}:")
+                self._leave(f"br label %{self.loop_ends[-1]}")
+            case Command("decline"):
+                self.line(PADDING)
+                self._leave("ret i1 false")
             case Command(name, args, value=result) if name.startswith("@"):
                 call = f"{name}({', '.join(map(self.typed, args))})"
                 if result is None:
@@ -180,6 +184,10 @@ class _Function:
                 self.define(
                     value, self.value(f"extractvalue {{i64, i64}} {self.extents[pointer]}, {end}")
                 )
+
+    def _leave(self, terminator: str) -> None:
+        self.line(terminator)
+        self.lines.append(f"{self.fresh('unreached')}:")
 
     def _loop(self, loop: Loop) -> None:
         top, done = self.fresh("loop"), self.fresh("done")

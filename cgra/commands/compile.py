@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from cgra.driver.mappings import FinalMappings
 
 # A longer summary of the compilation would push the run's off the first screen.
-_LINES_BEFORE_A_RUN = 10
+_LINES_BEFORE_A_RUN = 7
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -164,9 +164,10 @@ def _compile(
     explains = flags.explain is not None
     summary = summarise_compilation(report, explains and not flags.run, flags.explain or "")
     write_package(package, flags.package)
-    if flags.run and not explains and summary.count("\n") >= _LINES_BEFORE_A_RUN:
-        print(count_loops(report), file=sys.stderr)
-        observer.keep(summary)
+    if flags.run:
+        is_shown = explains or summary.count("\n") < _LINES_BEFORE_A_RUN
+        print(summary if is_shown else count_loops(report), file=sys.stderr)
+        observer.keep_for_the_end(summary)
     else:
         observer.say(summary)
     print(f"wrote {flags.package}", file=sys.stderr)

@@ -13,8 +13,10 @@ from cgra import progress
 from cgra.arch.errors import InputError, RunError, blaming
 from cgra.arch.fabric import Fabric, build_fabric
 from cgra.arch.files import check_writable, make_folder, write_file
+from cgra.arch.loops import loop_entries
 from cgra.arch.machine import Machine
 from cgra.arch.package import Package
+from cgra.reports.costs import Cost, run_costs
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
     from cgra.sim.chip import Chip
     from cgra.sim.run import RunResult
 
-_RUN_PICTURES = "timeline|longest-launch|pe-use|link-load|bank-traffic"
+_RUN_PICTURES = "costs|timeline|longest-launch|pe-use|link-load|bank-traffic"
 _OUR_FILES = re.compile(rf"({_RUN_PICTURES}|config\d+-(routes|pe-use|link-load|storage))\.svg")
 
 
@@ -51,6 +53,8 @@ class Observer:
         self._chip: Chip | None = None
         self._run: RunResult | None = None
         self._summaries: list[str] = []
+        self._compilation = ""
+        self._costs: list[Cost] = []
         self._trace = _trace_of(flags, self._fabric, runs)
         self._coefficients = None
         if flags.estimate or flags.coefficients:
@@ -86,12 +90,12 @@ class Observer:
     def say(self, summary: str, run: "RunResult | None" = None) -> None:
         """Print a summary, and keep it and the run that it is of for the page."""
         print(summary, file=sys.stderr)
-        self.keep(summary, run)
-
-    def keep(self, summary: str, run: "RunResult | None" = None) -> None:
-        """The page leads with a run's."""
-        self._summaries.insert(0 if run else len(self._summaries), summary.strip("\n"))
+        self._summaries.append(summary.strip("\n"))
         self._run = run or self._run
+
+    def keep_for_the_end(self, compilation: str) -> None:
+        """A compilation's summary, for a page that leads with the run."""
+        self._compilation = compilation
 
     def estimates(self) -> dict[str, Any]:
         """Print them if they were asked for, and return what the JSON report gains."""
@@ -111,6 +115,8 @@ class Observer:
 
             with blaming(self._flags.package):
                 kernels = package_kernels(package)
+            if self._run:
+                self._costs = run_costs(self._run.report, loop_entries(package.report))
             self._draw(kernels, inputs, includes, package.source_lines)
 
     def draw_graphs(
@@ -129,18 +135,33 @@ class Observer:
         quoted: dict[str, str],
     ) -> None:
         """A line that is `quoted` is as it was compiled; its file may have changed since."""
+        from cgra.reports.cost_bars import cost_bars
+        from cgra.reports.kernels import kernels_that_ran
         from cgra.reports.page import Page, page_text
         from cgra.reports.source_lines import read_source_lines
 
         with progress.stage("drawing"):
             run = self._run_pictures()
+            bars = cost_bars(self._costs) if self._costs else None
             if self._flags.pictures:
-                _write_pictures(self._flags.pictures, run, kernels, self._fabric)
+                pictures = run if bars is None else run | {"costs": bars}
+                _write_pictures(self._flags.pictures, pictures, kernels, self._fabric)
             if self._flags.html:
                 title = f"{', '.join(path.name for path in inputs)} on {self._machine.name}"
-                origins = (origin for kernel in kernels for origin in kernel.origins)
+                shown = kernels_that_ran(kernels, self._costs) if self._run else kernels
+                origins = (origin for kernel in shown for origin in kernel.origins)
                 source = read_source_lines(origins, inputs, includes) | quoted
-                page = Page(title, self._fabric, self._summaries, run, kernels, source)
+                page = Page(
+                    title,
+                    self._fabric,
+                    self._summaries,
+                    run,
+                    shown,
+                    source,
+                    bars,
+                    self._compilation,
+                    len(kernels) - len(shown),
+                )
                 write_file(self._flags.html, page_text(page))
 
     def _run_pictures(self) -> dict[str, "Element"]:
@@ -153,7 +174,9 @@ class Observer:
             return {}
         activity, cycles = self._run.activity, self._run.report["cycles"]
         spans = activity.timeline if activity else ()
-        pictures = timelines(lay_out_timeline(spans, self._starts, cycles, self._machine.clusters))
+        clusters, nests = self._machine.clusters, self._run.launched
+        timeline = lay_out_timeline(spans, self._starts, cycles, clusters, nests)
+        pictures = timelines(timeline, self._costs)
         if chip := self._chip:
             # Cluster 0 is in every launch, from its first cycle to its last.
             launched = sum(span.stop - span.start for span in spans if span.cluster == 0)

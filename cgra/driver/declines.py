@@ -1,10 +1,12 @@
 """The reasons for which a launcher can pass over a version, as the report's "declines"."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cgra.analysis.ranges import Check
-from cgra.nest.build import all_of, conjuncts
+from cgra.nest.build import conjuncts
+from cgra.nest.infix import condition_text
 from cgra.nest.tree import Command
 from cgra.nest.value import Value
 
@@ -25,6 +27,8 @@ _OPPOSITES = (
     (" do not run into ", " run into "),
     (" spans at least ", " spans fewer than "),
 )
+# Kinds of check whose reasons may name neither a value nor a place.
+_VAGUE = ("source", "shape", "apart", "far")
 _ROOM = "a larger scratchpad.size raises the limit"
 
 
@@ -48,18 +52,23 @@ class Declines:
         return Command("label", fields=(self.nest, len(self.found) - 1))
 
     def too_small(self) -> Command:
-        return self.label(0, "too little work to repay a launch", "--offload always launches it")
+        return self.label(
+            0,
+            "too little work to repay a launch",
+            "--offload always launches it, which seldom gains",
+        )
 
     def labelled(self, version: int, checks: Sequence[Check]) -> Iterator[tuple[Command, Value]]:
-        """A label and a condition for each reason among the checks. Nothing is tested twice."""
+        """A label for each part of the checks' conditions. Nothing is tested twice."""
         parts: dict[Value, Check] = {}
         for check in checks:
             for part in conjuncts(check.condition):
                 parts.setdefault(part, check)
-        for reason in dict.fromkeys(check.reason for check in parts.values()):
-            remedy = _ROOM if "scratchpad" in reason else None
-            condition = all_of(*(part for part, check in parts.items() if check.reason == reason))
-            yield self.label(version, opposite(reason), remedy), condition
+        for part, check in parts.items():
+            reason = opposite(check.reason)
+            if check.kind in _VAGUE and not re.search(r"[%@]|:\d", reason):
+                reason += f", as {condition_text(part)} does not hold"
+            yield self.label(version, reason, _ROOM if "scratchpad" in reason else None), part
 
 
 def opposite(reason: str) -> str:

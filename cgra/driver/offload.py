@@ -132,12 +132,15 @@ def launcher(
         seen |= {load.value for load in version.nest.setup}
         if not always:
             # Later versions are no faster, so work that is too small for this one stays here.
+            small = _decline_if_small(host_work(facts.nest.loop, (), facts), version)
             # If it was enough for the first, the blame stays with the check that failed.
-            body += [] if number else [declines.too_small()]
-            body.append(_decline_if_small(host_work(facts.nest.loop, (), facts), version))
+            body += (
+                [Command("decline", guard=small.guard)] if number else [declines.too_small(), small]
+            )
+        way_out = "decline" if built is versions[-1] else "break"
         tests: list[Statement] = []
         for label, condition in declines.labelled(number, version.checks):
-            tests += [label, Command("break", guard=negate(condition))]
+            tests += [label, Command(way_out, guard=negate(condition))]
         block = when(TRUE, [*tests, *built.launch])
         reads = (value for statement in statements([block]) for value in operands(statement))
         needed = frozenset().union(*(value.symbols for value in reads))

@@ -3,6 +3,9 @@
 from cgra.arch.abi import CHECK_SECTION, MARK_SECTION, Mark
 
 _EFFECTS = "nounwind willreturn memory(inaccessiblemem: readwrite)"
+# Where LLVM finds that a check must fail, no branch follows its label. This then keeps the label
+# from sliding into a block that other paths reach.
+PADDING = f'call void asm sideeffect "c.nop", ""() {_EFFECTS}'
 
 
 def mark(nest: int, kind: Mark) -> str:
@@ -15,9 +18,6 @@ def mark(nest: int, kind: Mark) -> str:
 
 
 def check_label(nest: int, check: int) -> str:
-    """One line of IR for a label, which takes no cycle, that says which check a launcher is at.
-
-    The check's own branch follows it, so it does not slide into a block that other paths reach.
-    """
+    """One line of IR for a label, which takes no cycle, that says which check a launcher is at."""
     assembly = f"1: .pushsection {CHECK_SECTION}; .quad 1b; .word {nest}, {check}; .popsection"
     return f'call void asm sideeffect "{assembly}", ""() {_EFFECTS}'

@@ -12,6 +12,7 @@ from cgra.ir.module import Module
 class InlinedCall:
     function: str  # the callee, as its source names it
     call: str  # "file:line"
+    column: int
 
 
 def field(module: Module, node: str | None, name: str) -> str | None:
@@ -39,6 +40,8 @@ def inlined_calls(module: Module, location: str | None) -> list[InlinedCall]:
     frames = list(chain(module, location, "inlinedAt"))
     names = (field(module, subprogram(module, frame), "name") for frame in frames)
     return [
-        InlinedCall(unquote(name or ""), module.location(call))
+        InlinedCall(
+            unquote(name or ""), module.location(call), int(field(module, call, "column") or 0)
+        )
         for name, call in zip(names, frames[1:], strict=False)
     ]

@@ -6,6 +6,7 @@ instruction, and that to a variable, or to a member or an element of one.
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -55,6 +56,14 @@ class _Object:
                     text, joint = f"{text}{joint}{unquote(own['name'])}", "."
                 type_, offset = DebugType(type_.listing, member), offset - _bytes(own, "offset")
         return _Object(f"*{text}" if joint == "->" else text, type_)
+
+    def read(self, offset: int, is_indexed: bool) -> "_Object":
+        """What a load through this pointer gives."""
+        element = self.type.base()
+        size = _bytes(element.fields, "size") or 1
+        if is_indexed or not 0 <= offset < size:
+            return _Object(f"{self.text}[]", element, offset % size).scalar()
+        return _Object(self.text, element, offset, is_pointee=True).scalar()
 
 
 def _bytes(fields: dict[str, str], name: str) -> int:
@@ -113,7 +122,7 @@ class Variables:
         for function, original in self._originals(place, access):
             if address := address_of(original):
                 scope = subprogram(self._module, original.metadata("dbg"))
-                base, offset, _ = _split(function, address.name)
+                base, offset, _ = split_address(function, address.name)
                 declared = self._declared(function, base)
                 found = declared or self._value(function, base, scope)
                 if declared and offset:
@@ -129,13 +138,23 @@ class Variables:
                 return found and found.text
         return None
 
-    def parameter(self, like: Function, position: int, offset: int) -> str | None:
-        """A structure arrives in words, and `offset` picks its member."""
+    def parameter(
+        self, like: Function, position: int, offset: int, loads: Sequence[tuple[int, bool]] = ()
+    ) -> str | None:
+        """Or what `loads` read through it, one after the other.
+
+        A structure arrives in words, and `offset` picks its member.
+        """
         function = self._module.functions.get(like.name)
         if function is None or len(function.parameters) != len(like.parameters):
             return None
         found = self._holder(function, function.parameters[position].name, None)
-        return found and replace(found, offset=found.offset + offset).scalar().text
+        if found is None:
+            return None
+        found = replace(found, offset=found.offset + offset).scalar()
+        for step in loads:
+            found = found.read(*step)
+        return found.text
 
     def _variables(self, function: Function, kind: str, name: str) -> list[tuple[str, int]]:
         """Each variable that a record ties to a value, with the offset of the part it means."""
@@ -168,7 +187,7 @@ class Variables:
             return self._object(*(own or found)[0])
         for user in function.users.get(name, ()):
             if user.op == "store" and user.understood and user.operands[0].name == name:
-                base, offset, _ = _split(function, user.operands[1].name)
+                base, offset, _ = split_address(function, user.operands[1].name)
                 if declared := self._declared(function, base):
                     return replace(declared, offset=declared.offset + offset)
         return None
@@ -181,20 +200,14 @@ class Variables:
         if not address or self._variables(function, "value", name):
             holder = self._holder(function, name, scope)
             return holder and holder.scalar()
-        base, offset, is_indexed = _split(function, address.name)
+        base, offset, is_indexed = split_address(function, address.name)
         if declared := self._declared(function, base):
             return replace(declared, offset=declared.offset + offset).scalar()
         pointer = self._value(function, base, scope, steps - 1) if steps else None
-        if pointer is None:
-            return None
-        element = pointer.type.base()
-        size = _bytes(element.fields, "size") or 1
-        if is_indexed or not 0 <= offset < size:
-            return _Object(f"{pointer.text}[]", element, offset % size).scalar()
-        return _Object(pointer.text, element, offset, is_pointee=True).scalar()
+        return pointer and pointer.read(offset, is_indexed)
 
 
-def _split(function: Function, address: str) -> tuple[str, int, bool]:
+def split_address(function: Function, address: str) -> tuple[str, int, bool]:
     """An address as a base, the constant bytes added to it, and whether an index is added too."""
     offset, is_indexed = 0, False
     for _ in range(_MOST_STEPS):

@@ -9,10 +9,11 @@ from cgra.frontend.names import source_name
 from cgra.ir.debug import chain
 from cgra.ir.module import Instruction
 from cgra.ir.sites import Site
-from cgra.ir.variables import Variables, address_of, place_of
+from cgra.ir.variables import Variables, address_of, place_of, split_address
 
-# A value of the IR, perhaps one lane of it, and perhaps the upper half of that.
-_VALUE = re.compile(rf"(?P<open>\()?(?P<name>[%@]{NAME})(?:#(?P<lane>\d+))?(?(open) >> 32\))")
+# A value of the IR, perhaps one lane of it, and perhaps the lower or the upper half of that.
+_LANE = rf"(?P<name>[%@]{NAME})(?:#(?P<lane>\d+))?"
+_VALUE = re.compile(rf"(?:(?P<lower>\(int\))|(?P<upper>\())?{_LANE}(?(upper) >> 32\))")
 # clang names the address of a member after the member.
 _MEMBER = re.compile(r"%(?!arrayidx|add\.ptr|(?:invariant\.|scev)?gep)([A-Za-z_]\w*?)\d*(\.|$)")
 _DERIVING = ("getelementptr", "phi", "select", "freeze")
@@ -38,13 +39,18 @@ class Wording:
         name = next(filter(self._exists, spellings), None)
         if name is None:
             return found[0]
-        offset = _WORD_BYTES * int(found["lane"] or 0)
-        words = self._name(name, offset)
-        if found["open"]:
-            upper = self._name(name, offset + _WORD_BYTES // 2)
+        words, upper = self._halves(name, found["lane"])
+        if found["upper"]:
             words = f"({words} >> 32)" if upper == words else upper
+        elif upper != words and not found["lower"]:
+            words = f"{{{words},{upper}}}"
         is_in_expression = found.string.count("`", 0, found.start()) % 2
-        return words if is_in_expression or " " in words else f"`{words}`"
+        return words if is_in_expression else f"`{words}`"
+
+    def _halves(self, name: str, lane: str | None) -> tuple[str, str]:
+        """The same name twice, unless the word holds two members of a structure."""
+        offset = _WORD_BYTES * int(lane or 0)
+        return self._name(name, offset), self._name(name, offset + _WORD_BYTES // 2)
 
     def _exists(self, name: str) -> bool:
         owner, module = self._site.owner, self._site.module
@@ -58,11 +64,18 @@ class Wording:
         module, owner = self._site.module, self._site.owner
         for access in self._accesses(name):
             yield from (known.pointer(place_of(module, access), access) for known in self._inputs)
-        for known in self._inputs:
-            if name in self._parameters:
-                yield known.parameter(owner, self._parameters.index(name), offset)
-            elif definition := owner.definitions.get(name):
-                yield known.result(place_of(module, definition), definition)
+        if definition := owner.definitions.get(name):
+            yield from (
+                known.result(place_of(module, definition), definition) for known in self._inputs
+            )
+        # A load that LLVM has moved out of a loop has lost its place.
+        loads: list[tuple[int, bool]] = []
+        while (load := owner.definitions.get(name)) and (address := address_of(load)):
+            name, distance, is_indexed = split_address(owner, address.name)
+            loads.insert(0, (distance, is_indexed))
+        if name in self._parameters:
+            position, start = self._parameters.index(name), 0 if loads else offset
+            yield from (known.parameter(owner, position, start, loads) for known in self._inputs)
 
     def _accesses(self, pointer: str) -> list[Instruction]:
         """The loop's loads and stores through a pointer, those least deeply inlined first."""
@@ -90,9 +103,9 @@ class Wording:
         if name.startswith("@"):
             return source_name(own)
         if name in self._parameters and own.isdecimal():
-            return f"argument {self._parameters.index(name) + 1}"
+            return f"argument{self._parameters.index(name) + 1}"
         if definition and definition.callee:
-            return f"the result of {source_name(definition.callee)}"
+            return f"{source_name(definition.callee)}()"
         if definition and (address := address_of(definition)):
             source, step = address.name, definitions.get(address.name)
             if step and step.op == "getelementptr" and step.understood:
@@ -102,5 +115,5 @@ class Wording:
             if source.startswith("@"):
                 return self._guess(source)
             if source in self._parameters:
-                return f"a value read through {self._name(source, 0)}"
+                return f"{self._name(source, 0)}[]"
         return name if own.isdecimal() else own.partition(".")[0] or name

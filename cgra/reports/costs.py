@@ -40,6 +40,16 @@ class Cost:
     refusals: dict[Cause, int] = field(default_factory=dict)  # of launches, and how many
     causes: list[Cause] = field(default_factory=list)
 
+    @property
+    def parts(self) -> dict[str, int]:
+        """Its cycles by the parts of the run's breakdown."""
+        on_chip = self.nest["breakdown"] | {"host": 0} if self.nest else {}
+        return on_chip | {"host": self.cycles - sum(on_chip.values())}
+
+
+def percent(cycles: int, total: int) -> str:
+    return f"{cycles / total:.0%}" if 200 * cycles > total else "<1%"
+
 
 def run_costs(run: dict[str, Any], loops: Sequence[LoopEntry]) -> list[Cost]:
     """The costliest first. What never ran has no row."""
@@ -48,7 +58,7 @@ def run_costs(run: dict[str, Any], loops: Sequence[LoopEntry]) -> list[Cost]:
     for nest in run["nests"]:
         row = rows[nest["loop"]]
         row.nest, row.cycles = nest, nest["cycles"] - nest["breakdown"]["host"]
-    # A report of the first release has no profile.
+    # A report that the first release stored has no profile.
     for entry in run.get("profile", ()):
         function, is_library = one_line(source_name(entry["function"])), entry["kind"] == "library"
         key = (entry["function"], entry["kind"]) if entry["loop"] is None else entry["loop"]

@@ -27,12 +27,12 @@ def _name(loop: LoopEntry, copies: Sequence[LoopEntry], number: int) -> str:
     if loop.function and not name.startswith(f"{loop.function}:"):
         name += f" in {source_name(loop.source_function)}"
     # The user's own call, and those on the way to it in which the copies differ.
-    calls = [
-        beside(frame.call, loop.location)
-        for depth, frame in enumerate(loop.inlined)
-        if depth == len(loop.inlined) - 1
-        or any(other.inlined[depth : depth + 1] != [frame] for other in copies)
-    ]
+    calls = []
+    for depth, frame in enumerate(loop.inlined):
+        others = [x for other in copies for x in other.inlined[depth : depth + 1] if x != frame]
+        if others or depth == len(loop.inlined) - 1:
+            shares_line = any(other.call == frame.call for other in others)
+            calls.append(beside(frame.call, loop.location) + f":{frame.column}" * shares_line)
     return one_line(f"{name}, from {' '.join(calls)}" if calls else name)
 
 

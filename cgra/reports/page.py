@@ -25,6 +25,9 @@ class Page:
     run: Mapping[str, Element]  # its pictures
     kernels: Sequence[Kernel]
     source: Mapping[str, str]  # by location
+    costs: Element | None = None  # the picture of what took the time
+    compilation: str = ""  # its summary, which follows the run's pictures
+    left_out: int = 0  # configurations that never ran
 
 
 def page_text(page: Page) -> str:
@@ -43,6 +46,8 @@ def page_text(page: Page) -> str:
 
     main = add(body, "main")
     add(main, "h1", page.title)
+    if page.costs is not None:
+        _figures(main, {"costs": page.costs})
     for summary in page.summaries:
         _preformatted(main, summary.splitlines())
     add(main, "h2", "The run")
@@ -51,9 +56,15 @@ def page_text(page: Page) -> str:
     _figures(add(main, "section", id="run"), page.run)
     add(main, "h2", "Configurations")
     if not page.kernels:
-        add(main, "p", "No loop runs on the array.")
+        add(main, "p", "No loop ran on the array." if page.run else "No loop runs on the array.")
+    if page.left_out:
+        add(main, "p", f"Configurations that never ran are left out: {page.left_out}.")
     for kernel in page.kernels:
         _kernel(add(main, "section", class_="kernel"), kernel, page)
+    if page.compilation:
+        folded = add(main, "details")
+        add(folded, "summary", "Every nest as compiled")
+        _preformatted(folded, page.compilation.splitlines())
     if page.kernels:
         _side_panel(add(body, "aside"), page.kernels)
         add(body, "script").text = script

@@ -5,7 +5,7 @@ from typing import Any
 
 from cgra.arch.loops import LoopEntry
 from cgra.frontend.names import source_name
-from cgra.reports.costs import Cause, Cost, run_costs
+from cgra.reports.costs import Cause, Cost, percent, run_costs
 from cgra.reports.plain import wrapped
 from cgra.reports.table import table
 
@@ -87,7 +87,7 @@ def _cost_table(costs: Sequence[Cost], total: int) -> list[str]:
 
 
 def _amount(cycles: int, total: int) -> list[str]:
-    return [f"{cycles / total:.0%}" if 200 * cycles > total else "<1%", f"{cycles:,}"]
+    return [percent(cycles, total), f"{cycles:,}"]
 
 
 def _runs(nest: dict[str, Any] | None) -> list[str]:
@@ -99,8 +99,10 @@ def _runs(nest: dict[str, Any] | None) -> list[str]:
 def _count(cost: Cost, cause: Cause) -> str:
     """How often a refusal happened, unless the row says that already."""
     count = cost.refusals.get(cause)
-    is_plain = len(cost.refusals) == 1 and cost.nest and count == cost.nest["on_host"]
-    return "" if count is None or is_plain else f" x{count:,}"
+    if count is None or cost.nest is None:
+        return ""
+    is_plain = len(cost.refusals) == 1 and count == (cost.nest["on_host"] or cost.nest["on_array"])
+    return "" if is_plain else f" ({count:,})"
 
 
 def _note(number: int, cause: Cause) -> list[str]:
