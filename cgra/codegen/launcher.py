@@ -20,6 +20,7 @@ _INTRINSICS = {
     "abs": "abs", "ctlz": "ctlz", "cttz": "cttz", "ctpop": "ctpop", "bswap": "bswap",
     "rotl": "fshl", "rotr": "fshr",
 }  # fmt: skip
+_WAYS_OUT = ("break", "decline", "return")
 _LAUNCH = 'call void asm sideeffect "ecall", "{x10},{x11},{x12},{x13},{x14},{x17},~{memory}"'
 
 
@@ -138,7 +139,8 @@ class _Function:
                 self.define(statement.value, "zeroinitializer")
             then, after = self.fresh("then"), self.fresh("after")
             guard = self.name(statement.guard)
-            if isinstance(statement, Command) and statement.name in ("break", "decline"):
+            if isinstance(statement, Command) and statement.name in _WAYS_OUT:
+                # So that LLVM lays out the way to the launch straight.
                 guard = self.value(f"call i1 @llvm.expect.i1(i1 {guard}, i1 false)")
             self.line(f"br i1 {guard}, label %{then}, label %{after}")
             self.lines.append(f"{then}:")
