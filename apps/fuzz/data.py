@@ -73,6 +73,12 @@ class Data:
         high = min(self.dice.choice([15, 255, 1023, 32767]), type.high)
         return Field(name, type, -high if type.signed and self.dice.chance(0.6) else 0, high)
 
+    def _bit_field(self, name: str) -> Field:
+        """Signed or not, it is promoted to int."""
+        bits = self.dice.randint(2, 23)
+        low = -(1 << bits - 1) * self.dice.chance(0.5)
+        return Field(name, I32, low, low + (1 << bits) - 1, bits)
+
     def array(self, stem: str, *fields: Field, elements: int | None = None) -> Array:
         """A new flat array. Only one whose size is known to be small may go on the stack."""
         small = elements is not None and elements <= _MAX_STACK_ELEMENTS
@@ -85,8 +91,9 @@ class Data:
 
     def shared_array(self, shape: Shape) -> Array:
         dice = self.dice
-        if dice.chance(0.08):
-            fields = [self.field(name) for name in "xyzw"[: dice.randint(2, 4)]]
+        if dice.chance(0.12):
+            member = self._bit_field if dice.chance(0.35) else self.field
+            fields = [member(name) for name in "xyzw"[: dice.randint(2, 4)]]
         else:
             fields = [self.field()]
         elements = math.prod(sum(size.high for size in sizes) for sizes in shape)

@@ -6,7 +6,7 @@ from random import Random
 from typing import TypeVar
 
 from apps.fuzz import arithmetic as c
-from apps.fuzz.syntax import F32, F64, I32, INTEGERS, U32, U64, Expr, Type, literal, real
+from apps.fuzz.syntax import F32, F64, I32, I64, INTEGERS, U32, U64, Expr, Type, literal, real
 
 Choice = TypeVar("Choice")
 
@@ -74,7 +74,8 @@ class Expressions:
     def _integer(self, a: Expr, depth: int) -> Expr:
         dice = self.dice
         weights = {"arithmetic": 10, "bitwise": 3, "shift": 3, "choice": 2.5, "cast": 1.5}
-        match dice.weighted(weights | {"divide": 1, "abs": 1, "bits": 1, "flag": 0.5, "clamp": 1}):
+        weights |= {"divide": 1, "abs": 1, "bits": 1, "flag": 0.5, "clamp": 1, "odd": 2}
+        match dice.weighted(weights):
             case "arithmetic":
                 return c.arithmetic(dice.choice("++-*"), a, self._second(a, depth))
             case "bitwise":
@@ -95,9 +96,29 @@ class Expressions:
                 return c.absolute(c.arithmetic("-", a, self._second(a, depth)))
             case "bits":
                 return self._bit_trick(a)
+            case "odd":
+                return self._odd_width(a, c.integer(self._second(a, depth)))
             case "flag":
                 return c.arithmetic("+", a, self.condition(0))
         return c.within(a, *dice.choice([(0, 255), (-128, 127), (-32768, 32767)]), saturate=True)
+
+    def _odd_width(self, a: Expr, b: Expr) -> Expr:
+        dice, bits = self.dice, self.dice.randint(2, 62)
+        match dice.choice(["clamp", "wrap", "saturate", "compare"]):
+            case "clamp":
+                return self._clamped(a)
+            case "wrap":
+                template = f"WRAPPED({bits}, {{0:bare}}, {dice.choice('+-*')}, {{1:bare}})"
+            case "saturate":
+                template = f"SATURATED({bits}, {{0:bare}}, {{1:bare}})"
+            case _:
+                return c.within(Expr("({0} > {1}) - ({0} < {1})", (a, b), I32, -1, 1), 0, 3)
+        return Expr(template, (a, b), I64, -(1 << bits - 1), (1 << bits - 1) - 1, tight=True)
+
+    def _clamped(self, a: Expr) -> Expr:
+        """To the range of a signed or unsigned integer of a few bits."""
+        end = 1 << self.dice.randint(1, 14)
+        return c.within(a, -end * self.dice.chance(0.6), end - 1, saturate=True)
 
     def _bit_trick(self, a: Expr) -> Expr:
         turn = self.dice.randint(1, 31)
@@ -117,7 +138,7 @@ class Expressions:
     def _float(self, a: Expr, depth: int) -> Expr:
         dice, one = self.dice, real(1, a.type)
         weights = {"arithmetic": 13, "choice": 2, "divide": 1, "root": 0.7, "unary": 1.5}
-        match dice.weighted(weights | {"limit": 0.7, "cast": 0.7}):
+        match dice.weighted(weights | {"limit": 0.7, "cast": 0.7, "quantise": 1}):
             case "arithmetic":
                 return c.arithmetic(dice.choice("++-**"), a, self._second(a, depth))
             case "choice":
@@ -133,5 +154,9 @@ class Expressions:
             case "limit":
                 # Never against zero, whose sign these may choose freely.
                 return c.call(dice.choice(["fmin", "fmax"]), a, self.constant(a.type))
+            case "quantise":
+                # LLVM makes one saturating conversion of a conversion and a clamp.
+                template = "(int)fmin(fmax({0} * 3000.0, -30000), 30000)"
+                return self._clamped(Expr(template, (a,), I32, -30000, 30000))
         scaled = c.arithmetic("*", a, real(100, a.type))
         return c.cast(scaled, dice.choice([I32, F32, F64]))

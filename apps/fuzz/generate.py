@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from apps.fuzz import arithmetic as c
+from apps.fuzz.absent import optional, optional_statement
 from apps.fuzz.data import CALLS, Axis, Data, choose_types, whole
 from apps.fuzz.expressions import Dice
 from apps.fuzz.program import Field, Program
@@ -24,7 +25,7 @@ def generate(seed: int, large: bool = False) -> Program:
     for _ in range(dice.weighted({1: 8, 2: 2})):
         if not sizes or dice.chance(0.4):  # or else the second nest can use the first one's arrays
             sizes = _sizes(data, dice.randint(*_WORK[large]))
-        dice.weighted({_loop: 12, _time_steps: len(sizes) <= 2})(kernel, sizes)
+        dice.weighted({_loop: 12, _time_steps: len(sizes) <= 2, _repeats: 1})(kernel, sizes)
 
     returned = next((value for value in kernel.results if not value.type.is_float), literal(0))
     for value in kernel.results:
@@ -96,12 +97,17 @@ def _loop(scope: Scope, sizes: list[Expr]) -> None:
     if innermost:
         for _ in range(dice.weighted({0: 3, 1: 4, 2: 2.5, 3: 1})):
             writer.statement()
+        if dice.chance(0.2):
+            optional_statement(loop.body)
         dice.weighted({writer.store: 6, writer.reduction: 4})()
     else:
         if dice.chance(0.3):
             dice.choice([writer.temporary, writer.temporary, writer.statement])()
         for _ in range(dice.weighted({1: 9, 2: 1})):
-            _loop(loop.body, sizes[1:])
+            if dice.chance(0.08):
+                optional(loop.body, lambda inner: _loop(inner, sizes[1:]))
+            else:
+                _loop(loop.body, sizes[1:])
         if dice.chance(0.12):
             writer.statement()
     body = loop.body.block(loop.tail)
@@ -121,7 +127,7 @@ def _inside(scope: Scope, trips: int, axis: Axis | None, may_continue: bool = Tr
 
 def _axis(scope: Scope, size: Expr, margin: int = 0, signed: bool = False) -> Axis:
     type = I32 if signed or scope.data.dice.chance(0.15) else size.type
-    name = scope.data.name("ijkl"[len(scope.outer)])
+    name = scope.data.name("ijklm"[len(scope.outer)])
     return Axis(named(name, type, margin, max(size.high - 1 - margin, margin)), size, margin)
 
 
@@ -256,6 +262,15 @@ def _converging(scope: Scope, size: Expr) -> _Loop:
     body.values.append(value)
     shrink = scope.data.dice.choice([f"{value} -= {value} / 8 + 1", f"{value} = {value} * 7 >> 3"])
     return _Loop(f"while ({value} > 0 && {i} < {size}) {{0}}", body, tail=f"{shrink}, {i}++;")
+
+
+def _repeats(scope: Scope, sizes: list[Expr]) -> None:
+    """A benchmark's harness: a nest that does not use the counter around it."""
+    repeat, repeats = scope.data.name("repeat"), scope.data.size(scope.data.dice.randint(2, 4))
+    body = _inside(scope, repeats.high, None)
+    _loop(body, sizes)
+    header = f"for ({repeats.type} {repeat} = 0; {repeat} < {repeats}; {repeat}++) {{0}}"
+    scope.statements.append(Statement(header, (body.block(),)))
 
 
 def _time_steps(scope: Scope, sizes: list[Expr]) -> None:

@@ -22,6 +22,22 @@ static int clamp(int value, int low, int high) {
   if (value < low) return low;
   return value > high ? high : value;
 }""",
+    # The native build is by gcc, which takes the plain way in these two.
+    "WRAPPED": """\
+#ifdef __clang__
+#define WRAPPED(n, a, op, b) \\
+  ((int64_t)(_BitInt(n))((unsigned _BitInt(n))(a) op (unsigned _BitInt(n))(b)))
+#else
+#define WRAPPED(n, a, op, b) ((int64_t)(((uint64_t)(a) op (uint64_t)(b)) << (64 - n)) >> (64 - n))
+#endif""",
+    "SATURATED": """\
+#if __clang_major__ >= 19
+#define SATURATED(n, a, b) \\
+  ((int64_t)__builtin_elementwise_add_sat((_BitInt(n))(a), (_BitInt(n))(b)))
+#else
+#define SATURATED(n, a, b) \\
+  MAX(MIN(WRAPPED(n, a, +, 0) + WRAPPED(n, b, +, 0), (1ll << (n - 1)) - 1), -(1ll << (n - 1)))
+#endif""",
     "noise": """\
 static uint64_t noise(uint64_t salt, uint64_t i) {
   uint64_t x = (i + 1 + (salt << 32)) * 0x9e3779b97f4a7c15ull;
@@ -53,6 +69,13 @@ class Field:
     type: Type
     low: int
     high: int
+    bits: int = 0  # of a bit-field
+
+    @property
+    def declaration(self) -> str:
+        if self.bits:
+            return f"{'int' if self.low else 'unsigned'} {self.name} : {self.bits};"
+        return f"{self.type} {self.name};"
 
 
 @dataclass(frozen=True)
@@ -77,7 +100,7 @@ class Array:
     variable_length: bool = False  # the rows' length is a parameter
     row_pointers: Literal["", "even", "swapped"] = ""  # the kernel gets an array of them
     ascending: bool = False  # element i is the sum of i random steps
-    null_in_call: int | None = None
+    absent: tuple[int, str] | None = None  # a call, and the bad pointer that it gets instead
     inside: "tuple[Array, int] | None" = None  # it is another array from this element on
 
     @property
@@ -160,18 +183,19 @@ def _scalar_argument(scalar: Scalar, call: int) -> str:
 
 
 def _argument(array: Array, call: int) -> str:
-    if array.null_in_call == call:
-        return "NULL"
-    if array.row_pointers:
-        return f"{array.name}_rows"
-    return f"{array.extents[1]}, {array.name}" if array.variable_length else array.name
+    pointer = f"{array.name}_rows" if array.row_pointers else array.name
+    if array.absent and array.absent[0] == call:
+        pointer = array.absent[1]
+    return f"{array.extents[1]}, {pointer}" if array.variable_length else pointer
 
 
 def _declarations(array: Array, count: int) -> list[str]:
     lines = []
     if array.fields[0].name:
-        members = " ".join(f"{field.type} {field.name};" for field in array.fields)
-        lines.append(f"{array.element} {{ {members} }};")
+        members = " ".join(field.declaration for field in array.fields)
+        # Packed, bit-fields are loaded and stored as integers of 24, 40, 48 or 56 bits.
+        packed = " __attribute__((packed))" * bool(array.fields[0].bits and array.salt % 2)
+        lines.append(f"{array.element} {{ {members} }}{packed};")
     if array.storage in ("global", "direct"):
         lines.append(f"{array.element} {array.name}[{count}]{_rows(array)};")
     return lines

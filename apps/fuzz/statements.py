@@ -69,7 +69,7 @@ class Writer:
     def _load(self) -> Expr:
         return self.data.access(self.scope.axes, writing=False)
 
-    def _column(self, stem: str, low: int, high: int) -> Expr:
+    def column(self, stem: str, low: int, high: int) -> Expr:
         """An input with a value in [low, high] for each iteration."""
         type = self.dice.choice(
             [t for t in (I32, I32, I64, *self.data.types) if not t.is_float and t.holds(low, high)]
@@ -81,7 +81,7 @@ class Writer:
         """An index that depends on data. The largest tables fit no scratchpad."""
         slots = self.dice.weighted({4: 1, 16: 3, 37: 2, 256: 4, 1000: 2, 40_000: 0.5})
         if self.scope.axes and self.dice.chance(0.5):
-            return self._column("index", 0, slots - 1)
+            return self.column("index", 0, slots - 1)
         if self.scope.axes and self.dice.chance(0.2):
             return self._hashed(slots.bit_length() - 1)
         key = c.integer(self.leaf())
@@ -110,7 +110,7 @@ class Writer:
         data, zero = self.data, literal(0)
         match self.dice.choice(["range", "edge", "optional"]):
             case "range":
-                index, slots = self._column("index", -400, 900), self.dice.choice([100, 500])
+                index, slots = self.column("index", -400, 900), self.dice.choice([100, 500])
                 element = self._table(replace(index, low=0, high=slots - 1), data.field())
                 guard = c.truth(f"{{0}} >= 0 && {{0}} < {slots}", index)
             case "edge":
@@ -119,7 +119,7 @@ class Writer:
                 element, guard = self._table(before, data.field()), c.truth("{0} > 0", i)
             case _:
                 array = data.array("optional", data.field())
-                array.storage, array.null_in_call = "heap", self.dice.randrange(CALLS)
+                array.storage, array.absent = "heap", (self.dice.randrange(CALLS), "NULL")
                 element = data.element(array, self.scope.axes[-1].counter)
                 guard = named(array.name, I32)
         return c.either("{2} ? {0} : {1}", element, zero, guard)
@@ -145,7 +145,7 @@ class Writer:
             self._extreme: 1.2 * in_loop,
             self._recurrence: 1.2 * in_loop,
             self._carried_in_memory: 1 * bool(scope.axes),
-            self._histogram: 2,
+            self.histogram: 2,
             self._compaction: 0.4 * in_loop,
             self._private_array: 0.3,
             self._exchange: 0.3 * bool(scope.axes),
@@ -324,7 +324,7 @@ class Writer:
         swap = f"{a.type} kept = {{0}}; {{0}} = {{1}}; {{1}} = kept;"
         self.scope.add(f"if ({{0}} > {{1}}) {{{{ {swap} }}}}", a, b)
 
-    def _histogram(self) -> None:
+    def histogram(self) -> None:
         slot = self._slot()
         match self.dice.weighted({"count": 4, "weigh": 3, "extreme": 4, "scatter": 2}):
             case "count":
@@ -361,7 +361,7 @@ class Writer:
         """A condition that lets much of a row run, and sometimes all of it."""
         odds = max(2, int(self.scope.row_trips * self.dice.choice([0.5, 1, 2])))
         if self.scope.axes and self.dice.chance(0.7):
-            return c.truth("{0} == 0", self._column("flag", 0, odds))
+            return c.truth("{0} == 0", self.column("flag", 0, odds))
         mixed = c.arithmetic("*", c.cast(c.integer(self.leaf()), U32), literal(0x9E3779B9))
         return c.truth("{0} == 1", c.divide("%", c.shift(">>", mixed, literal(8)), literal(odds)))
 

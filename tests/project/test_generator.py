@@ -71,6 +71,13 @@ def test_a_small_batch_has_every_kind_of_loop_and_access():
         "swapped grids": r"kept = side",
         "row pointers": r"\*\*a\d",
         "size in memory": r"< n\d\[0\]",
+        "null table": r"if \(table\d+\) \{",
+        "unmapped pointer": r"kernel\(.*\(void \*\)0x",
+        "guard on data": r"level\d\[.*\] > limit",
+        "bit-field": r"int x : \d+;.*packed",
+        "odd width": r"[^ ] SATURATED\(\d",
+        "saturating conversion": r"clamp\(\(int\)fmin",
+        "repeat loop": r"repeat\d\+\+",
         "float": r"sqrtf?\(",
     }
     counts = {kind: sum(bool(re.search(text, s)) for s in sources) for kind, text in kinds.items()}
