@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from cgra.analysis.repeats import refuse_repeats
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
 from cgra.driver.declines import Decline, Declines
@@ -101,7 +102,9 @@ class NestCompiler:
 
     def _nest(self, site: Site) -> Nest:
         if site.loop not in self._nests:
-            self._nests[site.loop] = nest_of(site, lanes="lanes" not in self.options.disabled)
+            nest = nest_of(site, lanes="lanes" not in self.options.disabled)
+            refuse_repeats(nest)
+            self._nests[site.loop] = nest
         return self._nests[site.loop]
 
     def _offload(self, site: Site, spaced: Spaced | None = None) -> None:
