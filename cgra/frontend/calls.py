@@ -22,7 +22,10 @@ _RENAMES = (
     (r"_?(?:sig)?longjmp|__longjmp_chk", "__cgra_longjmp"),
 )
 # Their structures or constants differ from processor to processor.
-_BY_PROCESSOR = r"@(__)?([fl]?x?stat(at)?(64)?|fe[gs]et(round|env)|(get|set|swap)context)\b"
+_BY_PROCESSOR = (
+    r"@(__)?([fl]?x?stat(at)?(64)?|(get|set|swap)context"
+    r"|fe[gs]et(round|env|exceptflag)|fe(clear|raise|test|hold)except|feupdateenv)\b"
+)
 _UNPORTABLE = {
     "x86": _BY_PROCESSOR,
     "arm": _BY_PROCESSOR,

@@ -7,6 +7,7 @@ with "#lane" for a part of one: that is how `cgra.ir.splice` finds it again.
 
 from dataclasses import replace
 
+from cgra.ir.float_environment import environment_of
 from cgra.ir.hints import Constants, Hints
 from cgra.ir.intrinsics import intrinsic_name
 from cgra.ir.lanes import Lanes, evaluate
@@ -90,6 +91,9 @@ class Inputs:
     def _is_transparent(self, definition: Instruction) -> bool:
         if not definition.understood or definition.op in _OPAQUE:
             return False
+        may_round = definition.type.element.kind == "float" or "rint" in definition.callee
+        if may_round and environment_of(self.site.module).sets_mode:
+            return False  # the mode may have changed since
         if definition.op == "call":
             return is_pure_call(definition, self.site) and "masked" not in definition.callee
         if definition.op == "sub":  # the distance between two pointers is a plain number
