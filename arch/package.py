@@ -53,7 +53,7 @@ class Package:
     baseline: bytes  # ELF
     images: tuple[Image, ...] = ()
     function: str | None = None  # the symbol whose cycles count, or None for the whole program
-    # Relative error allowed in floating-point results; 0 unless operations were reordered.
+    # 0 unless sums were regrouped. Then the relative error allowed if the host has no audit.
     tolerance: float = 0.0
     # The functions that can be called from outside, as JSON.
     signatures: dict[str, Any] = field(default_factory=dict)
@@ -61,6 +61,8 @@ class Package:
     report: dict[str, Any] = field(default_factory=dict)
     # The text of the lines that the images' origins name, by "file:line".
     source_lines: dict[str, str] = field(default_factory=dict)
+    # What in the source lets two right builds give different output, or None if that is not known.
+    latitude: tuple[str, ...] | None = None
 
 
 class _Blob(BaseModel):
@@ -89,6 +91,7 @@ class _Manifest(BaseModel):
     signatures: dict[str, Any]
     report: dict[str, Any]
     source_lines: dict[str, str] = {}
+    latitude: tuple[str, ...] | None = None
 
 
 class _Loop(BaseModel):
@@ -207,6 +210,7 @@ def _parse(text: bytes, blobs: bytes) -> Package:
         manifest.signatures,
         manifest.report,
         manifest.source_lines,
+        manifest.latitude,
     )
 
 

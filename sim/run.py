@@ -2,27 +2,33 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cgra.arch import abi
 from cgra.arch.errors import InputError, RunError
 from cgra.arch.package import Package
+from cgra.sim.audit import Audit, audited_programs
 from cgra.sim.figures import Launcher, Watcher, run_figures
 from cgra.sim.host import CycleLimitError, Host, Settings
 from cgra.sim.host_call import Call, Outcome, perform_call
 from cgra.sim.host_files import Files, Sink
 from cgra.sim.host_program import HostProgram
 from cgra.sim.host_world import Clock, World
-from cgra.sim.verify import first_difference
+from cgra.sim.verify import Ending, first_difference
+from cgra.sim.verify_baseline import baseline_difference
 from cgra.sim.verify_text import text_difference
 
 if TYPE_CHECKING:
     from cgra.sim.chip import Activity
 
 DEFAULT_CYCLE_LIMIT = 10**10
+_OFF = "with offloading off"
+# An audit may take this many instructions for each of the loop's own.
+_AUDIT_SLOWDOWN = 200
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,7 @@ class RunResult:
     outcome: Outcome  # of a call
     notices: list[str]  # what the program was refused
     activity: "Activity | None"  # over all launches, measured or not; None if there were none
+    launched: Sequence[int] = ()  # the nest of each measured launch
 
     @property
     def verified(self) -> bool:
@@ -53,30 +60,42 @@ class _Replays:
     world: World
     call: Call | None
 
-    def reference(self, context: str = "with offloading off") -> tuple[Host, Outcome]:
-        host = self._without_offloading()
-        return host, _execute(host, self.call, context)
+    def reference(self, context: str = _OFF) -> Ending:
+        return self._finish(self._without_offloading(self.settings), context)
+
+    def auditor(self, advance: Callable[[int], object]) -> Host:
+        limit = min(self.settings.cycle_limit * _AUDIT_SLOWDOWN, 1 << 62)
+        return self._without_offloading(replace(self.settings, cycle_limit=limit, advance=advance))
 
     def littered(self, byte: int) -> Host:
-        host = self._without_offloading()
+        host = self._without_offloading(self.settings)
         host.litter_stack(byte)
         with suppress(RunError):  # a program that uses what it never set may now go astray
-            _execute(host, self.call)
+            self._finish(host)
         return host
 
-    def baseline_cycles(self, executable: bytes) -> int:
-        host = self._host(HostProgram(executable), replace(self.settings, cycles_per_instruction=1))
-        _execute(host, self.call, "in the baseline build")
-        return host.measured_cycles
+    def baseline(
+        self, program: HostProgram, prepare: Callable[[Host], None] | None = None
+    ) -> Ending:
+        host = self._host(program, replace(self.settings, cycles_per_instruction=1))
+        if prepare:
+            prepare(host)
+        return self._finish(host, "in the baseline build")
 
-    def _without_offloading(self) -> Host:
-        host = self._host(self.program, self.settings)
+    def _without_offloading(self, settings: Settings) -> Host:
+        host = self._host(self.program, settings)
         host.memory.put(self.program.address_of(abi.OFFLOAD_SYMBOL), b"\0")
         return host
 
     def _host(self, program: HostProgram, settings: Settings) -> Host:
         files, clock = Files(self.world, None, None), Clock(self.world, leads=False)
         return Host(program, settings, self.world, files, clock)
+
+    def _finish(self, host: Host, context: str = "") -> Ending:
+        try:
+            return Ending(host, _execute(host, self.call, context))
+        finally:
+            host.memory.retire()
 
 
 def run_package(
@@ -118,35 +137,54 @@ def run_package(
     for image in package.images:
         host.memory.put(image.address, image.bits)
     chip_options = {"engine": engine, "timeline": timeline, "vcd": vcd, "progress": advance}
-    with closing(Launcher(package, host, chip_options, watch)) as launcher:
+    with ExitStack() as running:
+        running.callback(host.memory.retire)
+        launcher = running.enter_context(closing(Launcher(package, host, chip_options, watch)))
+        audit = None
+        if audited_programs(package, program):
+            audit = Audit(
+                package, host, replays.auditor, partial(_execute, call=call, context=_OFF)
+            )
+            running.callback(audit.close)
         try:
             outcome = _execute(host, call)
         except RunError as error:
             if launcher.chip is not None and not isinstance(error, CycleLimitError):
+                running.close()
                 replays.reference(context="")  # the program's own fault is the one to report
                 notices.append("the program runs to its end with offloading off")
             raise type(error)("\n".join([str(error), *notices])) from None
         activity = launcher.chip.activity if launcher.chip else None
+        if audit:
+            audit.finish()
 
-    reference, expected = replays.reference()
-    difference = first_difference(host, reference, package.tolerance, replays.littered)
-    if difference is None and _differ(outcome.value, expected.value, package.tolerance):
-        difference = f"the result is {outcome.value}, and {expected.value} with offloading off"
-    baseline_cycles = replays.baseline_cycles(package.baseline)
-    world.commit(host.files.changed())
+    run, reference = Ending(host, outcome), replays.reference()
+    if audit:
+        audited = Ending(audit.reference, audit.outcome)
+        difference = audit.difference or _difference(run, audited, 0.0, replays)
+    else:
+        difference = _difference(run, reference, package.tolerance, replays)
+    run_baseline = partial(replays.baseline, HostProgram(package.baseline))
+    baseline = run_baseline()
+    from_baseline = baseline_difference(reference, baseline, package.latitude, run_baseline)
+    if from_baseline and not from_baseline.excuse:
+        difference = difference or str(from_baseline)
+    host.files.commit()
     report = {
         "verified": difference is None,
         "difference": difference,
-        "tolerance": package.tolerance,
+        "tolerance": audit.tolerance if audit else package.tolerance,
+        "regrouped": asdict(audit.tally) if audit else None,
+        "baseline_difference": str(from_baseline) if from_baseline else None,
         "exit_status": host.exit_status,
         "function": function,
         "calls": host.calls if function else 1,
-        **run_figures(package, host, reference, baseline_cycles, launcher),
+        **run_figures(package, host, reference.host, baseline.host.measured_cycles, launcher),
         "engine": engine,
         "seconds": round(time.perf_counter() - started, 3),
     }
     output = bytes(host.files.stdout.content), bytes(host.files.stderr.content)
-    return RunResult(report, *output, outcome, notices, activity)
+    return RunResult(report, *output, outcome, notices, activity, launcher.order)
 
 
 def _execute(host: Host, call: Call | None, context: str = "") -> Outcome:
@@ -159,5 +197,10 @@ def _execute(host: Host, call: Call | None, context: str = "") -> Outcome:
     return Outcome()
 
 
-def _differ(value: object, expected: object, tolerance: float) -> bool:
-    return bool(text_difference(repr(value).encode(), repr(expected).encode(), tolerance))
+def _difference(run: Ending, reference: Ending, tolerance: float, replays: _Replays) -> str | None:
+    if difference := first_difference(run.host, reference.host, tolerance, replays.littered):
+        return difference
+    value, expected = run.outcome.value, reference.outcome.value
+    if text_difference(repr(value).encode(), repr(expected).encode(), tolerance):
+        return f"the result is {value}, and {expected} {_OFF}"
+    return None

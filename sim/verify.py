@@ -1,24 +1,25 @@
 """Did a run leave what the same executable leaves with offloading off?
 
-Memory has no types, so a word counts as a floating-point number only under strict conditions: two
-NaNs are equal if one is RISC-V's canonical NaN, which no small integer resembles, and a tolerance
-applies only to normal numbers.
+Memory has no types, so two NaNs are equal only if one is RISC-V's canonical NaN, which no small
+integer resembles. A tolerance is for the packages that `cgra.sim.verify_tolerance` describes.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cgra.arch import abi
 from cgra.sim.host import Host
+from cgra.sim.host_call import Outcome
 from cgra.sim.host_memory import MAPPINGS_END
 from cgra.sim.host_program import PAGE_BYTES
 from cgra.sim.verify_text import text_difference
+from cgra.sim.verify_tolerance import differ_by_rounding, is_text
 
 # The runtime's and the launchers' own variables are not the program's data.
 _PRIVATE_PREFIX = "__cgra_"
@@ -26,8 +27,13 @@ _STREAM_BUFFER = "buf"  # as musl names those of the standard streams
 _CHUNK_BYTES = 1 << 22
 _CHECKSUM = re.compile(rb"(?<![\w.])(?:0x)?(?=\d*[a-fA-F]|\d{16}\b)[0-9a-fA-F]{8,}\b")
 _LITTER = (0x55, 0xAA)
-_NEIGHBOURS = 8  # words to each side
-_DOUBLES_BESIDE_FLOATS = 1e-11
+
+
+class Ending(NamedTuple):
+    """A run that is over."""
+
+    host: Host
+    outcome: Outcome
 
 
 def first_difference(
@@ -47,7 +53,7 @@ def first_difference(
         (s.address, s.address + s.size) for s in symbols if s.name.startswith(_PRIVATE_PREFIX)
     ]
     return (
-        comparison.in_memory(_data_ranges(run, reference, sorted(buffers + private)))
+        comparison.in_memory(data_ranges(run, reference, sorted(buffers + private)))
         or next(_output_differences(run, reference, tolerance, comparison.is_rounded), None)
         or comparison.in_memory(buffers)
     )
@@ -66,20 +72,21 @@ class _Comparison:
             for low in range(start, end, _CHUNK_BYTES):
                 if (address := self._first_address(low, min(low + _CHUNK_BYTES, end))) is not None:
                     words = f"{_word(self.run, address)}, and {_word(self.reference, address)}"
-                    place = _describe(self.reference, address)
+                    place = describe(self.reference, address)
                     return f"{place}: its 32-bit word is {words} with offloading off"
         return None
 
     def _first_address(self, start: int, end: int) -> int | None:
-        words = slice(start - start % 8, end + -end % 8)
-        found, wanted = self.run.memory.bytes[words], self.reference.memory.bytes[words]
+        first = start - start % 8
+        words = first, end + -end % 8 - first
+        found, wanted = self.run.memory.view(*words), self.reference.memory.view(*words)
         if self.tolerance and not np.array_equal(found, wanted):
-            by_rounding = _differ_by_rounding(found, wanted, self.tolerance)
+            by_rounding = differ_by_rounding(found, wanted, self.tolerance)
             self.is_rounded |= bool(by_rounding[found != wanted].any())
-        addresses = words.start + differing_bytes(found, wanted, self.tolerance)
+        addresses = first + differing_bytes(found, wanted, self.tolerance)
         addresses = addresses[(start <= addresses) & (addresses < end)]
         if len(addresses):
-            one, other = (self.run_littered(byte).memory.bytes[addresses] for byte in _LITTER)
+            one, other = (self.run_littered(byte).memory.take(addresses) for byte in _LITTER)
             addresses = addresses[(one != _LITTER[0]) | (other != _LITTER[1])]
         return int(addresses[0]) if len(addresses) else None
 
@@ -109,8 +116,8 @@ def _output_differences(
         yield f"the exit status is {status}, and {other_status} with offloading off"
 
 
-def _data_ranges(
-    run: Host, reference: Host, skipped: list[tuple[int, int]]
+def data_ranges(
+    run: Host, reference: Host, skipped: Sequence[tuple[int, int]] = ()
 ) -> Iterator[tuple[int, int]]:
     for segment in run.program.segments:
         start, end = segment.address, segment.address + segment.size
@@ -134,9 +141,9 @@ def differing_bytes(
         same = _are_nans(found.view(dtype), wanted.view(dtype))
         differs &= ~np.repeat(same, np.dtype(dtype).itemsize)
     if tolerance:
-        differs &= ~_differ_by_rounding(found, wanted, tolerance)
+        differs &= ~differ_by_rounding(found, wanted, tolerance)
         # Printed numbers linger in the buffers of streams; the output itself is compared later.
-        differs &= ~(_is_text(found) & _is_text(wanted))
+        differs &= ~(is_text(found) & is_text(wanted))
     return np.flatnonzero(differs)
 
 
@@ -148,57 +155,11 @@ def _are_nans(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.bool_]:
     return both
 
 
-def _differ_by_rounding(
-    found: NDArray[np.uint8], wanted: NDArray[np.uint8], tolerance: float
-) -> NDArray[np.bool_]:
-    """Which bytes belong to numbers that are close, beside their own size or their neighbours'.
-
-    A sum that cancels has the error of the sums around it, but not their size. Rounding changes the
-    upper half of a double very seldom, so upper halves that it did change show an array of floats.
-    """
-    # Read as one double, two floats would hide any error in the first under their own tolerance.
-    is_for_floats = tolerance > np.finfo(np.float32).eps
-    double_tolerance = _DOUBLES_BESIDE_FLOATS if is_for_floats else tolerance
-    with np.errstate(all="ignore"):
-        error, size = _errors(found.view(np.float32), wanted.view(np.float32))
-        rounded = np.where((error > 0) & (error <= tolerance * size), size, 0)
-        float_scale = _largest_nearby(rounded[1::2])
-        floats = error <= tolerance * np.maximum(size, np.repeat(float_scale, 2))
-        error, size = _errors(found.view(np.float64), wanted.view(np.float64))
-        rounded = np.where((error > 0) & (error <= double_tolerance * size), size, 0)
-        scale = np.where(float_scale > 0, 0, _largest_nearby(rounded))
-        doubles = error <= double_tolerance * np.maximum(size, scale)
-    either: NDArray[np.bool_] = np.repeat(floats, 4) | np.repeat(doubles, 8)
-    return either
-
-
-def _errors(a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Differences and magnitudes. Integers read as subnormal numbers or NaNs, and get NaN."""
-    error, size = np.abs(a - b), np.maximum(np.abs(a), np.abs(b))
-    return np.where(np.isfinite(error) & (size >= np.finfo(a.dtype).tiny), error, np.nan), size
-
-
-def _largest_nearby(values: NDArray[Any]) -> NDArray[Any]:
-    padded = np.pad(values, _NEIGHBOURS)
-    shifted = [padded[start : start + len(values)] for start in range(2 * _NEIGHBOURS + 1)]
-    return reduce(np.maximum, shifted)
-
-
-def _is_text(memory: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """Bytes in a stretch of eight printable ones, of which three or more are digits."""
-    window = np.ones(8, np.uint8)
-    is_printable = ((memory >= ord(" ")) & (memory <= ord("~"))) | (memory == ord("\n"))
-    is_digit = (memory >= ord("0")) & (memory <= ord("9"))
-    starts = np.convolve(is_printable, window, "valid") == len(window)
-    starts &= np.convolve(is_digit, window, "valid") >= 3
-    return np.convolve(starts, window) > 0
-
-
 def _word(host: Host, address: int) -> str:
     return f"{host.memory.view(address - address % 4, 4).view(np.uint32)[0]:#010x}"
 
 
-def _describe(host: Host, address: int) -> str:
+def describe(host: Host, address: int) -> str:
     if symbol := host.program.symbol_at(address):
         return f"byte {address - symbol.address:,} of {symbol.name}"
     # The runtime's heap.h: a table of (start, stride) by page, and slots headed by (data, size).

@@ -8,7 +8,9 @@ _NUMBER = re.compile(rb"([-+]?(?:\d+\.\d*|\.\d+|\d+)(?:[eE][-+]?\d{1,4})?)")
 _SHOWN_BYTES = 70
 
 
-def text_difference(found: bytes, wanted: bytes, tolerance: float) -> str | None:
+def text_difference(
+    found: bytes, wanted: bytes, tolerance: float, other_run: str = "with offloading off"
+) -> str | None:
     if found == wanted:
         return None
     lines = zip_longest(found.split(b"\n"), wanted.split(b"\n"))
@@ -17,7 +19,7 @@ def text_difference(found: bytes, wanted: bytes, tolerance: float) -> str | None
             return f"line {number}: it ends in only one of the runs"
         if line != other and not _say_the_same(line, other, tolerance):
             shown, expected = (repr(each[:_SHOWN_BYTES])[1:] for each in (line, other))
-            return f"line {number}: {shown}, and {expected} with offloading off"
+            return f"line {number}: {shown}, and {expected} {other_run}"
     return None
 
 

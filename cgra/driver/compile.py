@@ -15,15 +15,18 @@ from cgra.arch.package import Image, Package
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.nests import NestCompiler, Outcome
 from cgra.driver.options import Options
-from cgra.driver.report import REORDERING_TOLERANCE, compile_report, reorders_floats
+from cgra.driver.report import compile_report, reorders_floats
+from cgra.frontend.latitude import find_latitude
 from cgra.frontend.read import Source, read_program
 from cgra.host.build import build_baseline, build_host
 from cgra.ir.reader import read_module
 from cgra.ir.sites import find_sites
-from cgra.ir.splice import splice
 from cgra.plan.steps import MappedKernel
 from cgra.progress import stage
 from cgra.reports.source_lines import origins_of, read_source_lines
+
+# The relative error that a release without the audit allows once sums have been regrouped.
+_UNAUDITED_TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,10 @@ def compile_source(
     nests.final.check_all_used()
 
     with stage("building the host program"):
-        host = build_host(splice(module, nests.offloads, "\n".join(nests.launchers)))
+        host = build_host(nests.host_text(module))
         baseline = build_baseline(source.baseline)
-    report = compile_report(nests.outcomes, nests.fabric)
-    tolerance = REORDERING_TOLERANCE if reorders_floats(nests.outcomes) else 0.0
+    report = compile_report(nests.outcomes, nests.fabric, source.printed)
+    tolerance = _UNAUDITED_TOLERANCE if reorders_floats(nests.outcomes) else 0.0
     images = _with_origins(nests.images.found, nests.outcomes)
     lines = _quoted_lines(images, inputs, options.includes)
     package = Package(
@@ -79,6 +82,7 @@ def compile_source(
         source.signatures,
         report,
         lines,
+        find_latitude(source),
     )
     seconds = {"total": time.perf_counter() - started, "mapping": nests.mapping_seconds}
     return Compilation(

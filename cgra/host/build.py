@@ -3,6 +3,8 @@
 import re
 
 from cgra.arch.abi import OFFLOAD_SYMBOL
+from cgra.arch.audit import AUDIT_SYMBOL
+from cgra.frontend.float_environment import constrain
 from cgra.frontend.listing import NAME, Listing, split_result
 from cgra.frontend.load import parse_module
 from cgra.frontend.toolchain import optimise, run_clang
@@ -22,15 +24,16 @@ def build_host(text: str) -> bytes:
     """The module at -O2, rounding after every operation in the order written, as the array does."""
     listing = Listing(str(parse_module(_declare_runtime(text))))
     _make_arithmetic_exact(listing)
-    text = str(listing)
+    text = constrain(str(listing))
+    runtime = (*_RUNTIME, "audit") if f"@{AUDIT_SYMBOL}" in text else _RUNTIME
     if not re.search(rf"call .*@{extent.EXTENT_SYMBOL}\(", text):
-        return link(run_clang([*_from_ir(text), "-c"], text), listing, _RUNTIME)
+        return link(run_clang([*_from_ir(text), "-c"], text), listing, runtime)
     # Announcing arrays makes them escape, so that waits until the optimiser has finished.
     tracked = extent.track_stack_arrays(optimise(text))
     flags = ["-S", "-Xclang", "-disable-llvm-passes", "-mllvm", "-riscv-enable-global-merge=false"]
     assembly = run_clang([*_from_ir(text), *flags], tracked).decode(errors="replace")
     code = run_clang(["-x", "assembler", "-", "-c"], extent.list_globals(assembly))
-    return extent.sort_globals(link(code, listing, (*_RUNTIME, "extent")))
+    return extent.sort_globals(link(code, listing, (*runtime, "extent")))
 
 
 def _from_ir(text: str) -> list[str]:
@@ -44,6 +47,9 @@ def _declare_runtime(text: str) -> str:
         text += f"\n@{OFFLOAD_SYMBOL} = external dso_local global i8"
     if not re.search(rf"^declare .*@{extent.EXTENT_SYMBOL}\(", text, re.MULTILINE):
         text += f"\ndeclare {{ i64, i64 }} @{extent.EXTENT_SYMBOL}(i64) nounwind"
+    if f"@{AUDIT_SYMBOL}" in text:
+        text += "\ndeclare void @__cgra_note(i64, i64, i64, i64, double) nounwind"
+        text += "\ndeclare double @__cgra_radius_at(i64, i64, i64, i64) nounwind"
     return text
 
 

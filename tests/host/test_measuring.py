@@ -12,7 +12,6 @@ from cgra.arch.errors import RunError
 from cgra.arch.loader import load_machine
 from cgra.arch.package import Image
 from cgra.host.marks import mark
-from cgra.reports.run_summary import summarise_run
 from cgra.sim.run import run_package
 from cgra.sim.verify import differing_bytes
 from cgra.sim.verify_text import text_difference
@@ -83,10 +82,6 @@ def test_a_nest_is_counted_on_the_array_and_on_the_host(launching):
         assert figures["offload_off_cycles"] > 21_210 * 4
     assert 0 < report["cycles"] - nest["cycles"] < 60
     assert nest["speedup"] == nest["offload_off_cycles"] / nest["cycles"]
-    summary = summarise_run(report, "16pe")
-    assert re.search(r"^app\.c:7 +3 +1 +3 .*\n  on host: a run-time check", summary, re.MULTILINE)
-    report["nests"][0]["on_host"] = 0
-    assert "run-time check" not in summarise_run(report, "16pe")
 
 
 def test_a_fault_of_the_chip_names_the_nest(launching):

@@ -1,0 +1,48 @@
+"""Adds an audit to each nest that regroups floating-point sums or products."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from cgra.analysis.error_bounds import with_error_bounds
+from cgra.codegen.code import when
+from cgra.driver.declines import Declines
+from cgra.driver.offload import Built
+from cgra.driver.options import Options
+from cgra.ir.audit import AuditWriter, live_out_lanes
+from cgra.ir.splice import Offload
+from cgra.nest.tree import Command, loops
+from cgra.nest.value import TRUE
+from cgra.plan.steps import phases
+
+
+def with_audit(
+    offload: Offload,
+    versions: Sequence[Built],
+    options: Options,
+    write_launcher: Callable[[str, list[Built], Declines], str],
+) -> tuple[Offload, str]:
+    """The offload, and the functions that it needs beside its launcher.
+
+    The audit has a launcher of its own with the same checks, so it picks the same version.
+    """
+    site, lanes = offload.site, "lanes" not in options.disabled
+    is_flagged = any(
+        value.reassociable for loop in loops([offload.nest.loop]) for value in loop.carried
+    )
+    bands = (phase.band for built in versions for phase in phases(built.version.plan))
+    regroups = any(found.rounds_differently for band in bands for found in band.reductions)
+    pairs = zip(*live_out_lanes(site, lanes), strict=True)
+    gathers = any(lane.type.is_float and lane is not output for lane, output in pairs)
+    if not (is_flagged or regroups or gathers):
+        return offload, ""
+
+    def bounding(built: Built) -> Built:
+        bounds = with_error_bounds(built.version.nest, options.reassociate, is_flagged)
+        at = [isinstance(step, Command) and step.name == "launch" for step in built.launch].index(
+            True
+        )
+        return replace(built, launch=[*built.launch[:at], when(TRUE, bounds), *built.launch[at:]])
+
+    name, writer = f"{offload.launcher}.bounds", AuditWriter(site, offload.nest, offload.number)
+    functions = write_launcher(name, [*map(bounding, versions)], Declines(offload.number))
+    return replace(offload, detour=writer.detour()), functions + writer.function(name, lanes)
