@@ -27,9 +27,9 @@ _BY_PROCESSOR = (
     r"|fe[gs]et(round|env|exceptflag)|fe(clear|raise|test|hold)except|feupdateenv)\b"
 )
 _UNPORTABLE = {
-    "x86": _BY_PROCESSOR,
+    "x86": rf"{_BY_PROCESSOR}|@syscall\b",
     "arm": _BY_PROCESSOR,
-    "apple": rf"{_BY_PROCESSOR}|@(open|mmap)\b|@_ZNK?St3__1\d+(basic_|ios_base)",
+    "apple": rf"{_BY_PROCESSOR}|@(open|openat|mmap|syscall)\b|@_ZNK?St3__1\d+(basic_|ios_base)",
 }
 # A va_list that says that no argument is left in registers reads them all from consecutive
 # words, which is where the host's va_start puts them.
@@ -64,6 +64,8 @@ def _rename_library(listing: Listing, path: Path, family: str, defined: set[str]
         for pattern, replacement in _RENAMES:
             if match := re.fullmatch(pattern, name[1:]):
                 renames[name] = "@" + match.expand(replacement)
+        if family == "arm" and (match := re.fullmatch(r"@(open(?:at)?)(64)?", name)):
+            renames[name] = f"@__cgra_aarch64_{match[1]}"  # four of its flags have other bits
     if not renames:
         return
 
