@@ -208,8 +208,8 @@ class _Rewriter:
 
     def _instruction(self, line: str) -> list[str]:
         if start := _ALLOCA.match(line):
-            kind, rest = _split_type(line[start.end() :])
-            return [start[0] + self._stand_in(kind) + rest]
+            kind, after = _split_type(line[start.end() :])
+            return [start[0] + self._stand_in(kind) + after]
         result, instruction = split_result(line)
         access = _ACCESS.match(instruction)
         if access is None or instruction.startswith("atomic ", access.end()):
