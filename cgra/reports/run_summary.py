@@ -77,7 +77,7 @@ def _cost_table(costs: Sequence[Cost], total: int) -> list[str]:
         for function, cycles in cost.library.most_common():
             if cycles >= _LISTED * total:
                 rows.append([*_amount(cycles, total), f"  of which {function}"])
-        notes[len(rows)] = [line for cause in new for line in _note(numbers[cause], cause)]
+        notes[len(rows)] = [line for cause in new for line in _note(cause, numbers)]
     if rest:
         cycles = sum(cost.cycles for cost in rest)
         rows.append([*_amount(cycles, total), f"{len(rest)} more on the host"])
@@ -105,7 +105,10 @@ def _count(cost: Cost, cause: Cause) -> str:
     return "" if is_plain else f" ({count:,})"
 
 
-def _note(number: int, cause: Cause) -> list[str]:
-    mark = f"{_INDENT}[{number}] "
+def _note(cause: Cause, numbers: dict[Cause, int]) -> list[str]:
+    mark = f"{_INDENT}[{numbers[cause]}] "
+    first = next(other for other in numbers if other.remedy == cause.remedy)
+    if cause.remedy and first != cause:
+        return wrapped(f"{cause.text}; try as for [{numbers[first]}]", mark)
     remedy = wrapped(cause.remedy, " " * len(mark) + "try: ") if cause.remedy else []
     return [*wrapped(cause.text, mark), *remedy]
