@@ -12,7 +12,8 @@ def tightest_limit() -> tuple[int, str] | None:
     kinds = {"-v": resource.RLIMIT_AS, "-d": resource.RLIMIT_DATA}
     limits = ((resource.getrlimit(kind)[0], flag) for flag, kind in kinds.items())
     return min(
-        ((size >> 10, flag) for size, flag in limits if size != resource.RLIM_INFINITY), default=None
+        ((size >> 10, flag) for size, flag in limits if size != resource.RLIM_INFINITY),
+        default=None,
     )
 
 

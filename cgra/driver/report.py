@@ -14,9 +14,6 @@ from cgra.ir.variables import Variables
 from cgra.ir.wording import Wording
 from cgra.plan.steps import MappedKernel, Phase, clusters_of, phases
 
-# The relative error allowed in results once floating-point sums have been regrouped.
-REORDERING_TOLERANCE = 1e-4
-
 _NO_KERNEL = dict.fromkeys(("ops", "ii", "res_mii", "rec_mii", "copies", "clusters"))
 
 

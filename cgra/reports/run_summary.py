@@ -8,6 +8,7 @@ from cgra.frontend.names import source_name
 from cgra.reports.costs import Cause, Cost, percent, run_costs
 from cgra.reports.plain import wrapped
 from cgra.reports.table import table
+from cgra.sim.verdict import verdict_lines
 
 _HEADINGS = ("share", "cycles", "loop or function", "on array", "on host", "speedup", "why")
 _TEXT_COLUMNS = (2, 6)
@@ -39,15 +40,7 @@ def summarise_run(run: dict[str, Any], machine: str, loops: Sequence[LoopEntry] 
         lines.append("the Verilog agreed with the simulator, cycle for cycle")
     if run["exit_status"]:
         lines.append(f"the program exited with status {run['exit_status']}")
-    if not run["verified"]:
-        lines.append(f"NOT VERIFIED: {run['difference']}")
-    elif run["tolerance"]:
-        lines.append(
-            f"verified against the host alone, to a relative error of {run['tolerance']:g}"
-        )
-    else:
-        lines.append("verified against the host alone, bit for bit")
-    return "\n".join(lines)
+    return "\n".join([*lines, *verdict_lines(run)])
 
 
 def _yardstick(run: dict[str, Any]) -> str:

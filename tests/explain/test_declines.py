@@ -55,7 +55,8 @@ def test_a_check_that_llvm_decides_takes_no_blame_for_another(tmp_path):
     source = tmp_path / "heads.c"
     source.write_text("""
         float q[64], k[4096], w[64];
-        __attribute__((noinline)) void attend(int heads, int size, int n, float *q, float *k, float *w) {
+        __attribute__((noinline))
+        void attend(int heads, int size, int n, float *q, float *k, float *w) {
           for (int h = 0; h < heads; h++) {
             for (int t = 0; t < n; t++) {
               float score = 0;

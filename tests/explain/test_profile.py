@@ -34,7 +34,8 @@ def test_library_calls_count_for_their_call_site_and_loop():
 
 def test_counts_are_exact(tmp_path):
     text = r"""
-        __attribute__((naked)) void spin(long n) { __asm__("1: addi a0, a0, -1\n bnez a0, 1b\n ret"); }
+        __attribute__((naked))
+        void spin(long n) { __asm__("1: addi a0, a0, -1\n bnez a0, 1b\n ret"); }
         int main(void) { spin(3000000), spin(5); }"""
     run = run_package(package_of(write(tmp_path, text))).report
     check_sums(run)

@@ -7,7 +7,6 @@ REMEDIES = {
     "total": "`#pragma clang fp reassociate(on)`",
     "activate": "write that function in C under a name of your own",
     "square": "make those members `long`",
-    "blur": "clamp in two steps",
 }
 
 
