@@ -4,7 +4,7 @@ import resource
 
 # Less than this does not hold the libraries, some of which abort when they find no room.
 LEAST_KIB = 1_000_000
-_ENOUGH_KIB = 4_000_000
+_ENOUGH_KIB = 6_000_000
 
 
 def tightest_limit() -> tuple[int, str] | None:

@@ -1,199 +1,220 @@
-"""One run's descriptors, and its private copy of the files that it changes."""
+"""One run's descriptors, over its private view of the files."""
 
 import errno
 import os
-import random
-from collections.abc import Callable
+import re
+import stat
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
-from cgra.sim.host_world import LARGEST_FILE_BYTES, World, failure
+from cgra.sim.host_world import World
+from cgra.sim.linux.commit import commit
+from cgra.sim.linux.errors import cannot, failure
+from cgra.sim.linux.nodes import File, Node, Pipe, Sink, Status
+from cgra.sim.linux.tree import Tree
+
+__all__ = ["Files", "Opening", "Sink"]
 
 # Linux's values for RISC-V, whatever this machine's are.
-_ACCESS, _READ_ONLY, _WRITE_ONLY = 3, 0, 1
-_CREATE, _EXCLUSIVE, _TRUNCATE, _APPEND = 0o100, 0o200, 0o1000, 0o2000
-_MOST_DESCRIPTORS = 1024
-_MOST_NOISE_BYTES = (32 << 20) - 1  # in one read, as on Linux
-_TMPFILE = "/tmp/tmpfile_"  # how the C library's tmpfile() names its own
+READ_ONLY, WRITE_ONLY, READ_WRITE, _ACCESS = 0, 1, 2, 3
+_CREATE, _EXCLUSIVE, TRUNCATE, APPEND, NONBLOCK = 0o100, 0o200, 0o1000, 0o2000, 0o4000
+_LARGE_FILE, _DIRECTORY, _NO_FOLLOW, CLOSE_ON_EXEC = 0o100000, 0o200000, 0o400000, 0o2000000
+_UNNAMED = 0o20000000
+_REMEMBERED = 0o25726003  # the flags that F_GETFL gives back
+_UNSUPPORTED_FLAGS = {0o20000: "O_ASYNC", 0o40000: "O_DIRECT", 0o10000000: "O_PATH"}
 
-Sink = Callable[[bytes], object]
-
-
-class Stream:
-    """/dev/null, and what other streams do unless they say otherwise."""
-
-    flags = 2
-
-    def read(self, size: int) -> bytes:
-        return b""
-
-    def write(self, data: bytes) -> None:
-        pass
+MOST_DESCRIPTORS = 1024
+CURRENT_FOLDER = -100
+_TMPFILE = re.compile("/tmp/tmpfile_[A-Za-z]{6}")  # how the C library's tmpfile() names its own
 
 
-class Input(Stream):
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self._position = 0
+@dataclass
+class Opening:
+    """An open file description, which duplicated descriptors share."""
 
-    def read(self, size: int) -> bytes:
-        data = self._world.read_input(self._position, size)
-        self._position += len(data)
-        return data
+    node: Node
+    flags: int
+    position: int = 0
 
+    @property
+    def reads(self) -> bool:
+        return self.flags & _ACCESS in (READ_ONLY, READ_WRITE)
 
-class Output(Stream):
-    def __init__(self, sink: Sink | None) -> None:
-        self.content = bytearray()
-        self._sink = sink
-
-    def write(self, data: bytes) -> None:
-        if len(self.content) + len(data) > LARGEST_FILE_BYTES:
-            raise failure(errno.EFBIG)
-        self.content += data
-        if self._sink:
-            self._sink(data)
+    @property
+    def writes(self) -> bool:
+        return self.flags & _ACCESS in (WRITE_ONLY, READ_WRITE)
 
 
-class Noise(Stream):
-    """Random bytes, the same in every run."""
-
-    def __init__(self) -> None:
-        self._generator = random.Random(0)
-
-    def read(self, size: int) -> bytes:
-        return self._generator.randbytes(min(size, _MOST_NOISE_BYTES))
-
-
-class File(Stream):
-    def __init__(self, content: bytearray, flags: int) -> None:
-        self.content = content
-        self.flags = flags
-        self.position = 0
-
-    def read(self, size: int) -> bytes:
-        if self.flags & _ACCESS == _WRITE_ONLY:
-            raise failure(errno.EBADF)
-        data = bytes(self.content[self.position : self.position + size])
-        self.position += len(data)
-        return data
-
-    def write(self, data: bytes) -> None:
-        if self.flags & _APPEND:
-            self.position = len(self.content)
-        end = self.position + len(data)
-        self.resize(max(end, len(self.content)))
-        self.content[self.position : end] = data
-        self.position = end
-
-    def resize(self, size: int) -> None:
-        if self.flags & _ACCESS == _READ_ONLY:
-            raise failure(errno.EBADF)
-        if size > LARGEST_FILE_BYTES:
-            raise failure(errno.EFBIG)
-        del self.content[size:]
-        self.content += bytes(size - len(self.content))
+def check_flags(flags: int) -> None:
+    for flag, name in _UNSUPPORTED_FLAGS.items():
+        if flags & flag:
+            raise cannot(errno.EINVAL, f"use a file with {name}")
 
 
 class Files:
     def __init__(self, world: World, stdout: Sink | None, stderr: Sink | None) -> None:
         self._world = world
-        self.stdout, self.stderr, self.noise = Output(stdout), Output(stderr), Noise()
-        self._open: dict[int, Stream] = {0: Input(world), 1: self.stdout, 2: self.stderr}
-        self._devices = {
-            "/dev/null": Stream(),
-            "/dev/stdin": self._open[0],
-            "/dev/stdout": self.stdout,
-            "/dev/stderr": self.stderr,
-            "/dev/random": self.noise,
-            "/dev/urandom": self.noise,
-        }
-        self._copies: dict[Path, bytearray | None] = {}
-        self._touched: list[Path] = []
+        self._open: dict[int, Opening] = {}
+        self.tree = Tree(world, self._node_of)
+        self.umask = world.umask
+        self.closed_on_exec: set[int] = set()
+        self.stdout, self.stderr = self._standard(1, stdout), self._standard(2, stderr)
+        self._input = self._standard_input()
+        if world.has_input:
+            self._open[0] = self._input
+        self._open[1] = Opening(self.stdout, WRITE_ONLY)
+        self._open[2] = Opening(self.stderr, WRITE_ONLY)
+        self._temporary: set[str] = set()
+
+    def _standard(self, descriptor: int, sink: Sink | None = None) -> Pipe:
+        """A terminal if this process has one there, and else a pipe."""
+        real = self._world.standard.get(descriptor)
+        status = Status(stat.S_IFIFO | 0o600, number=1000 + descriptor)
+        if real and (os.isatty(descriptor) or descriptor == 0):
+            status = Status.of(real)
+        world = self._world
+        pipe = Pipe(status, None, (lambda: world.input) if descriptor == 0 else None, sink)
+        pipe.standard = descriptor
+        return pipe
+
+    def _standard_input(self) -> Opening:
+        real, position = self._world.standard.get(0), self._world.input_position
+        if real and position is not None:
+            return Opening(self.tree.adopt(real, 0), READ_ONLY | _LARGE_FILE, position)
+        for device in self.tree.devices.values():
+            if real and real.st_rdev == device.status.special_device:
+                return Opening(device, READ_ONLY | _LARGE_FILE)
+        return Opening(self._standard(0), READ_WRITE if real and os.isatty(0) else READ_ONLY)
 
     def changed(self) -> dict[Path, bytearray | None]:
-        """The files that were written, and as None those that were removed."""
-        return {path: self._copies[path] for path in self._touched}
+        """What each changed name now holds, and None for those that were removed."""
+        moved = {path for move in self.tree.moves for path in (move.source, move.target)}
+        return {
+            path: _summary(node) if node else None
+            for path, node in self.tree.names.items()
+            if path in moved or (node and node.is_changed)
+        }
 
     def commit(self) -> None:
-        self._world.commit(self.changed())
+        """Change the real files as this run has changed its own."""
+        commit(self.tree.real.values(), self.tree.moves)
+        if self._world.input_position is not None:  # the next command reads on from there
+            os.lseek(0, self._input.position, os.SEEK_SET)
+        for name in sorted(self._temporary):
+            self._world.notice(f"{name} is named like a temporary file, and is not kept")
 
-    def __getitem__(self, descriptor: int) -> Stream:
+    def _node_of(self, descriptor: int) -> Node | None:
+        return self._open[descriptor].node if descriptor in self._open else None
+
+    def __getitem__(self, descriptor: int) -> Opening:
         if descriptor not in self._open:
             raise failure(errno.EBADF)
         return self._open[descriptor]
 
-    def seekable(self, descriptor: int) -> File:
-        stream = self[descriptor]
-        if not isinstance(stream, File):
-            raise failure(errno.ESPIPE)
-        return stream
+    def lowest_free(self, least: int = 0) -> int:
+        descriptor = next(number for number in count(least) if number not in self._open)
+        if descriptor >= MOST_DESCRIPTORS:
+            raise cannot(errno.EMFILE, f"have more than {MOST_DESCRIPTORS:,} descriptors")
+        return descriptor
 
-    def add(self, stream: Stream, descriptor: int | None = None) -> int:
-        if descriptor is None:
-            descriptor = next(n for n in range(len(self._open) + 1) if n not in self._open)
-        if descriptor >= _MOST_DESCRIPTORS:
-            raise failure(errno.EMFILE)
-        self._open[descriptor] = stream
+    def install(self, descriptor: int, opening: Opening, closes_on_exec: bool) -> int:
+        self._open[descriptor] = opening
+        (self.closed_on_exec.add if closes_on_exec else self.closed_on_exec.discard)(descriptor)
         return descriptor
 
     def close(self, descriptor: int) -> None:
         if self._open.pop(descriptor, None) is None:
             raise failure(errno.EBADF)
 
-    def open(self, name: str, flags: int) -> Stream:
-        if name in self._devices:
-            return self._devices[name]
-        if name.startswith(_TMPFILE) and flags & _EXCLUSIVE:
-            return File(bytearray(), flags)
-        writes = flags & _ACCESS != _READ_ONLY or bool(flags & (_CREATE | _TRUNCATE))
-        path = self._world.resolve(name, writes)
-        # A pipe that is only to be written must not be read first.
-        content = bytearray() if flags & _TRUNCATE and path.is_fifo() else self._content(path)
-        if content is None and not flags & _CREATE:
+    def folder(self, descriptor: int, name: str) -> Path:
+        """Where a name starts, in the calls that take a folder's descriptor before it."""
+        if name.startswith("/") or not name:
+            return Path("/")
+        if descriptor == CURRENT_FOLDER:
+            return Path.cwd()
+        node = self[descriptor].node
+        if not node.is_folder or node.origin is None:
+            raise failure(errno.ENOTDIR)
+        return node.origin
+
+    def existing(self, folder: int, name: str, follows: bool = True, writes: bool = False) -> Node:
+        node = self.tree.find(self.folder(folder, name), name, follows, writes)[1]
+        if node is None:
             raise failure(errno.ENOENT)
-        if content is not None and flags & _CREATE and flags & _EXCLUSIVE:
-            raise failure(errno.EEXIST)
-        if content is None:
-            content = bytearray()
-        if writes:
-            self._change(path, content)
-        if flags & _TRUNCATE:
-            content.clear()
-        return File(content, flags)
+        return node
 
-    def remove(self, name: str) -> None:
-        if not name.startswith(_TMPFILE):
-            self._change(self._existing(name)[0], None)
+    def open(self, folder: int, name: str, flags: int, mode: int, now_ns: int) -> int:
+        """All of `openat` but the truncation, which a mapping may forbid."""
+        check_flags(flags)
+        descriptor = self.lowest_free()
+        mode &= 0o7777 & ~self.umask
+        if _TMPFILE.fullmatch(name) and flags & _CREATE and flags & _EXCLUSIVE:
+            self._temporary.add(name)
+            node: Node = self.tree.new_file(mode)
+        elif flags & _UNNAMED:
+            node = self._unnamed(folder, name, flags, mode)
+        else:
+            node = self._named(folder, name, flags, mode, now_ns)
+        opening = Opening(node, flags & _REMEMBERED | _LARGE_FILE)
+        return self.install(descriptor, opening, bool(flags & CLOSE_ON_EXEC))
 
-    def rename(self, old: str, new: str) -> None:
-        source, content = self._existing(old)
-        target = self._world.resolve(new, writes=True)
-        if target != source:
-            self._change(target, content)
-            self._change(source, None)
-
-    def _existing(self, name: str) -> tuple[Path, bytearray]:
-        path = self._world.resolve(name, writes=True)
-        if os.path.islink(name):  # the link would be meant, and only its target is known here
-            raise failure(errno.EPERM)
-        content = self._content(path)
-        if content is None:
-            raise failure(errno.ENOENT)
-        return path, content
-
-    def _content(self, path: Path) -> bytearray | None:
-        if path not in self._copies:
-            original = self._world.original(path)
-            self._copies[path] = None if original is None else bytearray(original)
-        return self._copies[path]
-
-    def _change(self, path: Path, content: bytearray | None) -> None:
-        if path.is_dir():
-            raise failure(errno.EISDIR)
-        if not path.parent.is_dir():
-            raise failure(errno.ENOENT)
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
+    def _unnamed(self, folder: int, name: str, flags: int, mode: int) -> File:
+        if flags & (_DIRECTORY | _CREATE) != _DIRECTORY or flags & _ACCESS == READ_ONLY:
+            raise failure(errno.EINVAL)
+        parent = self.existing(folder, name, writes=True)
+        if not parent.is_folder:
+            raise failure(errno.ENOTDIR)
+        if not parent.allows(os.W_OK | os.X_OK):
             raise failure(errno.EACCES)
-        self._copies[path] = content
-        if path not in self._touched:
-            self._touched.append(path)
+        return self.tree.new_file(mode, parent.status.device)
+
+    def _named(self, folder: int, name: str, flags: int, mode: int, now_ns: int) -> Node:
+        creates = bool(flags & _CREATE)
+        is_exclusive = creates and bool(flags & _EXCLUSIVE)
+        writes = flags & _ACCESS != READ_ONLY or bool(flags & TRUNCATE)
+        if creates and flags & _DIRECTORY:
+            raise failure(errno.EINVAL)
+        follows = not (is_exclusive or flags & _NO_FOLLOW)
+        start = self.folder(folder, name)
+        if creates and name.endswith("/"):
+            self.tree.entry(start, name)
+            raise failure(errno.EISDIR)
+        path, node = self.tree.find(start, name, follows, writes or creates)
+        if node is None:
+            if not creates:
+                raise failure(errno.ENOENT)
+            node = self.tree.create(path, mode, is_exclusive)
+            node.touch(now_ns)
+            return node
+        if is_exclusive:
+            raise failure(errno.EEXIST)
+        if flags & _DIRECTORY and not node.is_folder:
+            raise failure(errno.ENOTDIR)
+        if node.is_link:
+            raise failure(errno.ELOOP)
+        if node.is_folder and (writes or creates):
+            raise failure(errno.EISDIR)
+        if not node.allows(os.W_OK * writes | os.R_OK * (flags & _ACCESS != WRITE_ONLY)):
+            raise failure(errno.EACCES)
+        if isinstance(node, Pipe) and node.origin:
+            _open_special(node, writes)
+        return node
+
+    def remove(self, folder: int, name: str) -> None:
+        if name in self._temporary:
+            self._temporary.remove(name)
+        else:
+            self.tree.remove(self.folder(folder, name), name)
+
+
+def _open_special(pipe: Pipe, writes: bool) -> None:
+    if stat.S_IFMT(pipe.status.mode) not in (stat.S_IFIFO, stat.S_IFCHR):
+        raise cannot(errno.ENXIO, "open a disk or a socket")
+    pipe.is_changed |= writes  # its reader waits for an end, even if nothing comes before
+
+
+def _summary(node: Node) -> bytearray:
+    if isinstance(node, File | Pipe) and (node.is_changed or node.origin is None):
+        return bytearray(node.content)
+    return bytearray(os.fsencode(f"what was at {node.origin}"))

@@ -6,14 +6,14 @@ launch workspace and the images. Only what is in use is mapped, so wild pointers
 
 import errno
 import mmap
-import resource
+import struct
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cgra.arch import abi
+from cgra.arch import abi, address_limit
 from cgra.arch.errors import RunError
 from cgra.sim.host_program import PAGE_BYTES, HostProgram
 from cgra.sim.linux.errors import Refusal, failure
@@ -41,15 +41,9 @@ def reserve_memory() -> NDArray[np.uint8]:
     try:
         with mmap.mmap(-1, _SPARE_BYTES, flags):
             return np.frombuffer(mmap.mmap(-1, abi.MEMORY_END, flags), np.uint8)
-    except OSError as error:
-        cause = error.strerror
-        for flag, kind in (("-v", resource.RLIMIT_AS), ("-d", resource.RLIMIT_DATA)):
-            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-                cause = f"`ulimit {flag}` is {limit >> 10}; raise it to 4000000, or more for --rtl"
-        raise RunError(
-            f"cannot reserve {abi.MEMORY_END >> 30} GiB of addresses for the simulated memory, "
-            f"of which only what the program touches is used: {cause}"
-        ) from None
+    except OSError:
+        cause = f"no room for the simulated memory's {abi.MEMORY_END >> 30} GiB of addresses"
+        raise RunError(address_limit.out_of_memory(cause)) from None
 
 
 class AddressSpace:
@@ -121,11 +115,27 @@ class AddressSpace:
         """What lies at an address that the program may not use."""
         if address < abi.MEMORY_START:
             return "a null pointer"
-        if not self.pages.allow(address, 1, MAPPED):
+        if name := self.absent_variable(address):
+            return f"in {name}, which no input defines"
+        if not self.pages.are_mapped(address, 1):
             return "a wild pointer"
-        if address < self._program.end and self.pages.allow(address, 1, READ):
+        if address < self._program.end and self.pages.usable_bytes(address, 1, READ):
             return "a constant"
         return "a page that is protected or past the end of its file"
+
+    def absent_variable(self, address: int) -> str | None:
+        table = self._program.find(abi.ABSENT_SYMBOL) if address >= abi.MEMORY_END else None
+        pairs = struct.iter_unpack("<QQ", self.view(table.address, table.size)) if table else ()
+        names = [name for start, name in pairs if start <= address]
+        text = self.view(names[-1], PAGE_BYTES).tobytes() if names else b""
+        return text.partition(b"\0")[0].decode(errors="replace") or None
+
+    @property
+    def size_in_use(self) -> int:
+        """Of the executable, the heap and the mappings, in bytes."""
+        return (
+            self.heap_end - self._program.segments[0].address + MAPPINGS_END - self.mappings_start
+        )
 
     def set_heap_end(self, end: int) -> None:
         """Mapping is slow in the emulator, so it runs ahead of the need."""
@@ -138,16 +148,3 @@ class AddressSpace:
             self.heap_mapped = ahead
         self.clear(page_up(end), page_up(self.heap_end))
         self.heap_end = end
-
-    def map_anonymous(self, size: int) -> int:
-        start = self.pages.highest_gap(self.heap_mapped, MAPPINGS_END, page_up(size))
-        if start is None or not size:
-            raise out_of_memory()
-        self.pages.set(start, start + size, _DATA)
-        self.mappings_start = min(self.mappings_start, start)
-        return start
-
-    def unmap(self, start: int, size: int) -> None:
-        if self.mappings_start <= start <= MAPPINGS_END - size:
-            self.pages.set(start, start + size, 0)
-            self.clear(start, page_up(start + size))

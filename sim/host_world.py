@@ -1,24 +1,28 @@
 """What lies outside a simulated program: its input, its files and the time.
 
-The three runs of a package must see the same world. So input is remembered as it is read, the
-first run's clock readings are played back to the others, and each run changes only its own copy
-of the files. The real ones are written afterwards, once.
+The runs of a package must see the same world. So input and files are remembered as they are read,
+the first run's clock readings are played back to the others, and each run changes only its own
+copy of the files. The real ones are written afterwards, once.
 """
 
 import errno
+import fcntl
 import os
+import stat
+import sys
+import weakref
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 from cgra.arch.errors import InputError
-from cgra.arch.files import write_file
+from cgra.sim.linux.errors import Refusal
+from cgra.sim.linux.feed import Feed
+from cgra.sim.linux.nodes import check_size
 
-LARGEST_FILE_BYTES = 1 << 31
-_CHUNK_BYTES = 1 << 16
-
-
-def failure(number: int) -> OSError:
-    return OSError(number, os.strerror(number))
+NANOSECONDS = 10**9
+# The calendar starts here in every run, so that even srand(time(0)) repeats.
+EPOCH_NS = 1_700_000_000 * NANOSECONDS
 
 
 class World:
@@ -31,79 +35,84 @@ class World:
         notify: Callable[[str], object],
     ) -> None:
         """`named` are the program's arguments. Without `stdin`, this process's own is read."""
-        self._input = bytearray(stdin or b"")
-        self._input_is_open = stdin is None
-        # An argument allows the one file that it names, also as in --output=FILE.
-        names = (text for word in named for text in (word, word.partition("=")[2]))
-        self._files = {_real(name) for name in names if name}
         if "" in (*allow, *allow_read):  # an unset variable must not open the current folder
             raise InputError("--allow and --allow-read need a path, and one is empty")
-        self._writable = [_real(path) for path in allow]
-        self._readable = self._writable + [_real(path) for path in allow_read]
-        self._originals: dict[Path, bytes | None] = {}
+        # An argument allows the one file that it names, also as in --output=FILE.
+        names = (text for word in named for text in (word, word.partition("=")[2]))
+        self.named = {path for name in names if name for path in _meanings(name)}
+        self._writable = [path for name in allow for path in _meanings(name)]
+        self._readable = self._writable + [path for name in allow_read for path in _meanings(name)]
         self._notify = notify
         self._noticed: set[str] = set()
         self.clock_readings: list[int] = []
+        self.umask = os.umask(0o077)  # setting it is the only way to read it
+        os.umask(self.umask)
+        # This process's standard descriptors, where they stand behind the program's.
+        streams = (sys.__stdin__, sys.__stdout__, sys.__stderr__) if stdin is None else ()
+        self.standard = {
+            number: os.fstat(number) for number, stream in enumerate(streams) if stream
+        }
+        self.has_input = stdin is not None or 0 in self.standard
+        self.input = Feed(0 if 0 in self.standard else stdin or b"")
+        is_file = 0 in self.standard and stat.S_ISREG(self.standard[0].st_mode)
+        self.input_position = os.lseek(0, 0, os.SEEK_CUR) if is_file else None
+        self.status = cache(_status)
+        self.link_target = cache(os.readlink)
+        self.content = cache(_content)
+        self.feed = cache(_feed)
+        self.ask_terminal = cache(_ask_terminal)
 
     def notice(self, text: str) -> None:
         if text not in self._noticed:
             self._noticed.add(text)
             self._notify(text)
 
-    def read_input(self, position: int, size: int) -> bytes:
-        """A line or `size` bytes, so that counts do not depend on how a pipe delivers them."""
-        while True:
-            data = bytes(self._input[position : position + size])
-            line, newline, _ = data.partition(b"\n")
-            if newline or len(data) == size or not self._input_is_open:
-                return line + newline
-            try:
-                more = os.read(0, _CHUNK_BYTES)
-            except OSError:
-                more = b""
-            self._input += more
-            self._input_is_open = bool(more)
-
-    def resolve(self, name: str, writes: bool) -> Path:
-        """The real path behind a name, if the user allows its use."""
-        if not name:
-            raise failure(errno.ENOENT)
-        path = _real(name)
+    def permit(self, path: Path, name: str, writes: bool) -> None:
+        """Fail unless the user allows this use of a real path, which the program calls `name`."""
         roots = self._writable if writes else self._readable
-        if path not in self._files and not any(path.is_relative_to(root) for root in roots):
+        if path not in self.named and not any(path.is_relative_to(root) for root in roots):
             verb, flag = ("write", "--allow") if writes else ("read", "--allow-read")
-            self.notice(f"the program may not {verb} {name!r}; {flag} PATH lets it")
-            raise failure(errno.EACCES)
-        return path
-
-    def original(self, path: Path) -> bytes | None:
-        """What the file held before any run, or None if there was none."""
-        if path not in self._originals:
-            try:
-                with path.open("rb") as file:
-                    if os.fstat(file.fileno()).st_size > LARGEST_FILE_BYTES:
-                        self.notice(f"{path} passes the limit of {LARGEST_FILE_BYTES >> 30} GiB")
-                        raise failure(errno.EFBIG)
-                    content = file.read() if path.is_file() else file.read(LARGEST_FILE_BYTES)
-            except FileNotFoundError:
-                content = None
-            self._originals[path] = content
-        return self._originals[path]
-
-    def commit(self, changed: dict[Path, bytearray | None]) -> None:
-        """Write first and remove last, so that a failure loses no file that was renamed."""
-        for path, content in changed.items():
-            if content is not None:
-                write_file(path, bytes(content))
-        for path in (path for path, content in changed.items() if content is None):
-            try:
-                path.unlink(missing_ok=True)
-            except OSError as error:
-                raise InputError(f"{path}: cannot remove: {error.strerror}") from None
+            raise Refusal(errno.EACCES, f"the program may not {verb} {name!r}; {flag} PATH lets it")
 
 
-def _real(path: str | Path) -> Path:
-    return Path(os.path.realpath(path))
+def _meanings(name: str | Path) -> set[Path]:
+    """The real path of a name, and that of the symbolic link if it is one."""
+    folder, last = os.path.split(name)
+    link = {Path(os.path.realpath(folder), last)} if os.path.islink(name) else set()
+    return {Path(os.path.realpath(name)), *link}
+
+
+def _status(path: Path, follows: bool) -> os.stat_result | None:
+    try:
+        return os.stat(path, follow_symlinks=follows)
+    except FileNotFoundError:
+        return None
+
+
+def _content(source: Path | int) -> bytes:
+    is_path = isinstance(source, Path)
+    if is_path and not os.access(source, os.R_OK):
+        raise Refusal(errno.EACCES, f"{source} cannot be read, so the program may only replace it")
+    with open(source, "rb", buffering=0, closefd=is_path) as file:
+        check_size(os.fstat(file.fileno()).st_size, source if is_path else "standard input")
+        position = file.tell()
+        if position:
+            file.seek(0)
+        content = file.readall()
+        if not is_path:
+            file.seek(position)
+        return content
+
+
+def _feed(path: Path) -> Feed:
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOCTTY)
+    feed = Feed(descriptor)
+    weakref.finalize(feed, os.close, descriptor)
+    return feed
+
+
+def _ask_terminal(descriptor: int, request: int, size: int) -> bytes:
+    return fcntl.ioctl(descriptor, request, bytes(64))[:size]
 
 
 class Clock:
@@ -114,6 +123,8 @@ class Clock:
         self._leads = leads
         self._taken = 0
         self._ahead = 0
+        self.slept = 0
+        self.latest = 0  # the last reading and the sleep since, which all runs agree on
 
     def read(self, cycles: int) -> int:
         if self._leads:
@@ -121,7 +132,10 @@ class Clock:
         elif self._taken < len(self._readings):
             self._ahead = self._readings[self._taken] - cycles
             self._taken += 1
-        return cycles + self._ahead
+        self.latest = cycles + self._ahead
+        return self.latest
 
     def sleep(self, nanoseconds: int) -> None:
         self._ahead += nanoseconds
+        self.slept += nanoseconds
+        self.latest += nanoseconds

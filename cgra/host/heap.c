@@ -56,6 +56,21 @@ static uintptr_t take_pages(size_t bytes, int *is_zero) {
   return heap_end - bytes;
 }
 
+/* The library's own always fail. */
+WEAK int brk(void *end) {
+  if (syscall(SYS_brk, end) != (long)end) {
+    errno = ENOMEM;
+    return -1;
+  }
+  heap_end = round_up((uintptr_t)end, PAGE_BYTES);
+  return 0;
+}
+
+WEAK void *sbrk(intptr_t bytes) {
+  char *end = (char *)syscall(SYS_brk, 0);
+  return bytes && brk(end + bytes) ? (void *)-1 : end;
+}
+
 static void join_next(struct run *run) {
   if ((char *)run + run->bytes != (char *)run->next) return;
   run->bytes += run->next->bytes;

@@ -4,7 +4,8 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from cgra.frontend.toolchain import header_flags, run_clang, run_zig
 
 _C_FILES = ("crt1.o", "libc.a", "libzigc.a", "libcompiler_rt.a")
 _CXX_FILES = ("libc++.a", "libc++abi.a", "libunwind.a")
+_MOST_CORES = 8
 _RUNTIME = Path(__file__).parent
 
 
@@ -58,12 +60,23 @@ def _zig_library(driver: str, names: Sequence[str], description: str) -> list[Pa
     return paths
 
 
+@contextmanager
+def _few_cores() -> Iterator[None]:
+    """zig starts a thread for each core that it may use, and each reserves a large stack."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:_MOST_CORES])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def _build(driver: str, folder: Path, names: Sequence[str]) -> None:
     """zig builds its libraries only on the way to an executable; its link line says where."""
     work = folder / "zig"
     settings = {"ZIG_GLOBAL_CACHE_DIR": str(work), "ZIG_LOCAL_CACHE_DIR": str(work)}
     environment = os.environ | settings | {"ZIG_VERBOSE_LINK": "1"}
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, _few_cores():
         Path(scratch, "empty.c").write_text("int main(void) { return 0; }\n")
         arguments = [driver, "-target", "riscv64-linux-musl", "-O2", "-s", "-static", "empty.c"]
         result = run_zig(arguments, folder=Path(scratch), environment=environment)

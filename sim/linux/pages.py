@@ -14,8 +14,12 @@ from cgra.sim.linux.errors import cannot
 READ, WRITE, EXECUTE = 1, 2, 4  # as both Linux and the emulator number them
 PROTECTION = READ | WRITE | EXECUTE
 MAPPED, SHARED, PAST_END = 8, 16, 32  # the last is of its file
+_DENIES = {
+    access: bytes(flags >= PAST_END or not flags & access for flags in range(256))
+    for access in (READ, WRITE)
+}
 # The emulator slows with the number of its regions, and aborts at a few thousand.
-_MOST_STRETCHES = 256
+_MOST_STRETCHES = 512
 
 
 def page_up(address: int) -> int:
@@ -46,10 +50,14 @@ class PageTable:
     def flags(self, start: int, end: int) -> NDArray[np.uint8]:
         return self._flags[_pages(start, end)].copy()
 
-    def allow(self, address: int, size: int, needed: int) -> bool:
-        flags = self._flags[_pages(address, address + size)]
-        granted = flags if needed == MAPPED else _usable(flags)
-        return address + size <= abi.MEMORY_END and bool((granted & needed).all())
+    def are_mapped(self, address: int, size: int) -> bool:
+        return address + size <= abi.MEMORY_END and bool(self.flags(address, address + size).all())
+
+    def usable_bytes(self, address: int, size: int, access: int) -> int:
+        """How many bytes lie before the first page that denies this access."""
+        denied = self._flags[_pages(address, address + size)].tobytes().translate(_DENIES[access])
+        page = address // PAGE_BYTES + (denied + b"\1").index(1)
+        return max(0, min(size, page * PAGE_BYTES - address))
 
     def next_mapped(self, start: int, end: int) -> int:
         """The first page in use between two addresses, or else `end`."""

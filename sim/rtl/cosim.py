@@ -5,7 +5,6 @@ what hardware lacks: faults, poison and the breakdown.
 """
 
 import ctypes
-import mmap
 import os
 import time
 import weakref
@@ -15,7 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cgra.arch.abi import MEMORY_END, Launch
+from cgra.arch.abi import Launch
 from cgra.arch.errors import RunError
 from cgra.arch.fabric import Fabric
 from cgra.arch.files import check_writable
@@ -23,6 +22,7 @@ from cgra.arch.ops import OP_BY_CODE
 from cgra.sim.chip.clock import WHOLE, advance
 from cgra.sim.chip.engine import Engine
 from cgra.sim.chip.state import Array, State, Tables
+from cgra.sim.host_memory import reserve_memory
 from cgra.sim.rtl.build import build_bench
 
 # What cluster_model.sv probes, before the result of each tile.
@@ -65,7 +65,7 @@ class Cosimulation(Engine):
         self.fabric, self.memory = fabric, memory
         self.verilog_seconds = 0.0  # of CPU time, spent in Verilator's models
         self._library = _load(build_bench(fabric, trace=vcd is not None))
-        self._shadow = np.frombuffer(mmap.mmap(-1, MEMORY_END), np.uint8)
+        self._shadow = reserve_memory()
         self._probes = np.zeros(
             (fabric.machine.clusters, len(_STATUS) + len(fabric.tiles)), np.int64
         )

@@ -127,7 +127,7 @@ def test_an_argument_allows_its_file_and_not_the_folder_around_it(tmp_path, fold
           TRY(getrandom(malloc(1 << 28), 1 << 28, 0));
         }"""
     run = run_package(package_of(write(tmp_path, text)), ["named"])
-    assert run.stdout == b"0 13 13 13 13 13 13 38 38 0 "
+    assert run.stdout == b"0 13 13 13 13 13 13 13 38 0 "
     assert (folder / "fixed.txt").read_text() == "one\ntwo\n"
     assert not (folder / "named").is_symlink()
 
@@ -151,7 +151,7 @@ def test_input_time_and_randomness_are_the_same_in_each_run(tmp_path):
           printf("%ld %d", kept[1], fork());
         }"""
     run = run_package(package_of(write(tmp_path, text)), ["", "é x"], stdin=b"1 2\n" * 1000)
-    assert (run.difference, run.stdout.decode()) == (None, "é x 3000 2 1700000002 -1")
+    assert (run.difference, run.stdout.decode()) == (None, "é x 3000 0 1700000002 -1")
     assert run.notices == [
         "the program tried to start a thread or process, which the host cannot do"
     ]
