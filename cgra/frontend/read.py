@@ -12,6 +12,7 @@ from cgra.arch.errors import InputError, blaming
 from cgra.arch.symbols import is_copy_of, original_symbol
 from cgra.frontend.calls import adapt_calls
 from cgra.frontend.clean import clean_up
+from cgra.frontend.float_environment import constrain, relax
 from cgra.frontend.limits import check_named_types
 from cgra.frontend.listing import NAME, Call, Listing
 from cgra.frontend.load import load_input, parse_module
@@ -20,6 +21,7 @@ from cgra.frontend.names import resolve_function
 from cgra.frontend.retarget import family_of, retarget
 from cgra.frontend.signatures import infer_elements, read_signatures
 
+MEASURED = '"cgra-measured"'  # the attribute of the function that --function names
 _TYPE_FIELDS = (
     "retainedNodes",
     "retainedTypes",
@@ -73,9 +75,9 @@ def read_program(
                 _keep_apart(linked, each.header)
     signatures = read_signatures(linked)
     keep_only_line_tables(linked)
-    baseline = str(parse_module(str(linked)))
+    baseline = constrain(str(parse_module(str(linked))))
     with blaming(f"{where}: LLVM cannot optimise it"):
-        clean = clean_up(baseline, function)
+        clean = relax(clean_up(baseline, function))
     infer_elements(signatures, Listing(clean))
     return Source(baseline, clean, function, signatures, printed)
 
@@ -130,7 +132,7 @@ def _keep_apart(listing: Listing, header: Call) -> None:
     """The optimiser may assume nothing of a weak function: its calls and arguments all stay."""
     header.before = re.sub(rf"^define (?:{_LINKAGE} )?", "define weak ", header.before)
     kept = [name for name in listing.attributes_of(header) if "inline" not in name]
-    listing.set_attributes(header, [*kept, "noinline"])
+    listing.set_attributes(header, [*kept, "noinline", MEASURED])
 
 
 def keep_only_line_tables(listing: Listing) -> None:

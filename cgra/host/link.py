@@ -7,12 +7,14 @@ from pathlib import Path
 from cgra.arch.abi import OFFLOAD_SYMBOL
 from cgra.arch.errors import InputError
 from cgra.frontend.listing import Listing, unquote
-from cgra.frontend.toolchain import run_zig
-from cgra.host import libraries
+from cgra.frontend.names import source_name
+from cgra.frontend.toolchain import optimise, run_zig
+from cgra.host import absent, libraries
 
 # High enough that a null pointer with a fair offset still faults.
 _IMAGE_BASE = 0x10_0000
 _LISTED_SYMBOLS = 6
+_UNDEFINED = re.compile(r"error: undefined (?:\w+ )?symbol: (.*)")
 _LIBSTDCXX = r"(\w+ for |void )?std::(?!__1)"
 
 
@@ -25,25 +27,39 @@ def link(code: bytes, listing: Listing, runtime: tuple[str, ...], *options: str)
     kept += [function.name for function in listing.definitions() if function.is_exported]
     arguments = ["ld.lld", "-static", "--gc-sections", "--eh-frame-hdr", "--discard-locals"]
     arguments += [f"--image-base={_IMAGE_BASE}", "--threads=1", "--error-limit=0", *options]
-    arguments += [
-        "-z",
-        "norelro",
-        "-o",
-        "program",
-        *objects,
-        *(f"--undefined={name}" for name in kept),
-    ]
+    arguments += ["-z", "norelro", *(f"--undefined={name}" for name in kept)]
+    executable, log = _run_linker(arguments, objects, archives)
+    if _needs_cxx_library(log):
+        archives = libraries.cxx_library() + archives
+        executable, log = _run_linker(arguments, objects, archives)
+    if shown := _UNDEFINED.findall(log):
+        symbols = _UNDEFINED.findall(
+            _run_linker([*arguments, "--no-demangle"], objects, archives)[1]
+        )
+        objects["absent.o"] = _stand_in_for(dict(zip(symbols, shown, strict=True)), listing)
+        executable, log = _run_linker(arguments, objects, archives)
+    if executable is not None:
+        return executable
+    if "out of range" in log:
+        cause = "its global variables do not fit in the host's 2 GiB of memory"
+    else:
+        cause = f"cannot be linked: {log.strip()[:1000]}"
+    raise InputError(f"{_source_of(listing)}: {cause}")
+
+
+def _run_linker(
+    arguments: list[str], objects: dict[str, bytes], archives: list[Path]
+) -> tuple[bytes | None, str]:
+    """The executable, if there is one, and the linker's complaints."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name, content in objects.items():
             (folder / name).write_bytes(content)
-        result = run_zig([*arguments, *map(str, archives)], folder=folder)
-        if _needs_cxx_library(result.stderr.decode(errors="replace")):
-            archives = libraries.cxx_library() + archives
-            result = run_zig([*arguments, *map(str, archives)], folder=folder)
-        if result.returncode != 0:
-            raise InputError(_explain(result.stderr.decode(errors="replace"), listing))
-        return (folder / "program").read_bytes()
+        result = run_zig(
+            [*arguments, "-o", "program", *objects, *map(str, archives)], folder=folder
+        )
+        executable = (folder / "program").read_bytes() if result.returncode == 0 else None
+    return executable, result.stderr.decode(errors="replace")
 
 
 def _needs_cxx_library(log: str) -> bool:
@@ -54,31 +70,54 @@ def _needs_cxx_library(log: str) -> bool:
     return any(re.search(names, symbol) for symbol in re.findall(r"undefined .*", log))
 
 
-def _explain(log: str, listing: Listing) -> str:
-    undefined = re.findall(r"undefined (?:hidden )?symbol: (.*)\n>>> referenced by (.*)\n(.*)", log)
-    files = [
-        unquote(line.split(" = ")[1]) for line in listing.top if line.startswith("source_file")
-    ]
-    source = files[0] if files else "the program"
-    if not undefined:
-        if "out of range" in log:
-            return f"{source}: its global variables do not fit in the host's 2 GiB of memory"
-        return f"{source}: cannot be linked: {log.strip()[:1000]}"
-    if foreign := [each for each in undefined if re.match(_LIBSTDCXX, each[0])]:
-        name = min((symbol.split("(")[0] for symbol, _, _ in foreign), key=len)
+def _source_of(listing: Listing) -> str:
+    lines = (line for line in listing.top if line.startswith("source_file"))
+    return next((unquote(line.split(" = ")[1]) for line in lines), "the program")
+
+
+def _stand_in_for(undefined: dict[str, str], listing: Listing) -> bytes:
+    """`undefined` has the source's name for each symbol. Those that are needed are an error."""
+    optimised = Listing(optimise(str(listing)))  # without the calls that can never happen
+    needed = absent.needed_symbols(optimised)
+    missing = {
+        symbol: name
+        for symbol, name in undefined.items()
+        if needed is None or symbol in needed or not absent.can_stand_in(listing, symbol)
+    }
+    if missing:
+        raise InputError(_explain(missing, listing, needed or set()))
+    return absent.stand_ins(listing, undefined)
+
+
+def _explain(missing: dict[str, str], listing: Listing, needed: set[str]) -> str:
+    if foreign := [name for name in missing.values() if re.match(_LIBSTDCXX, name)]:
+        name = min((name.split("(")[0] for name in foreign), key=len)
         return (
-            f"{source}: its IR needs {name} from libstdc++, and the host has libc++; "
+            f"{_source_of(listing)}: its IR needs {name} from libstdc++, and the host has libc++; "
             "pass the .cpp file instead"
         )
     lines = []
-    for symbol, referrer, detail in undefined[:_LISTED_SYMBOLS]:
-        place = re.match(r".*?:\d+", referrer)
-        function = re.search(r"program\.o:\((.*)\)", detail)
-        user = f" in {function[1]}" if function else ""
-        lines.append(f"{place[0] if place else source}: undefined symbol {symbol}{user}")
-    if len(undefined) > _LISTED_SYMBOLS:
-        lines.append(f"and {len(undefined) - _LISTED_SYMBOLS} more")
-    return "\n".join([*lines, _advice([symbol for symbol, _, _ in undefined])])
+    for symbol, name in list(missing.items())[:_LISTED_SYMBOLS]:
+        uses = [
+            (function.name, _source_line(listing, line))
+            for function, line in absent.uses_of(listing, symbol)
+        ]
+        user, place = min(
+            uses, key=lambda use: (use[0] not in needed, not use[1]), default=("", "")
+        )
+        within = f" in {source_name(user)}" if user else ""
+        lines.append(f"{place or _source_of(listing)}: undefined symbol {name}{within}")
+    if len(missing) > _LISTED_SYMBOLS:
+        lines.append(f"and {len(missing) - _LISTED_SYMBOLS} more")
+    return "\n".join([*lines, _advice(list(missing))])
+
+
+def _source_line(listing: Listing, instruction: str) -> str:
+    """From the IR, since the linker's own answer is often line 0."""
+    location = listing.debug_fields(instruction)
+    file = listing.fields(listing.fields(location.get("scope")).get("file")).get("filename")
+    line = location.get("line", "0")
+    return f"{Path(unquote(file)).name}:{line}" if file and line != "0" else ""
 
 
 def _advice(symbols: list[str]) -> str:
