@@ -4,6 +4,7 @@ Cycles are simulated and the same on any computer. Seconds and memory are this c
 """
 
 import argparse
+import csv
 import json
 import math
 import statistics
@@ -13,13 +14,15 @@ import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from apps.best_scalar import best_scalar_cycles
 from apps.usage import usage_of
 from cgra import progress
-from cgra.arch.errors import RunError
+from cgra.arch.errors import InputError, RunError
 from cgra.arch.loader import load_machine
 from cgra.commands.common import command
 from cgra.driver.compile import compile_program
@@ -56,7 +59,11 @@ class Result:
 
     @property
     def speedup(self) -> float:
-        return self.baseline / self.cycles
+        """Only the array can earn one, so the run with offloading off counts if it is faster."""
+        return min(self.baseline, int(self.run["offload_off_cycles"])) / self.cycles
+
+    def speedup_over(self, best_scalar: int) -> float:
+        return min(self.speedup, best_scalar / self.cycles)
 
     @property
     def nests(self) -> list[dict[str, Any]]:
@@ -75,17 +82,23 @@ def geometric_mean(values: Iterable[float]) -> float:
     return math.exp(statistics.fmean(map(math.log, values)))
 
 
-def _independent_counts() -> dict[str, tuple[int, int]]:
-    lines = (APPS / "workloads/baseline.tsv").read_text().splitlines()[1:]
-    return {name: (int(count), int(moved)) for name, count, moved in map(str.split, lines)}
+@cache
+def _independent_counts() -> dict[Path, dict[str, str]]:
+    """The row of each program in its set's baseline.tsv."""
+    rows = {}
+    for folder in (APPS / "workloads", APPS / "field"):
+        lines = (folder / "baseline.tsv").read_text().splitlines()
+        for row in csv.DictReader(lines, delimiter="\t"):
+            rows[Path(folder, row.get("set", ""), f"{row['program']}.c").resolve()] = row
+    return rows
 
 
 def _result(source: Path, report: dict[str, Any], seconds: float = 0, peak: float = 0) -> Result:
     if not report["run"]["verified"]:
         raise RunError(f"{source.name} is not verified: {report['run']['difference']}")
-    own = report["run"]["baseline_cycles"]
-    count, floor = _independent_counts().get(source.stem, (own, 0))
-    return Result(source.stem, report, min(count, own), floor, seconds, peak)
+    own, row = report["run"]["baseline_cycles"], _independent_counts().get(source.resolve(), {})
+    baseline = min(own, int(row.get("baseline_instructions", own)))
+    return Result(source.stem, report, baseline, int(row.get("lines_moved", 0)), seconds, peak)
 
 
 def timed(source: Path) -> Result:
@@ -109,8 +122,9 @@ def evaluated(source: Path, arch: str, options: Options, form: str) -> Result:
 
 
 class Bench:
-    def __init__(self, sources: list[Path], pool: Executor) -> None:
-        self.sources, self.pool = sources, pool
+    def __init__(self, chosen: list[Path], pool: Executor) -> None:
+        self.sources, self.pool = chosen or sorted(APPS.glob("workloads/*.c")), pool
+        self.field_sources = chosen or sorted(APPS.glob("field/*/*.c"))
         self.done: dict[tuple[object, ...], Result] = {}
 
     def results(
@@ -124,27 +138,38 @@ class Bench:
             self.done[source, *setup] = future.result()
         return [self.done[source, *setup] for source in sources]
 
+    def _measure(self, sources: Sequence[Path]) -> tuple[list[Result], list[float]]:
+        """Timed results on 1024pe, and the speedup of each over its best scalar build."""
+        timed(APPS / "workloads/dct.c")  # fills the caches, so that times are warm
+        results = [timed(source) for source in progress.track(sources, "1024pe")]
+        for source, result in zip(sources, results, strict=True):
+            self.done[source, "1024pe", Options(function="kernel"), ""] = result
+        futures = [self.pool.submit(best_scalar_cycles, source) for source in sources]
+        counts = [future.result() for future in progress.track(futures, "scalar builds")]
+        return results, list(map(Result.speedup_over, results, counts))
+
     def speedups(self) -> None:
         """Speedup over the host processor on 1024pe, every run verified"""
-        timed(APPS / "workloads/dct.c")  # fills the caches, so that times are warm
-        results = [timed(source) for source in progress.track(self.sources, "1024pe")]
-        for source, result in zip(self.sources, results, strict=True):
-            self.done[source, "1024pe", Options(function="kernel"), ""] = result
-        headings = ("program", "speedup", "cycles", "floor", "predicted", "stalls", "II", "copies")
+        results, over_best = self._measure(self.sources)
+        headings = ("cycles", "floor", "predicted", "stalls", "II", "copies", "compile s", "MiB")
         rows = [
             [
                 each.name,
                 f"{each.speedup:,.1f}",
+                f"{best:,.1f}",
                 *(f"{number:,}" for number in (each.cycles, each.floor, each.predicted)),
                 f"{each.stall_share:.1%}",
                 *("+".join(str(nest[key]) for nest in each.nests) for key in ("ii", "copies")),
                 f"{each.seconds:.1f}",
                 f"{each.mebibytes:.0f}",
             ]
-            for each in results
+            for each, best in zip(results, over_best, strict=True)
         ]
-        _show((*headings, "compile s", "MiB"), rows)
-        print(f"geometric mean {geometric_mean(each.speedup for each in results):.1f}x")
+        _show(("program", "speedup", "over best", *headings), rows)
+        print(
+            f"geometric mean {geometric_mean(each.speedup for each in results):.1f}x, and "
+            f"{geometric_mean(over_best):.1f}x over the best scalar build, -O3 with unrolling"
+        )
         seconds = [each.seconds for each in results]
         print(f"compile time: median {statistics.median(seconds):.1f} s, most {max(seconds):.1f} s")
         if affine := [each for each in results if each.name not in NOT_AFFINE]:
@@ -156,6 +181,34 @@ class Bench:
                 f"{stalls.stall_share:.1%} at most ({stalls.name}); worst prediction "
                 f"{error.predicted / error.cycles - 1:+.1%} ({error.name})"
             )
+
+    def field(self) -> None:
+        """Speedup of the field programs on 1024pe, every run verified"""
+        sets: dict[str, list[tuple[Result, float]]] = {}
+        rows, sources = [], self.field_sources
+        for source, result, best in zip(sources, *self._measure(sources), strict=True):
+            sets.setdefault(source.parent.name, []).append((result, best))
+            rows.append([
+                f"{source.parent.name}/{result.name}",
+                f"{result.speedup:,.2f}",
+                f"{best:,.2f}",
+                f"{result.cycles:,}",
+                f"{result.run['breakdown']['host'] / result.cycles:.0%}",
+                f"{result.seconds:.1f}",
+                f"{result.mebibytes:.0f}",
+            ])  # fmt: skip
+        _show(("program", "speedup", "over best", "cycles", "on host", "compile s", "MiB"), rows)
+        print()
+        headings = (
+            "set",
+            "programs",
+            "mean speedup",
+            "over best",
+            "median s",
+            "most s",
+            "most MiB",
+        )
+        _show(headings, [[name, *_set_figures(members)] for name, members in sets.items()])
 
     def passes(self) -> None:
         """Cycles with a pass disabled, over cycles with all, on the small graphs"""
@@ -219,6 +272,26 @@ class Bench:
         _show(("engine", "busy", "saturated"), rows)
 
 
+def _set_figures(members: list[tuple[Result, float]]) -> list[str]:
+    results, over_best = zip(*members, strict=True)
+    seconds = [result.seconds for result in results]
+    return [
+        str(len(results)),
+        f"{geometric_mean(result.speedup for result in results):,.2f}",
+        f"{geometric_mean(over_best):,.2f}",
+        f"{statistics.median(seconds):.1f}",
+        f"{max(seconds):.1f}",
+        f"{max(result.mebibytes for result in results):.0f}",
+    ]
+
+
+def _source_named(name: str) -> Path:
+    shipped = {path.stem: path for path in _independent_counts()}
+    if not name.endswith(".c") and name not in shipped:
+        raise InputError(f"no workload or field program is named {name!r}; a file ends in .c")
+    return shipped.get(name, Path(name))
+
+
 def _show(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print(*table(headings, rows), sep="\n", flush=True)
 
@@ -233,13 +306,13 @@ def _show_ratios(headings: Sequence[str], names: list[str], columns: list[list[f
 def main(arguments: Sequence[str]) -> None:
     usual = ("speedups", "passes", "machines", "storage", "engines")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("programs", nargs="*", help="workloads by name, or C files (default: all)")
-    tables = (*usual, "forms")
+    parser.add_argument("programs", nargs="*", help="programs by name, or C files (default: all)")
+    tables = (*usual, "field", "forms")
     parser.add_argument("--table", choices=tables, action="append", help="forms needs two clangs")
     flags = parser.parse_args(arguments)
-    chosen = [Path(p) if p.endswith(".c") else APPS / f"workloads/{p}.c" for p in flags.programs]
+    chosen = [_source_named(name) for name in flags.programs]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        bench = Bench(chosen or sorted(APPS.glob("workloads/*.c")), pool)
+        bench = Bench(chosen, pool)
         for name in flags.table or usual:
             section: Callable[[], None] = getattr(bench, name)
             print(f"\n{section.__doc__}")

@@ -1,6 +1,7 @@
 """Static RISC-V executables from IR: the host program, and the baseline that it must beat."""
 
 import re
+from collections.abc import Sequence
 
 from cgra.arch.abi import OFFLOAD_SYMBOL
 from cgra.arch.audit import AUDIT_SYMBOL
@@ -15,9 +16,10 @@ _RUNTIME = ("support", "heap", "customs", "foreign", "libstdcxx")
 _FAST_MATH = r"(?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+"
 
 
-def build_baseline(text: str) -> bytes:
-    """The module at -O2 as an ordinary compiler builds it, with fused multiply-add."""
-    return link(run_clang([*_from_ir(text), "-c"], text), Listing(text), _RUNTIME, "--strip-debug")
+def build_baseline(text: str, flags: Sequence[str] = ()) -> bytes:
+    """The module as an ordinary compiler builds it, with fused multiply-add: -O2, then `flags`."""
+    code = run_clang([*_from_ir(text), *flags, "-c"], text)
+    return link(code, Listing(text), _RUNTIME, "--strip-debug")
 
 
 def build_host(text: str) -> bytes:
