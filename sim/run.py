@@ -1,4 +1,4 @@
-"""Run a package three times: on the chip, with offloading off, and as its baseline."""
+"""Run a package on the chip, with offloading off and as its baseline, and compare the runs."""
 
 import time
 from collections.abc import Callable, Sequence

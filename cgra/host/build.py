@@ -18,7 +18,9 @@ _FAST_MATH = r"(?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+"
 
 def build_baseline(text: str, flags: Sequence[str] = ()) -> bytes:
     """The module as an ordinary compiler builds it, with fused multiply-add: -O2, then `flags`."""
-    code = run_clang([*_from_ir(text), *flags, "-c"], text)
+    # Machine code does not say which products may fuse with their sums, so all may.
+    fusing = ["-ffp-contract=fast"] * _is_translated(text)
+    code = run_clang([*_from_ir(text), *fusing, *flags, "-c"], text)
     return link(code, Listing(text), _RUNTIME, "--strip-debug")
 
 
@@ -40,8 +42,11 @@ def build_host(text: str) -> bytes:
 
 def _from_ir(text: str) -> list[str]:
     """Machine code states no alignments, and each of its accesses must stay one instruction."""
-    is_translated = 'producer: "cgra-translate"' in text
-    return ["-x", "ir", "-", "-O2", *["-mno-scalar-strict-align"] * is_translated]
+    return ["-x", "ir", "-", "-O2", *["-mno-scalar-strict-align"] * _is_translated(text)]
+
+
+def _is_translated(text: str) -> bool:
+    return 'producer: "cgra-translate"' in text
 
 
 def _declare_runtime(text: str) -> str:
