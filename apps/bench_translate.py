@@ -3,6 +3,7 @@
 For each build there are three steps. The kernel is translated from its object file. The result is
 compiled for this processor and compared with the original code on random data and random sizes.
 Then it is linked with the workload's own `main` and simulated, beside the kernel from source.
+The table gives its cycles / its baseline, each as a multiple of that from source.
 """
 
 import argparse
@@ -13,6 +14,8 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
 
 import cgra
 from cgra.arch.errors import InputError, RunError
@@ -37,8 +40,12 @@ static int lowered(int n) { return trial() ? rand_int(0, trial() % 2 || n < 40 ?
 class Outcome:
     is_translated: bool = False
     agrees: bool = False
-    cycles: int | None = None
+    run: dict[str, Any] | None = None  # of the report
     fault: str | None = None
+
+    @property
+    def cycles(self) -> int | None:
+        return self.run["cycles"] if self.run else None
 
 
 def _run(*command: str | Path, trial: int | None = None) -> bytes:
@@ -110,19 +117,40 @@ def measure(source: Path, build: str, folder: Path, trials: int, arch: str | Non
             result = simulate([folder / "driver.c", folder / "kernel.ll"], arch)
             if result.stdout != expected:
                 raise RunError(f"the array prints {result.stdout!r}, and the original {expected!r}")
-            outcome.cycles = result.report["run"]["cycles"]
+            outcome.run = result.report["run"]
         outcome.agrees = True
     except (InputError, RunError) as error:
         outcome.fault = str(error)
     return outcome
 
 
-def _cell(outcome: Outcome, from_source: int | None) -> str:
+def _yardstick(run: dict[str, Any]) -> float:
+    """The host's cycles that the speedup is measured against."""
+    return float(run["speedup"] * run["cycles"])
+
+
+def _cell(outcome: Outcome, source: dict[str, Any] | None) -> str:
+    """Its cycles, and then its baseline, as multiples of those from source."""
     if not outcome.agrees:
         return "differs" if outcome.is_translated else "refused"
-    if outcome.cycles is None or from_source is None:
+    if outcome.run is None or source is None:
         return "agrees"
-    return f"{outcome.cycles} ({outcome.cycles / from_source:.2f}×)"
+    baseline = _yardstick(outcome.run) / _yardstick(source)
+    return f"{outcome.run['cycles'] / source['cycles']:.2f} / {baseline:.2f}"
+
+
+def _means(runs: list[list[dict[str, Any]]]) -> list[list[str]]:
+    """Each workload has its run from source, and then one for each build."""
+    figures = {
+        "mean speedup": [[run["speedup"] for run in row] for row in runs],
+        "against the source's baseline": [
+            [_yardstick(row[0]) / run["cycles"] for run in row] for row in runs
+        ],
+    }
+    return [
+        [title, *(f"{geometric_mean(column):.0f}×" for column in zip(*found, strict=True))]
+        for title, found in figures.items()
+    ]
 
 
 def _parse() -> argparse.Namespace:
@@ -142,13 +170,15 @@ def main() -> int:
     sources = [WORKLOADS / f"{name}.c" for name in options.names] or sorted(WORKLOADS.glob("*.c"))
     levels = options.levels.split(",")
     builds = [f"{name} -O{level}" for name in options.compilers.split(",") for level in levels]
-    rows, results = [], []
+    rows, results, runs = [], [], []
     for source in sources:
         reference = simulate([source], arch).report["run"] if arch else None
         cycles = reference and reference["cycles"]
         with tempfile.TemporaryDirectory() as folder:
             found = [measure(source, each, Path(folder), options.trials, arch) for each in builds]
-        rows.append([source.stem, str(cycles or ""), *(_cell(each, cycles) for each in found)])
+        rows.append([source.stem, str(cycles or ""), *(_cell(each, reference) for each in found)])
+        if reference and all(outcome.run for outcome in found):
+            runs.append([reference, *(outcome.run for outcome in found)])
         print(*rows[-1], sep="  ", file=sys.stderr)
         for build, outcome in zip(builds, found, strict=True):
             if outcome.fault:
@@ -164,6 +194,7 @@ def main() -> int:
         by_build = [sum(row[column][at] for row in results) for column in range(len(builds))]
         in_all = sum(all(cell[at] for cell in row) for row in results)
         rows.append([title, f"{in_all} in every build", *map(str, by_build)])
+    rows += _means(runs) if runs else []
     print("\n".join(table(["workload", "cycles from source", *builds], rows)))
     return int(any(translated and not agrees for row in results for translated, agrees, _ in row))
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from cgra.translate.code import Effect
 from cgra.translate.decode import Instruction
-from cgra.translate.image import Image, Region
+from cgra.translate.image import Image
+from cgra.translate.layout import Region
 from cgra.translate.machine import Machine, target_of
 from cgra.translate.signatures import (
     DOUBLE,
@@ -42,7 +43,7 @@ class Callees:
     ) -> None:
         self.image, self.named = image, named
         self.defined = dict(named)  # grows as calls are found
-        self._imported = dict(declared)
+        self._imported = {**declared, **{each.name: each for each in named.values()}}
 
     def signature(self, callee: Region | int, call: Instruction) -> Signature:
         if isinstance(callee, int):
@@ -50,6 +51,13 @@ class Callees:
             untyped = Signature(name, None, (LONG,) * _WORDS, (None,) * _WORDS)
             return self.defined.setdefault(callee, untyped)
         name = callee.name
+        if name == "__tls_get_addr":
+            raise call.refuse("thread-local storage is not translated")
+        if name in self.image.weak_functions and name not in self._imported:
+            raise call.refuse(
+                f"it calls {name}, which is weak, so that another file may replace it; "
+                "name it with --function too"
+            )
         found = (
             self._imported.get(name)
             or recorded_signature(self.image, name, None)
@@ -132,6 +140,8 @@ def call(machine: Machine, signature: Signature) -> None:
     else:
         arguments = tuple(_arguments(machine, signature))
         type_ = signature.result
+        if _serves_only_streams(signature, arguments):
+            return
         if signature.name in ("sqrt", "sqrtf") and type_:
             # The call beside each `sqrtsd` only sets errno, which the host's library does not.
             machine.set("XMM0", node("sqrt", type_.bits, *arguments))
@@ -148,6 +158,12 @@ def call(machine: Machine, signature: Signature) -> None:
     machine.recent = {}
 
 
+def _serves_only_streams(signature: Signature, arguments: Sequence[Value]) -> bool:
+    """Every file that includes <iostream> starts libstdc++'s streams, which the host lacks."""
+    handler = target_of(arguments[0]) if signature.name == "__cxa_atexit" else None
+    return (handler.region.name if handler else signature.name).startswith("_ZNSt8ios_base4Init")
+
+
 def _arguments(machine: Machine, signature: Signature) -> Iterator[Value]:
     for type_, place in zip(signature.parameters, _places(signature.parameters), strict=True):
         if isinstance(place, str):
@@ -160,6 +176,8 @@ def _with_format(machine: Machine, signature: Signature, fixed: Sequence[Value])
     """With the parameters that the format asks for. They have no entry in `names`."""
     name = signature.name
     target = target_of(fixed[-1]) if fixed else None
+    if target and not machine.image.is_object:  # the large code model reaches it from the code
+        target = machine.image.target(target.address)
     if not re.search(r"(?<!w)(printf|scanf)(_chk)?$", name):
         machine.doubt(f"it calls {name}, whose variable arguments are not known")
         return signature

@@ -6,8 +6,10 @@ from cgra.arch.errors import InputError
 from cgra.translate.calls import FLOAT_ARGUMENTS, INTEGER_ARGUMENTS, is_untyped
 from cgra.translate.code import Code
 from cgra.translate.decode import registers
-from cgra.translate.image import Image, Region
+from cgra.translate.image import Image
+from cgra.translate.layout import Region
 from cgra.translate.pointers import Typed, addresses
+from cgra.translate.segments import compared_regions
 from cgra.translate.values import COMPARISONS, Value, walk
 
 _CARRIERS = ("phi", "select", "concat", "extract", "zext")
@@ -83,22 +85,12 @@ def check_addresses(image: Image, typed: Typed, functions: set[int]) -> None:
             root, offset = value.args or (value, None)
             if root.op == "region" and (cause := _obstacle(image, root.data, offset, functions)):
                 raise _refuse(code, values, value, cause)
-    if not image.is_object:
-        _check_bounds_of_loops(code, values)
+        if not image.is_object and (regions := compared_regions(value)):
+            names = " and ".join(sorted(region.name for region in regions))
+            cause = f"it compares addresses in {names}; translate the object file"
+            raise _refuse(code, values, value, cause)
     if image.has_fixed_addresses:
         _check_fixed_addresses(image, typed, values)
-
-
-def _check_bounds_of_loops(code: Code, values: list[Value]) -> None:
-    """An address past the end of an array may lie in the next segment, and is taken to be in it."""
-    for value in values:
-        if value.op not in COMPARISONS:
-            continue
-        roots = {each.args[0] if each.op == "gep" else each for each in value.args}
-        moves = any(each.op == "gep" and not each.args[1].is_const for each in value.args)
-        if moves and len(roots) == 2 and all(each.op == "region" for each in roots):
-            cause = "it compares addresses in two segments; translate the object file"
-            raise _refuse(code, values, value, cause)
 
 
 def _obstacle(
@@ -106,6 +98,12 @@ def _obstacle(
 ) -> str | None:
     if region.kind == "unsupported":
         return f"it uses {region.name}, which is not translated"
+    if region.name in image.weak_functions and image.function(region.name) not in functions:
+        return f"it takes the address of {region.name}; name that function with --function too"
+    # A scalar cannot be indexed, so this address was meant to lead to one of its neighbours.
+    is_scalar = any(copy is region and len(place) <= 8 for place, copy in image.copies)
+    if is_scalar and offset and not offset.is_const:
+        return f"it indexes from the file's copy of {region.name}; translate the object file"
     address = region.start + (offset.signed if offset and offset.is_const else 0)
     if (offset is None or offset.is_const) and image.is_code(address) and address not in functions:
         name = image.name_at(address) or "code"

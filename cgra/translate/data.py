@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from cgra.arch.errors import InputError
-from cgra.translate.image import Image, Region, Symbol, Target
+from cgra.translate.image import Image
+from cgra.translate.layout import Region, Symbol, Target
 
 # Data may point to code that was not translated. Calling that stops the program.
 _UNTRANSLATED = "@untranslated.code"
@@ -34,7 +35,8 @@ class Data:
     def name(self, region: Region) -> str:
         if region not in self.used:
             own = f"elf.{region.name.lstrip('.')}.{len(self.used)}"
-            self.used[region] = global_name(region.name if region.kind == "import" else own)
+            is_shared = region.kind == "import" or region.is_weak
+            self.used[region] = global_name(region.name if is_shared else own)
         return self.used[region]
 
     def address(self, target: Target) -> str:
@@ -49,17 +51,20 @@ class Data:
 
     def variables(self) -> list[Symbol]:
         """Those in the writable regions that are used."""
-        regions = [region for region in self.used if region.kind == "writable"]
+        regions = [
+            region for region in self.used if region.kind == "writable" and not region.is_weak
+        ]
         return [
             symbol
             for symbol in self.image.symbols
             if symbol.kind == "OBJECT" and symbol.size
             if self.image.region_at(symbol.address) in regions
+            if not any(symbol.address in place for place in self.image.fixed)
             if not any(symbol.address in place for place, _ in self.image.copies)
         ]
 
     def lines(self, exports: Collection[str], declared: Collection[str]) -> list[str]:
-        """`declared` are the imports that the module has already, as functions."""
+        """`declared` are the functions that the module has already."""
         exported = [self._find(name) for name in exports]
         lines, done = [], 0
         while done < len(self.used):  # a definition may refer to further regions
@@ -68,11 +73,14 @@ class Data:
             if region.kind != "import":
                 lines.append(self._definition(region))
             elif region.name not in declared:
-                lines.append(f"{self.used[region]} = external global i8")
+                linkage = "extern_weak" if region.is_weak else "external"
+                lines.append(f"{self.used[region]} = {linkage} global i8")
         exported += [symbol for symbol in self.variables() if symbol.is_global]
         for symbol in {each.name: each for each in exported}.values():
             target = self.image.target(symbol.address)
             assert target is not None
+            if target.region.is_weak:
+                continue
             alias = f"alias [{symbol.size} x i8], ptr {self.address(target)}"
             lines.append(f"{global_name(symbol.name)} = {alias}")
         return lines + [_TRAP] * any(_UNTRANSLATED in line for line in lines)
@@ -87,11 +95,17 @@ class Data:
         return found[0]
 
     def _definition(self, region: Region) -> str:
+        if region.flaw:
+            raise InputError(
+                f"{self.image.path}: the code uses {region.name}, which holds {region.flaw}; "
+                "that is not translated"
+            )
         fields = list(self._fields(region))
         types = ", ".join(type_ for type_, _ in fields)
         values = ", ".join(f"{type_} {value}" for type_, value in fields)
         kind = "global" if region.kind == "writable" else "constant"
-        head = f"{self.used[region]} = internal {kind} <{{ {types} }}>"
+        linkage = "weak" if region.is_weak else "internal"
+        head = f"{self.used[region]} = {linkage} {kind} <{{ {types} }}>"
         return f"{head} <{{ {values} }}>, align {region.alignment}"
 
     def _fields(self, region: Region) -> Iterator[tuple[str, str]]:

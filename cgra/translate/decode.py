@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import pypcode
 
 from cgra.arch.errors import InputError
-from cgra.translate.image import Image, Target
+from cgra.translate.image import Image
+from cgra.translate.layout import Target
 
 _LONGEST_INSTRUCTION = 15
 _LEA = 0x8D
@@ -137,3 +138,7 @@ def _check(instruction: Instruction) -> None:
     for target, _ in instruction.references:
         if target.region.kind == "unsupported":
             raise instruction.refuse(f"it uses {target.region.name}, which is not translated")
+    relative = [target for target, is_absolute in instruction.references if not is_absolute]
+    places = (x for op in instruction.ops for x in (op.output, *op.inputs) if x)
+    if relative and not instruction.takes_address and all(x.space != "ram" for x in places):
+        raise instruction.refuse(f"it uses the distance to {relative[0].region.name} as a number")

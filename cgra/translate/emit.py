@@ -16,7 +16,6 @@ from cgra.translate.debug import DebugInfo
 from cgra.translate.flow import Block
 from cgra.translate.inference import (
     FLOAT_ARITHMETIC,
-    FLOAT_COMPARISONS,
     FLOAT_INTRINSICS,
     TAKE_FLOATS,
     Alignments,
@@ -28,6 +27,7 @@ from cgra.translate.signatures import CType, Signature
 from cgra.translate.values import (
     BITWISE,
     COMPARISONS,
+    FLOAT_COMPARISONS,
     STACK,
     STACK_ALIGNMENT,
     Value,
@@ -63,9 +63,10 @@ def parameter_types(signature: Signature) -> list[str]:
     return [f"{each.llvm} {_extension(each)}".strip() for each in signature.parameters]
 
 
-def declaration(signature: Signature) -> str:
+def declaration(signature: Signature, is_weak: bool) -> str:
     types = parameter_types(signature)[: len(signature.names)] + ["..."] * signature.is_variadic
-    return f"declare {result_type(signature)} {global_name(signature.name)}({', '.join(types)})"
+    head = f"declare {'extern_weak ' * is_weak}{result_type(signature)}"
+    return f"{head} {global_name(signature.name)}({', '.join(types)})"
 
 
 def _extension(type_: CType) -> str:
@@ -104,8 +105,8 @@ class FunctionWriter:
         self.entry = self.code.blocks[0]
         self.subprogram = module.debug.subprogram(self.code.signature, self._line(self.entry))
 
-    def text(self) -> str:
-        header = self._header()
+    def text(self, linkage: str) -> str:
+        header = self._header(linkage)
         phis: dict[Block, list[Value]] = defaultdict(list)
         pinned: dict[Position, list[Value]] = defaultdict(list)
         for value in reversed(self.values):
@@ -133,7 +134,7 @@ class FunctionWriter:
             for value in pinned.pop(Position(block, earlier), ()):
                 self._use(value, self._type(value))
 
-    def _header(self) -> str:
+    def _header(self, linkage: str) -> str:
         signature, parameters = self.code.signature, []
         types = zip(signature.parameters, parameter_types(signature), strict=True)
         for index, (type_, text) in enumerate(types):
@@ -143,9 +144,8 @@ class FunctionWriter:
             parameters.append(f"{text}{' noalias' * type_.is_restrict} {name}")
             bits = 1 if type_.kind == "boolean" else type_.bits
             self._define(node("parameter", bits, data=(index, type_)), name, self.entry)
-        linkage = "internal " * is_untyped(signature)
         return (
-            f"define {linkage}{result_type(signature)} {global_name(signature.name)}"
+            f"define {linkage} {result_type(signature)} {global_name(signature.name)}"
             f"({', '.join(parameters)}) nounwind !dbg {self.subprogram} {{"
         )
 
@@ -238,8 +238,10 @@ class FunctionWriter:
         typed = ", ".join(map(" ".join, zip(types, names, strict=True)))
         if op in _OPERATORS:
             text = f"{op} {first}, {names[1]}"
-        elif op in COMPARISONS or op in FLOAT_COMPARISONS:
-            text = f"{'icmp' if op in COMPARISONS else 'fcmp'} {op} {first}, {names[1]}"
+        elif op in COMPARISONS:
+            text = f"icmp {op} {first}, {names[1]}"
+        elif op in FLOAT_COMPARISONS:
+            text = f"fcmp {op.removeprefix('f')} {first}, {names[1]}"
         elif op in _INTRINSICS or op in _TOTAL_INTRINSICS:
             flag = ", i1 false" * (op in _TOTAL_INTRINSICS)
             text = f"call {own} @llvm.{op}.{_mangled(own)}({typed}{flag})"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from cgra.translate.decode import Op, Varnode, registers
-from cgra.translate.image import Target
+from cgra.translate.layout import Target
 from cgra.translate.machine import Machine, address_of, flag
 from cgra.translate.packed import BLENDS, PACKED, blend_by_signs
 from cgra.translate.values import (
@@ -151,7 +151,7 @@ class _Execution:
     def _as_address(self, number: int, size: int) -> Target | None:
         instruction = self.instruction
         for target, is_absolute in instruction.references:
-            if is_absolute and number == target.address:
+            if is_absolute and (number - target.address) % (1 << 8 * size) == 0:
                 return target
         if size == 8 and instruction.takes_address:
             return instruction.relative_target(number)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from cgra.translate.decode import Decoder, Instruction, Op
-from cgra.translate.image import Region
+from cgra.translate.layout import Region
 
 _INLINED_INSTRUCTIONS = 20_000
 _TRAPS = ("UD2", "UD1", "HLT", "INT3")
@@ -109,6 +109,9 @@ class _Explorer:
     def _step(self, point: Point, source: Instruction) -> Step:
         if point.part == "outside":
             return self._outside(point, source)
+        region = self.image.region_at(point.address)
+        if region and region.kind == "unsupported":
+            raise source.refuse(f"it calls {region.name}, which is not translated")
         if not self.image.is_code(point.address):
             raise source.refuse("control leaves the file's code after it")
         instruction = self.decoder.at(point.address)
@@ -144,8 +147,6 @@ class _Explorer:
             target = self.image.pointers.get(slots[0])
         else:
             target = instruction.relative_target(last.inputs[0].offset)
-        if target and target.region.kind == "unsupported":
-            raise instruction.refuse(f"it calls {target.region.name}, which is not translated")
         return target.address if target else None
 
     def _enter(self, frames: tuple[Frame, ...], address: int) -> Point:

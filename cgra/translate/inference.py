@@ -1,18 +1,19 @@
 """What LLVM's IR states and machine code does not: which values are floats, and alignments."""
 
+import re
 from collections import defaultdict
 from typing import cast
 
 from cgra.translate.code import Code
 from cgra.translate.signatures import CType
-from cgra.translate.values import STACK, Value, const, walk
+from cgra.translate.slots import slot_contents
+from cgra.translate.values import FLOAT_COMPARISONS, STACK, Value, const, walk
 
 FLOAT_ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv")
 FLOAT_INTRINSICS = ("sqrt", "roundeven", "floor", "ceil", "trunc")
-FLOAT_COMPARISONS = ("oeq", "une", "olt", "ole", "uno")
 GIVE_FLOATS = (*FLOAT_ARITHMETIC, *FLOAT_INTRINSICS, "fpcast", "sitofp")
 TAKE_FLOATS = (*FLOAT_ARITHMETIC, *FLOAT_INTRINSICS, *FLOAT_COMPARISONS, "fpcast", "fptosi")
-_ALLOCATORS = ("malloc", "calloc", "realloc", "aligned_alloc")
+_ALLOCATORS = re.compile(r"(m|c|re|p?v|aligned_)alloc|reallocarray|memalign|mmap(64)?|_Zn[wa]m.*")
 _WORD_ZEROS = 3  # no access is wider than a word
 
 
@@ -52,13 +53,15 @@ class Alignments:
             result
             for x in calls
             for result in x.results
-            if x.callee and x.callee.name in _ALLOCATORS
+            if x.callee and _ALLOCATORS.fullmatch(x.callee.name)
         }
-        phis = [value for value in values if value.op == "phi"]
-        assumed = dict.fromkeys(phis, _WORD_ZEROS)
+        # A slot of the frame joins what is stored in it, as a phi joins its inputs.
+        joins = {value: list(code.phis[value]) for value in values if value.op == "phi"}
+        joins |= slot_contents(code, values)
+        assumed = dict.fromkeys(joins, _WORD_ZEROS)
         while True:
             self._zeros = dict(assumed)
-            found = {phi: min(map(self.zeros, code.phis[phi])) for phi in phis}
+            found = {join: min(map(self.zeros, inputs)) for join, inputs in joins.items()}
             if found == assumed:
                 break
             assumed = found

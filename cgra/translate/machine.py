@@ -8,7 +8,8 @@ from cgra.arch.errors import InputError
 from cgra.translate.code import Effect, Position
 from cgra.translate.decode import Instruction, registers
 from cgra.translate.flow import Block
-from cgra.translate.image import Image, Target
+from cgra.translate.image import Image
+from cgra.translate.layout import Target
 from cgra.translate.values import (
     STACK,
     Value,
@@ -176,10 +177,12 @@ class Machine:
         image = self.image
         if not image.is_constant(target, size):
             return None
-        if size == 8 and target.address in image.pointers:
-            return address_of(image.pointers[target.address])
-        if any(at in image.pointers for at in range(target.address - 7, target.address + size)):
-            return None
+        for at in range(target.address - 7, target.address + size):
+            if at in image.pointers:
+                skipped = target.address - at
+                is_within = 0 <= skipped <= 8 - size
+                whole = address_of(image.pointers[at])
+                return extract(whole, 8 * skipped, 8 * size) if is_within else None
         number = int.from_bytes(image.read(target, size), "little")
         pointed = self.fixed_target(number) if size == 8 else None
         return address_of(pointed) if pointed else const(number, 8 * size)

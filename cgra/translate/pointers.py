@@ -62,6 +62,28 @@ def addresses(code: Code, values: list[Value]) -> Iterator[Value]:
             yield from code.endings[block]
 
 
+class Starts:
+    """The constant part of an offset: what it is when loops begin and indices are zero."""
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self._known: dict[Value, set[int]] = {}
+
+    def of(self, value: Value) -> set[int]:
+        """The least and the greatest."""
+        if value not in self._known:
+            found = {value.signed if value.is_const else 0}
+            if value.op == "add":
+                found = {a + b for a in self.of(value.args[0]) for b in self.of(value.args[1])}
+            elif value.op == "sub":
+                found = self.of(value.args[0])
+            elif value.op in ("phi", "select"):
+                choices = value.args[1:] or self.code.forward_inputs(value)
+                found = {start for choice in choices for start in self.of(choice)}
+            self._known[value] = {min(found), max(found)}
+        return self._known[value]
+
+
 def _reloads(code: Code, values: list[Value], forms: "_Forms") -> Iterator[tuple[Value, bool]]:
     """The loads from slots of a frame in memory where a form was spilled, and if it was a pointer.
 

@@ -9,16 +9,19 @@ from pathlib import Path
 from cgra.arch.errors import InputError
 from cgra.frontend.load import parse_module
 from cgra.frontend.names import resolve_function
-from cgra.translate.calls import Callees
+from cgra.translate.calls import Callees, is_untyped
 from cgra.translate.checks import check_addresses, check_arguments
 from cgra.translate.data import Data
 from cgra.translate.debug import DebugInfo
 from cgra.translate.decode import Decoder
 from cgra.translate.emit import FunctionWriter, Module, declaration
 from cgra.translate.image import Image
+from cgra.translate.layout import Target
 from cgra.translate.lift import lift
 from cgra.translate.pointers import recover_pointers
+from cgra.translate.segments import crosses_segments
 from cgra.translate.signatures import Signature, parse_prototypes, recorded_signature
+from cgra.translate.startup import own_routines, routine_list
 
 # The compiler adapts calls of glibc's functions when it moves IR of this target to the host.
 _TARGET = 'target triple = "x86_64-unknown-linux-gnu"'
@@ -38,34 +41,104 @@ def translate(
     address: int | None = None,
     prototypes: Sequence[str] = (),
     exports: Sequence[str] = (),
+    constructors: bool = True,
 ) -> Translation:
     """With an `address` there is one function, and `functions` may give it a name."""
     image = Image(path)
     declared = {each.name: each for text in prototypes for each in parse_prototypes(text)}
     named = _choose(image, functions, address, declared)
-    callees = Callees(image, named, declared)
-    module = Module(
-        Data(image, {at: each.name for at, each in named.items()}), DebugInfo(path.name)
-    )
-    decoder = Decoder(image)
-    definitions: list[str] = []
     with _deep_recursion():
-        while len(definitions) < len(callees.defined):
-            entry, signature = list(callees.defined.items())[len(definitions)]
-            code = lift(decoder, callees, entry, signature)
-            check_arguments(code)
-            typed = recover_pointers(code)
-            check_addresses(image, typed, set(named))
-            definitions.append(FunctionWriter(module, typed).text())
-    own = {each.name for each in callees.defined.values()}
-    imports = [declaration(each) for name, each in module.called.items() if name not in own]
-    data = module.data.lines(exports, module.called)
-    parts = [_TARGET, *data, *definitions, *imports, "\n".join(module.debug.lines())]
-    # LLVM's printer declares the intrinsics, after its verifier has seen the module.
-    parsed = parse_module("\n\n".join(parts))
-    parsed.name = "cgra-translate"
-    private = [x.name for x in module.data.variables() if not x.is_global and x.name not in exports]
-    return Translation(str(parsed), tuple(x for x in private if not x.startswith("completed.")))
+        try:
+            return _Translator(image, named, declared).run(exports, constructors)
+        except _CrossesSegments:
+            whole = Image(path, is_whole=True)
+            return _Translator(whole, named, declared).run(exports, constructors)
+
+
+class _CrossesSegments(Exception):
+    pass
+
+
+class _Translator:
+    def __init__(
+        self, image: Image, named: dict[int, Signature], declared: dict[str, Signature]
+    ) -> None:
+        self.image, self.named = image, named
+        self.decoder, self.callees = Decoder(image), Callees(image, named, declared)
+        data = Data(image, {at: signature.name for at, signature in named.items()})
+        self.module = Module(data, DebugInfo(image.path.name))
+        self.definitions: dict[str, str] = {}
+
+    def run(self, exports: Sequence[str], constructors: bool) -> Translation:
+        module = self.module
+        self._define_callees()
+        lists = self._routines() if constructors and (exports or self._sees_state()) else []
+        imports = [
+            declaration(signature, self.image.outside[name].is_weak)
+            for name, signature in module.called.items()
+            if name not in self.definitions
+        ]
+        data = module.data.lines(exports, [*module.called, *self.definitions])
+        parts = [_TARGET, *data, *self.definitions.values(), *lists, *imports]
+        # LLVM's printer declares the intrinsics, after its verifier has seen the module.
+        parsed = parse_module("\n\n".join([*parts, "\n".join(module.debug.lines())]))
+        parsed.name = "cgra-translate"
+        private = [x.name for x in module.data.variables() if not x.is_global]
+        shown = (x for x in private if x not in exports and not x.startswith("completed."))
+        return Translation(str(parsed), tuple(shown))
+
+    def _define_callees(self) -> None:
+        defined = self.callees.defined
+        while pending := [at for at in defined if defined[at].name not in self.definitions]:
+            signature = defined[pending[0]]
+            linkage = "weak" * (signature.name in self.image.weak_functions)
+            self._define(pending[0], signature, "internal" if is_untyped(signature) else linkage)
+
+    def _define(self, entry: int, signature: Signature, linkage: str) -> None:
+        code = lift(self.decoder, self.callees, entry, signature)
+        check_arguments(code)
+        typed = recover_pointers(code)
+        if crosses_segments(self.image, typed.code):
+            raise _CrossesSegments
+        check_addresses(self.image, typed, set(self.named))
+        self.definitions[signature.name] = FunctionWriter(self.module, typed).text(linkage)
+
+    def _sees_state(self) -> bool:
+        """Whether a constructor could matter to what has been translated."""
+        regions, module = self.module.data.used, self.module
+        pointing = {self.image.region_at(place) for place in self.image.pointers}
+        uses_variables = any(x.kind in ("writable", "import") or x in pointing for x in regions)
+        calls_out = not module.called.keys() <= self.definitions.keys()
+        return uses_variables or calls_out or "main" in self.definitions
+
+    def _routines(self) -> list[str]:
+        image = self.image
+        lines: list[str] = []
+        lists = {
+            ("constructor", "global_ctors"): image.constructors,
+            ("destructor", "global_dtors"): image.destructors,
+        }
+        for (kind, list_name), found in lists.items():
+            routines = own_routines(self.decoder, found)
+            names = {x.target.address: self._routine(kind, x.target) for x in routines}
+            lines += routine_list(list_name, routines, names)
+        return lines
+
+    def _routine(self, kind: str, target: Target) -> str:
+        """Defines it, and gives its name."""
+        image, entry = self.image, target.address
+        way_out = "if the functions work without, pass --no-constructors"
+        if not image.is_code(entry):
+            what = target.region.name
+            raise InputError(f"{image.path}: {what} cannot be a {kind} here; {way_out}")
+        own = image.name_at(entry) or f"{image.shown(entry):#x}"
+        signature = Signature(f"{kind}.{own}.{entry:x}", None, (), ())
+        try:
+            self._define(entry, signature, "internal")
+            self._define_callees()
+        except InputError as error:
+            raise InputError(f"{error}\nthat is in the {kind} {own}; {way_out}") from None
+        return signature.name
 
 
 @contextmanager

@@ -38,6 +38,8 @@ char *__strcpy_chk(char *, const char *, size_t), *__strcat_chk(char *, const ch
 char *__strncpy_chk(char *, const char *, size_t, size_t);
 const unsigned short **__ctype_b_loc(void);
 const int **__ctype_tolower_loc(void), **__ctype_toupper_loc(void);
+int __cxa_atexit(void (*)(void *), void *, void *);
+void _ZNSt8ios_base4InitC1Ev(void *);
 int __popcountdi2(unsigned long);
 float __powisf2(float, int);
 double __powidf2(double, int);

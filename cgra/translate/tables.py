@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from cgra.translate.code import Code
 from cgra.translate.flow import Block
-from cgra.translate.image import Image, Target
+from cgra.translate.image import Image
+from cgra.translate.layout import Target
 from cgra.translate.machine import target_of
 from cgra.translate.values import TRUE, Value, binary, extract, node, upper_bound, walk, zext
 

@@ -46,6 +46,15 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
 }
 _ORDERS = {"eq": operator.eq, "lt": operator.lt, "le": operator.le}
 COMPARISONS = ("eq", "ult", "ule", "slt", "sle")
+# By the outcomes for which each holds: equal, less, greater, unordered. LLVM's names are these
+# without the f, which keeps them apart from the integers'.
+FLOAT_COMPARISONS = {
+    op: frozenset(outcomes)
+    for op, outcomes in [
+        *[("oeq", "="), ("olt", "<"), ("ole", "<="), ("une", "<>?"), ("uno", "?")],
+        *[("fueq", "=?"), ("fult", "<?"), ("fule", "<=?")],
+    ]
+}
 
 
 def node(op: str, bits: int, *args: Value, data: Any = None) -> Value:
@@ -157,6 +166,8 @@ def _fold_flags(op: str, a: Value, b: Value) -> Value | None:
         return a.args[0] if _is_inverted(a) else None
     if op == "and" and _is_inverted(a) and _is_inverted(b):
         return invert(binary("or", a.args[0], b.args[0]))
+    if op == "or" and a.op in FLOAT_COMPARISONS and b.op in FLOAT_COMPARISONS:
+        return _either_outcome(a, b)
     for x, y in ((a, b), (b, a)):
         if op == "xor" and x.op in ("ssub", "sadd"):
             result = binary(x.op[1:], *x.args)
@@ -170,6 +181,16 @@ def _fold_flags(op: str, a: Value, b: Value) -> Value | None:
         if op == "or" and x.op in ("ult", "slt") and y is compare("eq", *x.args):
             return compare(f"{x.op[0]}le", *x.args)
     return None
+
+
+def _either_outcome(a: Value, b: Value) -> Value | None:
+    """The flags of `ucomiss` as one comparison. LLVM does not find it beside a constant."""
+    tests_of_nan = all(x.op == "uno" and x.args[0] is x.args[1] for x in (a, b))
+    if tests_of_nan and a.args[0].bits == b.args[0].bits:
+        return node("uno", 1, a.args[0], b.args[0])
+    outcomes = FLOAT_COMPARISONS[a.op] | FLOAT_COMPARISONS[b.op]
+    merged = [op for op in FLOAT_COMPARISONS if FLOAT_COMPARISONS[op] == outcomes]
+    return node(merged[0], 1, *a.args) if merged and a.args == b.args else None
 
 
 def _is_inverted(value: Value) -> bool:

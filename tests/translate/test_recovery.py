@@ -25,6 +25,11 @@ def test_flags_become_comparisons_and_spills_vanish(tmp_path):
     assert not re.search("alloca|load|store|overflow", text)
 
 
+def test_the_flags_of_floats_become_one_comparison(tmp_path):
+    text = lifted(tmp_path, "ucomiss xmm0, xmm1; setbe al; ret", "bool f(float a, float b)")
+    assert re.findall(r"fcmp .*", text) == ["fcmp ule float %a, %b"]
+
+
 def test_an_address_is_based_on_the_array_that_it_reaches(tmp_path):
     body = (
         "sub rsi, rdi; .Ll: mov eax, [rdi]; mov [rdi+rsi], eax; add rdi, 4; dec edx; jnz .Ll; ret"
@@ -64,6 +69,39 @@ def test_a_difference_of_loaded_pointers_is_followed(tmp_path):
 def test_only_a_proved_alignment_is_stated(parameter, body, alignment, tmp_path):
     text = lifted(tmp_path, f"{body}; ret", f"int f({parameter}, long i)")
     assert re.findall(r"load i32, .*align (\d+)", text) == [str(alignment)]
+
+
+@pytest.mark.parametrize(
+    ("body", "alignment"),
+    [
+        ("lea rdi, [rsp+32]; mov esi, 64; mov rdx, rsi; call posix_memalign", 4),
+        ("mov [rsp+32], rdi; lea rdi, [rsp+40]; call puts", 4),
+        ("mov [rsp+32], rdi; lea rdi, [rsp+24]; call puts", 1),
+        ("mov [rsp+32], rdi; inc byte ptr [rsp+32]; lea rdi, [rsp+40]; call puts", 1),
+    ],
+    ids=["allocated", "spilled", "within reach of a callee", "changed"],
+)
+def test_a_pointer_in_the_frame_keeps_its_alignment(body, alignment, tmp_path):
+    whole = f"sub rsp, 56; {body}; mov rax, [rsp+32]; mov eax, [rax]; add rsp, 56; ret"
+    text = lifted(tmp_path, whole, "int f(int *p)")
+    assert re.findall(r"load i32, .*align (\d+)", text) == [str(alignment)]
+
+
+@needs_x86
+def test_an_unknown_alignment_does_not_slow_the_baseline(tmp_path):
+    source = tmp_path / "f.c"
+    source.write_text(
+        "void f(int n, void *p) { double *x = p; for (int i = 0; i < n; i++) x[i] = x[i] * 3; }"
+    )
+    run("gcc", "-O2", "-g", "-c", source, "-o", tmp_path / "f.o")
+    (tmp_path / "f.ll").write_text(translate(tmp_path / "f.o", ["f"]).text)
+    baselines = []
+    for path in (source, tmp_path / "f.ll"):
+        x = np.ones(200)
+        report = cgra.compile(path, arch="16pe", effort=0.2).call("f", len(x), x).report
+        baselines.append(report["run"]["baseline_cycles"])
+        assert (x == 3).all()
+    assert baselines[1] <= 1.5 * baselines[0]
 
 
 def test_a_vector_is_a_phi_for_each_lane(tmp_path):

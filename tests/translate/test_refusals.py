@@ -146,16 +146,6 @@ def test_an_executable_without_relocations_can_be_ambiguous(function, message, t
     assert message in refusal(tmp_path / "f")
 
 
-@needs_x86
-def test_a_loop_that_ends_in_another_segment(tmp_path, refusal):
-    body = """lea rax, [rip+first]; lea rdx, [rip+second]; .Ll: add edi, [rax]; add rax, 4
-    cmp rax, rdx; jne .Ll; mov eax, edi; ret
-    .section .rodata; first: .zero 8; .data; second: .zero 8; .text"""
-    run("gcc", "-shared", assemble(tmp_path, {"f": body}), "-o", tmp_path / "f.so")
-    message = refusal(tmp_path / "f.so", "--function", "f", "--signature", "int f(int)")
-    assert "`cmp rax, rdx`: it compares addresses in two segments" in message
-
-
 def test_the_missing_extra_is_named(scale, refusal, monkeypatch):
     monkeypatch.setattr(command, "find_spec", lambda name: None)
     assert refusal(scale).endswith("pip install 'cgra[translate]'\n")
