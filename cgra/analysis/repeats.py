@@ -65,8 +65,10 @@ class _Iteration:
         self.refs = references(loop, (), nest.pointers)
 
     def repeats(self) -> bool:
-        if self._moves({self.loop.counter}) or any(ref.root is None for ref in self.refs):
+        if self._moves({self.loop.counter}):
             return False
+        if any(ref.root is None for ref in self.refs) and any(ref.writes for ref in self.refs):
+            return False  # there is no telling what one iteration leaves for the next
         if self._moves(self.changing) or self._reads_neighbours():
             return False
         same = new = 0
