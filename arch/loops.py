@@ -45,6 +45,7 @@ class LoopEntry(VersionEntry):
     function: str = ""
     location: str = ""
     inlined: list[InlinedEntry] = []
+    parent: _Count | None = None
     status: str = "array"
     reason: str | None = None
     remedy: str | None = None

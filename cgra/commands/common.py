@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from cgra import progress
+from cgra.arch.address_limit import out_of_memory
 from cgra.arch.errors import InputError, RunError, describe_bug
 from cgra.arch.files import check_writable, write_file
 from cgra.commands.interrupts import Interrupt, prompt_interrupts
@@ -63,7 +64,7 @@ def _run(name: str, body: Body, arguments: Sequence[str]) -> int:
         _discard_output()
         return BROKEN_PIPE
     except MemoryError:
-        return fail(FAILED, "error: out of memory")
+        return fail(FAILED, f"error: {out_of_memory()}")
     except Exception as error:
         if os.environ.get("CGRA_TRACEBACK"):
             raise

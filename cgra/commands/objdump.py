@@ -111,7 +111,7 @@ def _summary(package: Package) -> Iterator[str]:
     )
     yield f"measures {package.function or 'the whole program'}"
     if package.tolerance:
-        yield f"floating-point results may differ by {package.tolerance:g}, relatively"
+        yield "floating-point sums are regrouped; verification allows for their rounding"
     for nest in range(len(package.report.get("loops", []))):
         entry = nest_entry(package, nest)
         if entry.get("status") == "array":

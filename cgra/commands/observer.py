@@ -174,7 +174,7 @@ class Observer:
             return {}
         activity, cycles = self._run.activity, self._run.report["cycles"]
         spans = activity.timeline if activity else ()
-        clusters, nests = self._machine.clusters, ()
+        clusters, nests = self._machine.clusters, self._run.launched
         timeline = lay_out_timeline(spans, self._starts, cycles, clusters, nests)
         pictures = timelines(timeline, self._costs)
         if chip := self._chip:

@@ -2,11 +2,16 @@
 
 import os
 import signal
+import sys
 from functools import partial
 from importlib import import_module
 
+from cgra.arch import address_limit
+
 
 def _start(name: str) -> int:
+    if (limit := address_limit.tightest_limit()) and limit[0] < address_limit.LEAST_KIB:
+        sys.exit(f"cgra-{name}: error: {address_limit.out_of_memory()}")
     # numpy's BLAS, which nothing here needs, reserves 40 MiB of addresses for each core's thread.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Nothing has been written yet, so the signal may simply end the process.

@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from cgra.analysis.ranges import Check
+from cgra.ir.wording import Wording
 from cgra.nest.build import conjuncts
 from cgra.nest.infix import condition_text
 from cgra.nest.tree import Command
-from cgra.nest.value import Value
+from cgra.nest.value import Value, walk
 
 # A check's reason says what must hold. The first of these phrases that it has is turned round.
 _OPPOSITES = (
-    (" holds", " does not hold"),
+    (" holds ", " does not hold "),
+    (" holds", " is false"),
     (" do not overlap", " overlap"),
     (" are apart", " overlap"),
     (" fits ", " does not fit "),
@@ -29,7 +32,8 @@ _OPPOSITES = (
 )
 # Kinds of check whose reasons may name neither a value nor a place.
 _VAGUE = ("source", "shape", "apart", "far")
-_ROOM = "a larger scratchpad.size raises the limit"
+# Two members of a structure that is passed by value, against the limit of an `int`.
+_PACKED = re.compile(rf"`\{{(\S+),(\S+)\}} <= {(1 << 31) - 1}`")
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,25 @@ class Declines:
         for part, check in parts.items():
             reason = opposite(check.reason)
             if check.kind in _VAGUE and not re.search(r"[%@]|:\d", reason):
-                reason += f", as {condition_text(part)} does not hold"
-            yield self.label(version, reason, _ROOM if "scratchpad" in reason else None), part
+                reason += f": {condition_text(part)} is false"
+            yield self.label(version, reason, _remedy(check, part)), part
+
+
+def _remedy(check: Check, part: Value) -> str | None:
+    if "scratchpad" in check.reason:
+        return "a larger scratchpad.size raises the limit"
+    if "changes sign" in check.reason and any(value.op == "smin" for value in walk([part])):
+        # In `i < 0 ? 0 : min(i, n - 1)`, the bounds of the second arm ignore the test.
+        return "clamp in two steps: `i = i < 0 ? 0 : i; i = i < n - 1 ? i : n - 1;`"
+    return None
+
+
+def decline_entry(decline: Decline, worded: Wording) -> dict[str, Any]:
+    reason, remedy = worded(decline.reason), decline.remedy
+    if packed := _PACKED.search(reason):
+        reason = f"`{packed[1]}` and `{packed[2]}` share a word, which a check takes for one number"
+        remedy = "make those members `long`, or pass them as separate arguments"
+    return {"version": decline.version, "reason": reason, "remedy": remedy}
 
 
 def opposite(reason: str) -> str:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field, replace
 from cgra.analysis.repeats import refuse_repeats
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
+from cgra.driver.audits import with_audit
 from cgra.driver.declines import Decline, Declines
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.offload import Built, Images, build, launcher
 from cgra.driver.options import Options
 from cgra.driver.remedies import remedy_on_array, remedy_on_host
 from cgra.driver.versions import Version, plan_versions
+from cgra.ir.float_environment import environment_check
 from cgra.ir.flow import NaturalLoop
 from cgra.ir.loop_tags import tag_loops
 from cgra.ir.module import Module
@@ -102,6 +104,7 @@ class NestCompiler:
 
     def _nest(self, site: Site) -> Nest:
         if site.loop not in self._nests:
+            environment_check(site)  # its reason comes before the reader's
             nest = nest_of(site, lanes="lanes" not in self.options.disabled)
             refuse_repeats(nest)
             self._nests[site.loop] = nest
@@ -124,9 +127,14 @@ class NestCompiler:
                     raise
                 largest = min(error.nodes, largest or error.nodes) * 2 // 3
         name = f"__cgra_launch{number}"
-        declines = Declines(number)
-        self.launchers.append(launcher(name, raw, spaced, versions, output, self.always, declines))
-        self.offloads.append(Offload(site, raw, name, number))
+        declines, rounding = Declines(number), environment_check(site)
+
+        def write(name: str, versions: list[Built], declines: Declines) -> str:
+            return launcher(name, raw, spaced, versions, output, self.always, declines, rounding)
+
+        offload, audit = with_audit(Offload(site, raw, name, number), versions, self.options, write)
+        self.launchers += [write(name, versions, declines), audit]
+        self.offloads.append(offload)
         remedy = remedy_on_array(nest, versions[0].version, self.fabric, self.options)
         self.outcomes.append(
             Outcome(site, tuple(versions), None, tuple(notes), tuple(declines.found), remedy)

@@ -1,5 +1,6 @@
 """One nest from its planned versions to images and a launcher."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cgra.arch.abi import IMAGE_START
@@ -17,6 +18,7 @@ from cgra.codegen.launcher import launcher_text
 from cgra.codegen.settings import thin_settings
 from cgra.driver.declines import Declines
 from cgra.driver.versions import Version
+from cgra.ir.float_environment import OTHER_MODE
 from cgra.kernel.body import RESULT_BYTES
 from cgra.nest.build import cast, negate, op, resize, word
 from cgra.nest.rounding import round_up
@@ -113,13 +115,14 @@ def launcher(
     output: Value,
     always: bool,
     declines: Declines | None = None,
+    rounding_check: Sequence[Statement] = (),
 ) -> str:
     """Tries each version in turn. Without `always`, only on work that is large enough for it.
 
     `declines` is told of each way in which that can fail.
     """
     declines = declines or Declines(0)
-    body: list[Statement] = []
+    body = [declines.label(0, OTHER_MODE), *rounding_check] if rounding_check else []
     if spaced:
         if not always:
             body += [declines.too_small(), _decline_if_small(spaced.work, versions[0].version)]

@@ -33,14 +33,13 @@ def remedy_on_host(nest: Nest | None, reason: str, fabric: Fabric, options: Opti
         return "write that function in C under a name of your own, and it will be inlined"
     if nest is None:
         return None
+    found = []
     for advice, machine, changed in _trials(nest, reason, fabric.machine, options):
         own = fabric if machine is fabric.machine else build_fabric(machine)
         version = _fastest(nest, own, changed)
         if version and version.host_cycles > _WORTH_SAYING * version.cycles:
-            return advice
-    if "cannot check before the loop that" in reason and reason.endswith("are apart"):
-        return "declare them `restrict`, if they never overlap"
-    return None
+            found.append(advice)
+    return "; or ".join(found) or None
 
 
 def remedy_on_array(nest: Nest, now: Version, fabric: Fabric, options: Options) -> str | None:

@@ -6,15 +6,13 @@ from typing import Any
 
 from cgra.arch.context import Configuration
 from cgra.arch.fabric import Fabric
+from cgra.driver.declines import decline_entry
 from cgra.driver.figures import config_figures, kernel_figures
 from cgra.driver.nests import Outcome
 from cgra.driver.offload import Built
 from cgra.ir.variables import Variables
 from cgra.ir.wording import Wording
 from cgra.plan.steps import MappedKernel, Phase, clusters_of, phases
-
-# The relative error allowed in results once floating-point sums have been regrouped.
-REORDERING_TOLERANCE = 1e-4
 
 _NO_KERNEL = dict.fromkeys(("ops", "ii", "res_mii", "rec_mii", "copies", "clusters"))
 
@@ -28,6 +26,8 @@ def compile_report(
     config = config_figures(configurations, fabric)
     inputs = [Variables(text) for text in printed]
     loops = [_loop(outcome, fabric, Wording(outcome.site, inputs)) for outcome in outcomes]
+    for number, loop in enumerate(loops):
+        loop["parent"] = _parent(outcomes, number)
     return {"loops": loops, "config": config}
 
 
@@ -35,6 +35,13 @@ def reorders_floats(outcomes: Sequence[Outcome]) -> bool:
     plans = (built.version.plan for outcome in outcomes for built in outcome.versions)
     bands = (phase.band for plan in plans for phase in phases(plan))
     return any(each.rounds_differently for band in bands for each in band.reductions)
+
+
+def _parent(outcomes: Sequence[Outcome], number: int) -> int | None:
+    inner = outcomes[number].site.loop
+    return next(
+        (n for n in reversed(range(number)) if inner in outcomes[n].site.loop.children), None
+    )
 
 
 def _loop(outcome: Outcome, fabric: Fabric, worded: Wording) -> dict[str, Any]:
@@ -54,7 +61,7 @@ def _loop(outcome: Outcome, fabric: Fabric, worded: Wording) -> dict[str, Any]:
         **main,
         "fallbacks": fallbacks,
         "notes": list(map(worded, outcome.notes)),
-        "declines": [asdict(way) | {"reason": worded(way.reason)} for way in outcome.declines],
+        "declines": [decline_entry(decline, worded) for decline in outcome.declines],
     }
 
 

@@ -6,7 +6,7 @@ instruction, and that to a variable, or to a member or an element of one.
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -148,10 +148,13 @@ class Variables:
         function = self._module.functions.get(like.name)
         if function is None or len(function.parameters) != len(like.parameters):
             return None
-        found = self._holder(function, function.parameters[position].name, None)
-        if found is None:
+        parts = _parts(function, function.parameters[position].name)
+        held = [(start, self._holder(function, name, None)) for name, start in parts]
+        holders = {start: holder for start, holder in held[::-1] if holder and start <= offset}
+        if not holders:
             return None
-        found = replace(found, offset=found.offset + offset).scalar()
+        start, found = max(holders.items(), key=lambda entry: entry[0])
+        found = replace(found, offset=found.offset + offset - start).scalar()
         for step in loads:
             found = found.read(*step)
         return found.text
@@ -205,6 +208,21 @@ class Variables:
             return replace(declared, offset=declared.offset + offset).scalar()
         pointer = self._value(function, base, scope, steps - 1) if steps else None
         return pointer and pointer.read(offset, is_indexed)
+
+
+def _parts(function: Function, name: str, start: int = 0) -> Iterator[tuple[str, int]]:
+    """A value and the pieces that are cut from it, each with the byte at which it starts."""
+    yield name, start
+    for user in function.users.get(name, ()):
+        if not user.understood:
+            continue
+        if user.op in ("trunc", "inttoptr"):
+            yield from _parts(function, user.name, start)
+        elif user.op in ("lshr", "ashr") and (bits := user.operands[1].bits):
+            yield from _parts(function, user.name, start + bits // 8)
+        elif user.op == "extractvalue":
+            skipped = user.operands[0].type.offset(user.indices[0])
+            yield from _parts(function, user.name, start + skipped)
 
 
 def split_address(function: Function, address: str) -> tuple[str, int, bool]:

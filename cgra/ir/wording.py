@@ -45,7 +45,7 @@ class Wording:
         elif upper != words and not found["lower"]:
             words = f"{{{words},{upper}}}"
         is_in_expression = found.string.count("`", 0, found.start()) % 2
-        return words if is_in_expression else f"`{words}`"
+        return words if is_in_expression or " " in words else f"`{words}`"
 
     def _halves(self, name: str, lane: str | None) -> tuple[str, str]:
         """The same name twice, unless the word holds two members of a structure."""
@@ -105,15 +105,16 @@ class Wording:
         if name in self._parameters and own.isdecimal():
             return f"argument{self._parameters.index(name) + 1}"
         if definition and definition.callee:
-            return f"{source_name(definition.callee)}()"
+            place, _ = place_of(self._site.module, definition)
+            return f"the result of {source_name(definition.callee)}" + f" at {place}" * bool(place)
         if definition and (address := address_of(definition)):
-            source, step = address.name, definitions.get(address.name)
-            if step and step.op == "getelementptr" and step.understood:
-                if member := _MEMBER.match(source):
-                    return member[1]
-                source = step.operands[0].name
-            if source.startswith("@"):
-                return self._guess(source)
-            if source in self._parameters:
-                return f"{self._name(source, 0)}[]"
+            base, distance, is_indexed = split_address(self._site.owner, address.name)
+            if base != address.name and (member := _MEMBER.match(address.name)):
+                return member[1]
+            if base.startswith("@") or base in self._parameters:
+                pointer = self._guess(base)
+                if is_indexed:
+                    return f"{pointer}[]"
+                plain = pointer if base.startswith("@") else f"*{pointer}"
+                return f"*({pointer}+{distance})" if distance else plain
         return name if own.isdecimal() else own.partition(".")[0] or name

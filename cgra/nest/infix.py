@@ -55,6 +55,8 @@ def _text(value: Value, around: int) -> str:
     elif value.op in ("add", "sub", "mul") and value.type == I64:
         text = _sum(Poly.of(value))
         level = _SUM
+    elif value.op == "add" and last.is_const and last.signed < 0:
+        text = f"{_text(first, level)} - {-last.signed}"
     else:
         if sign in _MIRRORED and first.is_const:
             first, sign, last = last, _MIRRORED[sign], first

@@ -14,18 +14,21 @@ from cgra.reports.plain import one_line
 # Above this a nest is as fast as one could hope, unless it takes much of the run.
 _GOOD_SPEEDUP, _LARGE_SHARE = 10, 0.2
 _MOST_CAUSES = 3  # of a function whose loops cannot be told apart
-# By the parts of the breakdown that take most of a nest's cycles.
-_LIMITS = {
-    ("host", "config", "sync"): "each launch has little work, so starting it takes the most time",
-    ("dma",): "it mostly waits for main memory, so more PEs would not help",
-    ("stall",): "it mostly stalls, on bank conflicts or on direct accesses to main memory",
-}
 
 
 @dataclass(frozen=True)
 class Cause:
     text: str
     remedy: str | None = None
+
+
+_SHORT_LAUNCHES = Cause("each launch has little work, so starting it takes the most time")
+# By the parts of the breakdown that take most of a nest's cycles.
+_LIMITS = {
+    ("host", "config", "sync"): _SHORT_LAUNCHES,
+    ("dma",): Cause("it mostly waits for main memory, so more PEs would not help"),
+    ("stall",): Cause("it mostly stalls, on bank conflicts or on direct accesses to main memory"),
+}
 
 
 @dataclass
@@ -71,6 +74,7 @@ def run_costs(run: dict[str, Any], loops: Sequence[LoopEntry]) -> list[Cost]:
     for row in costs:
         if row.loop is not None:
             _explain(row, loops[row.loop], row.cycles / run["cycles"])
+            row.causes += _blame_outer_loop(row, loops[row.loop], loops)
     return costs
 
 
@@ -121,11 +125,25 @@ def _explain(row: Cost, loop: LoopEntry, share: float) -> None:
         row.causes.append(_limit(nest["breakdown"], loop))
 
 
+def _blame_outer_loop(row: Cost, loop: LoopEntry, loops: Sequence[LoopEntry]) -> list[Cause]:
+    """A loop with too little work of its own gains only as part of one around it."""
+    is_small = _SHORT_LAUNCHES in row.causes or "--offload always" in (loop.reason or "")
+    around: list[LoopEntry] = []
+    while loop.parent is not None and loop.parent < len(loops) and len(around) < len(loops):
+        loop = loops[loop.parent]
+        around.append(loop)
+    hindered = [x for x in around if x.reason and "--offload always" not in x.reason]
+    outer = next((x for x in around if x.remedy), hindered[0] if hindered else None)
+    if outer is None or not is_small or any(cause.remedy for cause in row.causes):
+        return []
+    return [Cause(f"{outer.location}, around it, is on the host: {outer.reason}", outer.remedy)]
+
+
 def _limit(breakdown: dict[str, int], loop: LoopEntry) -> Cause:
     """What a nest that does run on the array is bound by."""
-    for parts, text in _LIMITS.items():
+    for parts, cause in _LIMITS.items():
         if 2 * sum(breakdown[part] for part in parts) > sum(breakdown.values()):
-            return Cause(text)
+            return cause
     clusters = "one cluster" if loop.clusters == 1 else f"{loop.clusters} clusters"
     text = f"it computes on {clusters}, at II {loop.ii}"
-    return Cause(text, f"--explain={loop.location} says what bounds it")
+    return Cause(f"{text}; --explain says what bounds that")

@@ -40,11 +40,11 @@ def explain_loops(
     for number in chosen:
         loop, facts = loops[number], []
         if run:
-            facts.append(f"took {measured[number]:,} cycles" if number in measured else "never ran")
+            facts.append(f"took {measured[number]:,}" if number in measured else "never ran")
         if loop.status == "array":
             facts.append(
-                f"a run should take about {loop.predicted_cycles:,} cycles, "
-                f"or {loop.predicted_host_cycles:,} on the host"
+                f"predicted {loop.predicted_cycles:,} cycles a run, "
+                f"host {loop.predicted_host_cycles:,}"
             )
         heading = f"{names[number]}: {'; '.join(facts)}" if facts else names[number]
         headings[tuple(_explanation(loop))].append(heading)

@@ -23,6 +23,8 @@ _MARK_TEXT = {
     Mark.LEAVE: "ends",
 }
 _JUMP = re.compile(r"(c\.)?(j|jal|b(eq|ne|lt|ge|gt|le)[uz]?)")
+# Functions that only the run with offloading off calls.
+_REFERENCE_ONLY = ("__cgra_audit", "__cgra_note")
 _ECALL = (0x73).to_bytes(4, "little")
 
 
@@ -106,6 +108,7 @@ class Executable:
             line.address: line.comment
             for symbol in self.symbols
             if symbol.is_function and _ECALL in self.code(symbol)
+            if not symbol.name.startswith(_REFERENCE_ONLY)
             for line in self.disassemble(symbol)
             if line.mnemonic == "ecall" and line.comment.startswith("launch")
         }

@@ -8,6 +8,7 @@ from cgra.frontend.names import source_name
 from cgra.reports.costs import Cause, Cost, percent, run_costs
 from cgra.reports.plain import wrapped
 from cgra.reports.table import table
+from cgra.sim.verdict import verdict_lines
 
 _HEADINGS = ("share", "cycles", "loop or function", "on array", "on host", "speedup", "why")
 _TEXT_COLUMNS = (2, 6)
@@ -39,15 +40,7 @@ def summarise_run(run: dict[str, Any], machine: str, loops: Sequence[LoopEntry] 
         lines.append("the Verilog agreed with the simulator, cycle for cycle")
     if run["exit_status"]:
         lines.append(f"the program exited with status {run['exit_status']}")
-    if not run["verified"]:
-        lines.append(f"NOT VERIFIED: {run['difference']}")
-    elif run["tolerance"]:
-        lines.append(
-            f"verified against the host alone, to a relative error of {run['tolerance']:g}"
-        )
-    else:
-        lines.append("verified against the host alone, bit for bit")
-    return "\n".join(lines)
+    return "\n".join([*lines, *verdict_lines(run)])
 
 
 def _yardstick(run: dict[str, Any]) -> str:
@@ -77,7 +70,7 @@ def _cost_table(costs: Sequence[Cost], total: int) -> list[str]:
         for function, cycles in cost.library.most_common():
             if cycles >= _LISTED * total:
                 rows.append([*_amount(cycles, total), f"  of which {function}"])
-        notes[len(rows)] = [line for cause in new for line in _note(numbers[cause], cause)]
+        notes[len(rows)] = [line for cause in new for line in _note(cause, numbers)]
     if rest:
         cycles = sum(cost.cycles for cost in rest)
         rows.append([*_amount(cycles, total), f"{len(rest)} more on the host"])
@@ -105,7 +98,10 @@ def _count(cost: Cost, cause: Cause) -> str:
     return "" if is_plain else f" ({count:,})"
 
 
-def _note(number: int, cause: Cause) -> list[str]:
-    mark = f"{_INDENT}[{number}] "
+def _note(cause: Cause, numbers: dict[Cause, int]) -> list[str]:
+    mark = f"{_INDENT}[{numbers[cause]}] "
+    first = next(other for other in numbers if other.remedy == cause.remedy)
+    if cause.remedy and first != cause:
+        return wrapped(f"{cause.text}; try as for [{numbers[first]}]", mark)
     remedy = wrapped(cause.remedy, " " * len(mark) + "try: ") if cause.remedy else []
     return [*wrapped(cause.text, mark), *remedy]
