@@ -30,7 +30,7 @@ _GROWTH = {
 def remedy_on_host(nest: Nest | None, reason: str, fabric: Fabric, options: Options) -> str | None:
     """`nest` is None for a loop that could not be read as one."""
     if re.fullmatch(r"it calls llvm\.(exp|log|pow|a?sin|a?cos|a?tan).*, which no PE .*", reason):
-        return "write that function in C under a name of your own, and it will be inlined"
+        return "call your own approximation, such as a polynomial in C, in place of the library's"
     if nest is None:
         return None
     found = []

@@ -102,6 +102,6 @@ def _note(cause: Cause, numbers: dict[Cause, int]) -> list[str]:
     mark = f"{_INDENT}[{numbers[cause]}] "
     first = next(other for other in numbers if other.remedy == cause.remedy)
     if cause.remedy and first != cause:
-        return wrapped(f"{cause.text}; try as for [{numbers[first]}]", mark)
+        return wrapped(f"{cause.text}; see [{numbers[first]}]", mark)
     remedy = wrapped(cause.remedy, " " * len(mark) + "try: ") if cause.remedy else []
     return [*wrapped(cause.text, mark), *remedy]

@@ -5,8 +5,9 @@ from explain.support import measured, nest_in, summary_of
 
 REMEDIES = {
     "total": "`#pragma clang fp reassociate(on)`",
-    "activate": "write that function in C under a name of your own",
+    "activate": "call your own approximation",
     "square": "make those members `long`",
+    "blur": "clamp in two steps",
 }
 
 

@@ -32,23 +32,24 @@ APART void square(Image image) {
   for (int i = 0; i < image.height * image.width; i++) image.pixel[i] *= image.pixel[i];
 }
 
-APART void blur(int h, int n, const float *in, float *out) {
-  for (int row = 0; row < h; row++)
-    for (int i = 0; i < n; i++) {
+static float at(Image image, int row, int column) {
+  CLAMP(row, image.height), CLAMP(column, image.width);
+  return image.pixel[row * image.width + column];
+}
+
+APART void blur(Image in, float *out) {
+  for (int row = 0; row < in.height; row++)
+    for (int i = 0; i < in.width; i++) {
       float sum = 0;
-      for (int k = -1; k <= 1; k++) {
-        int near = row + k;
-        CLAMP(near, h);
-        sum += in[near * n + i];
-      }
-      out[row * n + i] = sum;
+      for (int k = -1; k <= 1; k++) sum += at(in, row + k, i);
+      out[row * in.width + i] = sum;
     }
 }
 
 APART int kernel(int n) {
   activate(n, x);
   square((Image){n / 64, 64, x});
-  blur(n / 128, n / 32, x, y);
+  blur((Image){n / 64, n / 64, x}, y);
   return total(n, y) < 0;
 }
 
