@@ -36,6 +36,9 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--address", type=_address, metavar="HEX", help="the function's, as objdump shows it"
     )
+    parser.add_argument(
+        "--no-constructors", action="store_true", help="leave out constructors and destructors"
+    )
     parser.add_argument("-o", "--output", metavar="OUT.ll", help="by default, standard output")
     options = parser.parse_args(arguments)
     if options.address is None and not options.function:
@@ -56,7 +59,12 @@ def main(arguments: Sequence[str]) -> None:
 
     check_outputs([options.output], [options.file])
     translation = translate(
-        options.file, options.function, options.address, options.signature, options.export
+        options.file,
+        options.function,
+        options.address,
+        options.signature,
+        options.export,
+        not options.no_constructors,
     )
     if options.output:
         write_file(options.output, translation.text)

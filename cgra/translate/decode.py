@@ -73,7 +73,8 @@ class Instruction:
             # A relocation is relative to its own place, and the operand to the instruction's end.
             if 0 <= address - target.address <= (0 if is_absolute else 8):
                 return Target(target.region, address)
-        found = self.image.target(address) or self.image.past_the_end(address)
+        image = self.image
+        found = image.target(address) or image.past_the_end(address) or image.near_null(address)
         if found is None:
             raise self.refuse(f"the address {address:#x} lies outside the file")
         return found

@@ -117,7 +117,9 @@ class _Explorer:
         instruction = self.decoder.at(point.address)
         ops, frames = instruction.ops, point.frames
         following = Point(frames, instruction.end)
-        if instruction.mnemonic in _TRAPS:
+        # The linker has put zero for a weak function that is absent.
+        is_null_call = instruction.mnemonic == "CALL" and instruction.operands == ("0x0",)
+        if instruction.mnemonic in _TRAPS or is_null_call:
             return Step(point, instruction, (), "trap")
         if ".REP" in instruction.mnemonic:
             return _repeated(point, instruction)

@@ -77,7 +77,7 @@ class Layout:
         self.pointers: dict[int, Target] = {}  # by the address of the word
         self.references: dict[int, tuple[Target, bool]] = {}  # in code; whether it is absolute
         self.fixed: list[range] = []  # writable only until the program starts
-        self.copies: list[tuple[range, Region]] = []  # a library's variables, in an executable
+        self.copies: list[tuple[range, Region]] = []  # what stands for a library's own
         self.code: list[range] = []
         self.dynamic: list[range] = []  # the dynamic linker's own tables
         self.constructors: list[Routine] = []  # in the order in which they run
@@ -121,6 +121,14 @@ class Layout:
         target = self._outside(symbol.name, "import")
         target.region.is_weak = symbol["st_info"]["bind"] == "STB_WEAK"
         return target
+
+    def near_null(self, address: int) -> Target | None:
+        """A linker puts a weak variable that is absent at zero. So does the next one, with this."""
+        if address >= _PAGE:
+            return None
+        region = self._outside("elf.absent", "import").region
+        region.is_weak = True
+        return Target(region, region.start + address)
 
     def unsupported(self, what: str) -> Target:
         return self._outside(what, "unsupported")

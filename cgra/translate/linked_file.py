@@ -1,5 +1,6 @@
 """An executable or a shared library, as the dynamic linker would load it at its own address."""
 
+from dataclasses import replace
 from typing import Any
 
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
@@ -34,12 +35,7 @@ def load_linked(layout: Layout, elf: Any, is_whole: bool) -> None:
         elif section.name in (".dynamic", ".got", ".got.plt"):
             layout.dynamic.append(extent)
     layout.code = layout.code or [_extent(region) for region in segments if region.kind == "code"]
-    for kind in ("SHT_SYMTAB", "SHT_DYNSYM"):
-        for table in elf.iter_sections(kind):
-            for symbol in table.iter_symbols():
-                if isinstance(symbol["st_shndx"], int):
-                    layout.note(symbol, symbol["st_value"])
-    layout.symbols = list(dict.fromkeys(layout.symbols))
+    _read_symbols(layout, elf)
     dynamic = next(elf.iter_segments("PT_DYNAMIC"), None)
     tables = dynamic.get_relocation_tables() if dynamic else {}
     # A static executable has only the slots of its indirect functions.
@@ -49,6 +45,21 @@ def load_linked(layout: Layout, elf: Any, is_whole: bool) -> None:
         if tables or entry["r_info_type"] == IRELATIVE:
             _bind(layout, entry, dynamic)
     _find_routines(layout, elf, dynamic)
+
+
+def _read_symbols(layout: Layout, elf: Any) -> None:
+    for table in (*elf.iter_sections("SHT_SYMTAB"), *elf.iter_sections("SHT_DYNSYM")):
+        for symbol in table.iter_symbols():
+            address = symbol["st_value"]
+            if isinstance(symbol["st_shndx"], int):
+                layout.note(symbol, address)
+            elif symbol["st_shndx"] == "SHN_UNDEF" and address and table.name == ".dynsym":
+                # Code at fixed addresses takes a stub's address for that of the function.
+                layout.copies.append((range(address, address + 1), layout.imported(symbol).region))
+    if any(symbol.name == "__libc_start_main" for symbol in layout.symbols):
+        # It has a C library of its own, whose variables must not replace those of the host's.
+        layout.symbols = [replace(symbol, is_global=False) for symbol in layout.symbols]
+    layout.symbols = list(dict.fromkeys(layout.symbols))
 
 
 def _extent(region: Region) -> range:

@@ -8,6 +8,7 @@ from translate.kit import assemble, compile_c, link_translation, needs_x86, run
 
 import cgra
 from cgra.arch.errors import InputError
+from cgra.commands.translate import main
 from cgra.translate.program import translate
 
 pytestmark = needs_x86
@@ -37,16 +38,7 @@ def simulated(folder, translation, *others):
     return cgra.compile([folder / "lifted.ll", *others], arch="16pe", effort=0.2).run()
 
 
-LINKAGE_PRINTS = """{0} -1 -2 1
-zero many {0}
-one one 1
-two two {0}
-three one 1
-many many {0}
-soon {0}
-later {1}
-last {2}
-"""
+TABLES_PRINT = "zero many {0}\none one 1\ntwo two {0}\nthree one 1\nmany many {0}\n"
 
 
 @pytest.mark.parametrize(
@@ -55,6 +47,7 @@ last {2}
         "gcc -O2 -c -fcommon",
         "gcc -O2 -pie -Wl,-z,pack-relative-relocs",
         "gcc -O2 -shared -fPIC -DLIBRARY",
+        "gcc -O2 -no-pie -fno-pic -DWITHOUT_TABLES",
         f"{CLANG} -O2 -c -fPIE",
         f"{CLANG} -O2 -pie",
     ],
@@ -63,7 +56,8 @@ def test_a_program_starts_runs_and_ends_as_it_does_natively(build, tmp_path):
     path = built(tmp_path, PROGRAMS / "linkage.c", build)
     translation = translate(path, ["main"], prototypes=[MAIN, "int missing(int)"])
     trace = 13456 if "LIBRARY" in build else 123456
-    expected = LINKAGE_PRINTS.format(trace, trace + 1, trace + 2)
+    tables = "" if "WITHOUT_TABLES" in build else TABLES_PRINT.format(trace)
+    expected = f"{trace} -1 -2 1\n{tables}soon {trace}\nlater {trace + 1}\nlast {trace + 2}\n"
     assert prints(tmp_path, translation) == expected
     if build.endswith("-fPIE"):
         assert simulated(tmp_path, translation).stdout.decode() == expected
@@ -123,17 +117,28 @@ def test_a_constructor_that_cannot_be_translated_matters_only_to_code_with_state
     assert "global_ctors" not in translate(path, ["pure"]).text
     with pytest.raises(InputError, match=r"(?s)rdtsc.*in the constructor probe; .*--no-constr"):
         translate(path, ["f"])
-    assert "global_ctors" not in translate(path, ["f"], constructors=False).text
+    output = tmp_path / "f.ll"
+    assert main([str(path), "--function", "f", "--no-constructors", "-o", str(output)]) == 0
+    assert "global_ctors" not in output.read_text()
 
 
-def test_the_constructors_of_cxx(tmp_path):
+def test_a_static_executable_keeps_its_library_to_itself(tmp_path):
+    (tmp_path / "f.c").write_text("int calls = 4; int f(void) { return ++calls; } int main() {}")
+    path = built(tmp_path, tmp_path / "f.c", "gcc -O2 -static")
+    translation = translate(path, ["f"], prototypes=["int f(void)"], exports=["calls"])
+    caller = 'int f(); extern int calls; int main() { f(); printf("%d", calls); }'
+    assert prints(tmp_path, translation, caller) == "5"
+
+
+@pytest.mark.parametrize("build", ["g++ -O2 -g -c", "g++ -O2 -g -no-pie -fno-pic"])
+def test_the_constructors_of_cxx(build, tmp_path):
     (tmp_path / "f.cpp").write_text(
         """#include <cstdlib>
         #include <iostream>
         static int level = std::atoi("42");
-        extern "C" int f() { return level; }"""
+        extern "C" int f() { return level; } int main() {}"""
     )
-    translation = translate(built(tmp_path, tmp_path / "f.cpp", "g++ -O2 -g -c"), ["f"])
+    translation = translate(built(tmp_path, tmp_path / "f.cpp", build), ["f"])
     assert prints(tmp_path, translation, 'int f(); int main() { printf("%d", f()); }') == "42"
 
 
@@ -145,10 +150,11 @@ def test_another_file_may_replace_what_is_weak_or_common(tmp_path):
     path = compile_c(tmp_path, source, "-g", "-fcommon")
     with pytest.raises(InputError, match="calls hook, which is weak"):
         translate(path, ["f"])
-    translation, main = translate(path, ["f", "hook"]), 'int f(); int main() { printf("%d", f()); }'
-    assert prints(tmp_path, translation, main) == "1500"
+    translation = translate(path, ["f", "hook"])
+    caller = 'int f(); int main() { printf("%d", f()); }'
+    assert prints(tmp_path, translation, caller) == "1500"
     own = 'const int limit = 7; char *word = "c"; int common = 3; int hook(int x) { return 2 * x; }'
-    assert prints(tmp_path, translation, own + main) == "2732"
+    assert prints(tmp_path, translation, own + caller) == "2732"
 
 
 @pytest.mark.parametrize("flags", [(), ("-shared",)], ids=["object", "library"])

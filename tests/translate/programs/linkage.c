@@ -47,7 +47,9 @@ APART static const struct entry *look_up(int k) {
 int main(int argc, char **argv) {
   tentative += argc;
   printf("%d %d %d %d\n", trace, &absent ? absent : -1, missing ? missing(argc) : -2, optind);
+#ifndef WITHOUT_TABLES
   for (int k = argc - 1; k < argc + 4; k++)
     fprintf(stdout, "%s %s %d\n", name(k), look_up(k)->text, *look_up(k)->count);
+#endif
   return 0;
 }
