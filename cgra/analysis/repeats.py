@@ -81,13 +81,16 @@ class _Iteration:
     def _moves(self, changing: set[Value]) -> bool:
         """Whether iterations reach different data. Between its inner loops, a harness may still
         keep each repeat's result, or sample what those loops wrote."""
-        inner = children(self.loop)
         written = {ref.root for ref in self.refs if ref.writes and len(ref.path) > 1}
-        return any(
-            not changing.isdisjoint(ref.address.symbols)
-            for ref in self.refs
-            if not (inner and len(ref.path) == 1 and (ref.writes or ref.root in written))
-        )
+
+        def is_bookkeeping(ref: Reference) -> bool:
+            if len(ref.path) > 1 or not children(self.loop):
+                return False
+            is_result = self.loop.counter not in ref.access.value.symbols
+            return is_result if ref.writes else ref.root in written
+
+        moving = (ref for ref in self.refs if not changing.isdisjoint(ref.address.symbols))
+        return not all(map(is_bookkeeping, moving))
 
     def _reads_neighbours(self) -> bool:
         """As the steps of a simulation do, however much of their work is the same."""

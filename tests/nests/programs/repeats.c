@@ -43,6 +43,7 @@ LOOP real_fill(int n) { EACH(i) a[i] = b[0]; }
 LOOP real_generator(int n) { EACH(i) whole = whole * u[0] + u[1]; }
 LOOP real_broadcast(int n, int repeats) { REPEAT EACH(i) m[r][i] = costly(a[i]); }
 LOOP real_normalise(int n, int repeats) { REPEAT v[r] = u[r] / hash(n); }
+LOOP real_ramp(int n, int repeats) { REPEAT v[r] = r * hash(n); }
 LOOP real_orbits(int n, int repeats) { REPEAT EACH(i) a[i] = a[i] * a[i] + b[i]; }
 LOOP real_particles(int n, int repeats) { REPEAT EACH(i) b[i] += c[i] * 0.1f, a[i] += b[i] * 0.1f; }
 LOOP real_thresholds(int n, int repeats) { REPEAT EACH(i) whole += u[i] > r; }
