@@ -8,14 +8,31 @@ INSTALLED := $(VENV)/.installed
 TYPED := build/typed
 
 .PHONY: demo test bench bench-opencl fuzz fuzz-readers rtl installs lint clean
+.PHONY: kernels libraries spot-checks
 
 demo: $(INSTALLED)
 	@mkdir -p build
 	$(BIN)/cgra-compile apps/demo/gemm.ll --arch arch/1024pe.yaml --function kernel \
 		-o build/gemm.cgra --run --plot build/gemm.png
 
-test: $(INSTALLED)
+test: $(INSTALLED) $(if $(ARGS),,kernels)
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+# One run compiles numba's kernels, which every test process would otherwise do for itself.
+kernels: $(INSTALLED)
+	@mkdir -p build
+	$(BIN)/cgra-compile apps/demo/gemm.ll --arch 64pe --function kernel --effort 0.1 \
+		-o build/kernels.cgra --run
+
+# Work for the cores that `kernels` leaves idle. Whatever needs a library first would build it.
+libraries: $(INSTALLED)
+	nice $(BIN)/python -c 'from cgra.host.libraries import *; c_library(); cxx_library()'
+
+# The tests have taken the first 30 damaged files of each reader.
+spot-checks: kernels
+	$(BIN)/python -m apps.check_rtl quick
+	$(BIN)/python -m apps.fuzz_readers --seed 30 --count 50
+	$(BIN)/python .ci/installs.py quick
 
 bench: $(INSTALLED)
 	$(BIN)/python -m apps.bench $(ARGS)
@@ -29,8 +46,8 @@ fuzz: $(INSTALLED)
 fuzz-readers: $(INSTALLED)
 	$(BIN)/python -m apps.fuzz_readers $(ARGS)
 
-installs:
-	$(PYTHON) .ci/installs.py
+installs: $(INSTALLED)
+	$(BIN)/python .ci/installs.py $(ARGS)
 
 rtl: $(INSTALLED)
 	$(BIN)/python -m apps.check_rtl $(ARGS)

@@ -3,8 +3,12 @@
 
 Each installation is new and has empty caches, so this is also where first runs are checked: one
 that is interrupted, two at once, and one that may not write to its installation.
+
+With `quick` there is one installation, of a wheel. It borrows the declared dependencies, and no
+others, from the environment that runs this, and shares what that has built.
 """
 
+import argparse
 import json
 import os
 import shutil
@@ -14,9 +18,16 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
+from cgra.arch.cache import cache_folder
+
 ROOT = Path(__file__).resolve().parents[1]
+PIP = (sys.executable, "-m", "pip")
+PACKAGE_FOLDERS = {"cgra": "cgra", "mapper": "cgra/mapper", "sim": "cgra/sim"}
 LEAST_SPEEDUP = 400
 # The longest that a first run may take to stop. It is generous, for a loaded machine.
 STOPPING_SECONDS = 20
@@ -27,11 +38,8 @@ OBEYING_PERMISSIONS = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-a
 @dataclass(frozen=True)
 class Installation:
     folder: Path
+    cache: Path
     prefix: tuple[str, ...] = ()  # of every command
-
-    @property
-    def cache(self) -> Path:
-        return self.folder / "cache"
 
     def start(self, command: str, *arguments: str) -> "subprocess.Popen[str]":
         settings = {
@@ -77,8 +85,8 @@ def finish(process: "subprocess.Popen[str]") -> None:
     require(process.returncode == 0, f"{process.args} gave {process.returncode}:\n{output}")
 
 
-def install(requirement: str, folder: Path) -> None:
-    print(f"installing {requirement}", flush=True)
+def prepare(folder: Path, *venv_flags: str) -> None:
+    """An empty environment, and the folders and samples that its commands will see."""
     for name in ("home", "tmp", "work", "tools"):
         (folder / name).mkdir(parents=True)
     for sample in ("apps/demo/gemm.ll", "apps/workloads/gemm.c", "apps/opencl/saxpy.cl"):
@@ -86,9 +94,59 @@ def install(requirement: str, folder: Path) -> None:
     for header in (ROOT / "apps/workloads").glob("*.h"):
         shutil.copy(header, folder / "work")
     (folder / "tools/git").symlink_to(shutil.which("git") or "git")
-    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    subprocess.run([sys.executable, "-m", "venv", *venv_flags, folder / "venv"], check=True)
+
+
+def install(requirement: str, folder: Path) -> None:
+    print(f"installing {requirement}", flush=True)
+    prepare(folder)
     pip = [folder / "venv/bin/python", "-m", "pip", "install", "--quiet", requirement]
     subprocess.run(pip, cwd=folder, env=os.environ | {"PATH": str(folder / "tools")}, check=True)
+
+
+def dependencies(requirement: Requirement) -> set[str]:
+    """The names of all the distributions that installing it would bring."""
+    names = set()
+    for needed in map(Requirement, distribution(requirement.name).requires or ()):
+        extras = [{"extra": extra} for extra in ("", *requirement.extras)]
+        if not needed.marker or any(map(needed.marker.evaluate, extras)):
+            names |= {needed.name} | dependencies(needed)
+    return names
+
+
+def install_borrowing(wheel: Path, folder: Path) -> None:
+    print(f"installing {wheel.name} beside its dependencies", flush=True)
+    prepare(folder, "--without-pip")
+    site = next(folder.glob("venv/lib/*/site-packages"))
+    for borrowed in map(distribution, dependencies(Requirement("cgra"))):
+        for name in {file.parts[0] for file in borrowed.files or ()} - {"..", "__pycache__"}:
+            if not (site / name).is_symlink():
+                (site / name).symlink_to(str(borrowed.locate_file(name)))
+    pip = [*PIP, "--python", str(folder / "venv/bin/python")]
+    subprocess.run([*pip, "install", "--quiet", "--no-deps", wheel], check=True)
+    subprocess.run([*pip, "check"], check=True)
+    # numba checks its code against the source's contents, so it is good in another folder too.
+    for package, installed in PACKAGE_FOLDERS.items():
+        for code in (ROOT / package).rglob("*.nb[ic]"):
+            copy = site / installed / code.relative_to(ROOT / package)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(code, copy)
+
+
+def check_commands(installation: Installation) -> None:
+    print("every command, and the files that they need", flush=True)
+    installation.finish_job(installation.start_job("gemm.c", "source"), "source")
+    study = "machine: 16pe\nprograms: gemm.c\noptions: {function: kernel, effort: 0.1}\n"
+    (installation.folder / "work/study.yaml").write_text(study)
+    for command in (
+        "cgra-sim source.cgra",
+        "cgra-objdump source.cgra",
+        "cgra-compile saxpy.cl --arch 16pe",
+        "cgra-rtl --arch 16pe -o rtl",
+        "cgra-translate --version",
+        "cgra-dse study.yaml -o study --jobs 1",
+    ):
+        finish(installation.start(*command.split()))
 
 
 def check_read_only(folder: Path) -> bytes:
@@ -97,25 +155,13 @@ def check_read_only(folder: Path) -> bytes:
     subprocess.run(["chmod", "-R", "a-w", folder / "venv", folder / "home"], check=True)
     setpriv, *flags = OBEYING_PERMISSIONS
     prefix = (shutil.which(setpriv) or setpriv, *flags) if os.geteuid() == 0 else ()
-    installation = Installation(folder, prefix)
+    installation = Installation(folder, folder / "cache", prefix)
     package = installation.finish_job(installation.start_job("gemm.ll", "first"), "first")
     cached = installation.cached_files()
     require(any(path.suffix == ".nbc" for path in cached), "numba's code is not in the cache")
     installation.finish_job(installation.start_job("gemm.ll", "second"), "second")
     require(installation.cached_files() == cached, "the second run built something again")
-
-    print("the other commands, and the files that they need", flush=True)
-    installation.finish_job(installation.start_job("gemm.c", "source"), "source")
-    for command in (
-        "cgra-sim first.cgra",
-        "cgra-objdump first.cgra",
-        "cgra-compile saxpy.cl --arch 16pe",
-        "cgra-rtl --arch 16pe -o rtl",
-        "cgra-translate --version",
-    ):
-        finish(installation.start(*command.split()))
-    (folder / "work/study.yaml").write_text("programs: gemm.c\noptions: {function: kernel}\n")
-    finish(installation.start("cgra-dse", "study.yaml", "-o", "study", "--jobs", "1"))
+    check_commands(installation)
     return package
 
 
@@ -134,7 +180,7 @@ def interrupt_once_built(installation: Installation, pattern: str) -> None:
 
 
 def check_first_runs(folder: Path) -> bytes:
-    installation = Installation(folder)
+    installation = Installation(folder, folder / "cache")
     print("Ctrl-C while numba compiles, and while the C library is built", flush=True)
     interrupt_once_built(installation, "venv/lib/*/site-packages/cgra/mapper/**/*.nbc")
     interrupt_once_built(installation, "cache/host-*/zig/o/*/*.o")
@@ -145,20 +191,33 @@ def check_first_runs(folder: Path) -> bytes:
     return one
 
 
+def check_both(wheel: Path, clone: Path, scratch: Path) -> None:
+    install(f"git+{clone.as_uri()}", scratch / "from git")
+    shutil.rmtree(clone)
+    install(str(wheel), scratch / "wheel")
+    packages = check_first_runs(scratch / "from git"), check_read_only(scratch / "wheel")
+    require(packages[0] == packages[1], "the two installations gave different packages")
+    print("both installations work")
+
+
+def check_one(wheel: Path, clone: Path, scratch: Path) -> None:
+    shutil.rmtree(clone)
+    install_borrowing(wheel, scratch / "wheel")
+    check_commands(Installation(scratch / "wheel", cache_folder("")))
+    print("the installation works")
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("extent", nargs="?", choices=["quick"], help="no first runs")
+    check = check_one if parser.parse_args().extent else check_both
     # A background job starts with Ctrl-C ignored, and its children would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="cgra-installs-") as name:
-        scratch = Path(name)
-        subprocess.run(["git", "clone", "--quiet", ROOT, scratch / "clone"], check=True)
-        install(f"git+{(scratch / 'clone').as_uri()}", scratch / "from git")
-        pip = [scratch / "from git/venv/bin/python", "-m", "pip", "wheel", "--quiet", "--no-deps"]
-        subprocess.run([*pip, "--wheel-dir", scratch, scratch / "clone"], check=True)
-        shutil.rmtree(scratch / "clone")
-        install(str(next(scratch.glob("*.whl"))), scratch / "wheel")
-        packages = check_first_runs(scratch / "from git"), check_read_only(scratch / "wheel")
-        require(packages[0] == packages[1], "the two installations gave different packages")
-    print("both installations work")
+        scratch, clone = Path(name), Path(name, "clone")
+        subprocess.run(["git", "clone", "--quiet", ROOT, clone], check=True)
+        subprocess.run([*PIP, "wheel", "--quiet", "--no-deps", "-w", scratch, clone], check=True)
+        check(next(scratch.glob("*.whl")), clone, scratch)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Compiling and running a program's kernel, without the searches that only save bits."""
+"""Compiling and running a program's kernel, with short searches and none that only save bits."""
 
 from functools import cache
 from pathlib import Path
@@ -14,7 +14,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 
 @cache
 def compiled(source, arch="1024pe", overrides=(), disable="", **options):
-    options = {"function": "kernel", "offload": "always"} | options
+    options = {"function": "kernel", "offload": "always", "effort": 0.25} | options
     machine = load_machine(arch, overrides)
     return compile_program([source], machine, Options(disable=f"similarity,{disable}", **options))
 

@@ -51,7 +51,7 @@ def test_a_package_runs_elsewhere_without_its_source(tmp_path):
     there.mkdir()
     shutil.copy(ROOT / "apps/demo/gemm.ll", here / "app.ll")
     command = [TOOLS / "cgra-compile", "app.ll", "--arch", ROOT / "arch/1024pe.yaml"]
-    subprocess.run([*command, "--function", "kernel"], cwd=here, check=True)
+    subprocess.run([*command, "--function", "kernel", "--effort", "0.1"], cwd=here, check=True)
     shutil.move(here / "app.cgra", there)
     shutil.rmtree(here)
     command = [TOOLS / "cgra-sim", "app.cgra", "--report", "report.json"]
@@ -65,7 +65,7 @@ def test_a_package_runs_elsewhere_without_its_source(tmp_path):
 
 def test_the_same_input_gives_the_same_bytes(tmp_path):
     source = ROOT / "apps/workloads/jacobi2d.c"
-    arguments = [str(source), "--arch", "64pe", "--function", "kernel", "-o"]
+    arguments = [str(source), "--arch", "64pe", "--function", "kernel", "--effort", "0.25", "-o"]
     subprocess.run([TOOLS / "cgra-compile", *arguments, tmp_path / "a.cgra"], check=True)
     compiled(VECADD)  # what was compiled before in a process must not matter
     assert compile_command.main([*arguments, str(tmp_path / "b.cgra")]) == 0

@@ -81,7 +81,7 @@ def test_banking_removes_stalls():
 
 
 def test_shorter_routes_are_not_bought_with_stalls():
-    run = verified_run(compiled(ROOT / "apps/workloads/fir.c"))
+    run = verified_run(compiled(ROOT / "apps/workloads/fir.c", effort=1))
     assert run["breakdown"]["stall"] < 0.03 * run["cycles"]
 
 

@@ -13,7 +13,7 @@ SPEEDUPS = {
 
 @pytest.mark.parametrize("name", SPEEDUPS)
 def test_workload_keeps_its_speedup(name):
-    run = verified_run(compiled(ROOT / f"apps/workloads/{name}.c", offload="profitable"))
+    run = verified_run(compiled(ROOT / f"apps/workloads/{name}.c", offload="profitable", effort=1))
     assert main_work_is_on_the_array(run)
     assert run["speedup"] > 0.9 * SPEEDUPS[name]
     assert sum(run["breakdown"].values()) == run["cycles"]
