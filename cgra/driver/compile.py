@@ -15,7 +15,7 @@ from cgra.arch.package import Image, Package
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.nests import NestCompiler, Outcome
 from cgra.driver.options import Options
-from cgra.driver.report import compile_report, reorders_floats
+from cgra.driver.report import compile_report
 from cgra.frontend.latitude import find_latitude
 from cgra.frontend.read import Source, read_program
 from cgra.host.build import build_baseline, build_host
@@ -69,7 +69,7 @@ def compile_source(
         host = build_host(nests.host_text(module))
         baseline = build_baseline(source.baseline)
     report = compile_report(nests.outcomes, nests.fabric, source.printed)
-    tolerance = _UNAUDITED_TOLERANCE if reorders_floats(nests.outcomes) else 0.0
+    tolerance = _UNAUDITED_TOLERANCE if any(offload.detour for offload in nests.offloads) else 0.0
     images = _with_origins(nests.images.found, nests.outcomes)
     lines = _quoted_lines(images, inputs, options.includes)
     package = Package(
