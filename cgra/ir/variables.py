@@ -127,7 +127,7 @@ class Variables:
                 found = declared or self._value(function, base, scope)
                 if declared and offset:
                     found = replace(declared, offset=offset).scalar()
-                return found and found.text.removesuffix("[]")
+                return found.text.removesuffix("[]") if found else None
         return None
 
     def result(self, place: Place, instruction: Instruction) -> str | None:
@@ -135,7 +135,7 @@ class Variables:
             if original.type == instruction.type:
                 scope = subprogram(self._module, original.metadata("dbg"))
                 found = self._value(function, original.name, scope)
-                return found and found.text
+                return found.text if found else None
         return None
 
     def parameter(

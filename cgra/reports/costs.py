@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cgra.arch.loops import LoopEntry
-from cgra.frontend.names import source_name
-from cgra.reports.loop_names import loop_names
+from cgra.reports.loop_names import function_name, loop_names
 from cgra.reports.plain import one_line
 
 # Above this a nest is as fast as one could hope, unless it takes much of the run.
@@ -63,7 +62,7 @@ def run_costs(run: dict[str, Any], loops: Sequence[LoopEntry]) -> list[Cost]:
         row.nest, row.cycles = nest, nest["cycles"] - nest["breakdown"]["host"]
     # A report that the first release stored has no profile.
     for entry in run.get("profile", ()):
-        function, is_library = one_line(source_name(entry["function"])), entry["kind"] == "library"
+        function, is_library = function_name(entry["function"]), entry["kind"] == "library"
         key = (entry["function"], entry["kind"]) if entry["loop"] is None else entry["loop"]
         if key not in rows:
             rows[key] = _outside_loops(entry, function, loops)

@@ -55,7 +55,7 @@ def _explanation(loop: LoopEntry) -> list[str]:
     remedy = wrapped(loop.remedy, "  try: ") if loop.remedy else []
     if loop.status == "host":
         return [*wrapped(f"stays on the host: {loop.reason}", "  "), *remedy]
-    lines = []
+    lines: list[str] = []
     for number, version in enumerate([loop, *loop.fallbacks]):
         lead = "otherwise, if" if number else "if"
         tests = [f"  {'and' if n else lead} {check}" for n, check in enumerate(version.checks)]

@@ -1,11 +1,14 @@
 """What the summaries call each loop, so that no two have one name."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from cgra.arch.loops import LoopEntry
 from cgra.frontend.names import source_name
 from cgra.reports.plain import one_line
+
+_LONGEST_NAME = 40
 
 
 def loop_names(loops: Sequence[LoopEntry]) -> list[str]:
@@ -25,7 +28,7 @@ def _name(loop: LoopEntry, copies: Sequence[LoopEntry], number: int) -> str:
     name = loop.location or f"loop {number}"
     # Without debug information, a location is the function and a block.
     if loop.function and not name.startswith(f"{loop.function}:"):
-        name += f" in {source_name(loop.source_function)}"
+        name += f" in {function_name(loop.source_function)}"
     # The user's own call, and those on the way to it in which the copies differ.
     calls = []
     for depth, frame in enumerate(loop.inlined):
@@ -34,6 +37,13 @@ def _name(loop: LoopEntry, copies: Sequence[LoopEntry], number: int) -> str:
             shares_line = any(other.call == frame.call for other in others)
             calls.append(beside(frame.call, loop.location) + f":{frame.column}" * shares_line)
     return one_line(f"{name}, from {' '.join(calls)}" if calls else name)
+
+
+def function_name(symbol: str) -> str:
+    """Short enough for a column: without a template's arguments, and cut if it stays mangled."""
+    name = source_name(symbol.replace("_ZNSt3__1", "_ZN3std", 1))
+    name = one_line(re.sub(r"(?<=\w)(?<!operator)<.*", "", name))
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
 
 
 def beside(location: str, other: str) -> str:

@@ -9,7 +9,7 @@ from host.support import foreign_ir, package_of, write
 import cgra
 from cgra.arch.loops import LoopEntry, loop_entries
 from cgra.reports.costs import run_costs
-from cgra.reports.loop_names import loop_names
+from cgra.reports.loop_names import function_name, loop_names
 from cgra.reports.run_summary import summarise_run
 from cgra.sim.run import run_package
 
@@ -81,3 +81,5 @@ def test_names_are_distinct_and_stay_on_one_line():
     loop = LoopEntry(function="_ZN3dsp3firEv", location="a\nb.cpp:3")
     names = loop_names([loop, loop, LoopEntry(function="f", location="f:%7")])
     assert names == ["a b.cpp:3 in dsp::fir, copy 1", "a b.cpp:3 in dsp::fir, copy 2", "f:%7"]
+    assert function_name("_ZNSt3__16__sortIRNS_6__lessIffEEPfEEvT0_S5_T_") == "std::__sort"
+    assert function_name("transform<std::__1::__wrap_iter<float *> >") == "transform"
