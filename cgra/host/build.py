@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cgra.arch.abi import OFFLOAD_SYMBOL
 from cgra.arch.audit import AUDIT_SYMBOL
-from cgra.frontend.float_environment import constrain
+from cgra.frontend.float_environment import FloatEnvironment, constrain
 from cgra.frontend.listing import NAME, Listing, split_result
 from cgra.frontend.load import parse_module
 from cgra.frontend.toolchain import optimise, run_clang
@@ -21,7 +21,7 @@ def build_baseline(text: str, flags: Sequence[str] = ()) -> bytes:
     # Machine code does not say which products may fuse with their sums, so all may.
     fusing = ["-ffp-contract=fast"] * _is_translated(text)
     code = run_clang([*_from_ir(text), *fusing, *flags, "-c"], text)
-    return link(code, Listing(text), _RUNTIME, "--strip-debug")
+    return _link(code, Listing(text), text, (), "--strip-debug")
 
 
 def build_host(text: str) -> bytes:
@@ -29,15 +29,22 @@ def build_host(text: str) -> bytes:
     listing = Listing(str(parse_module(_declare_runtime(text))))
     _make_arithmetic_exact(listing)
     text = constrain(str(listing))
-    runtime = (*_RUNTIME, "audit") if f"@{AUDIT_SYMBOL}" in text else _RUNTIME
+    audit = ("audit",) if f"@{AUDIT_SYMBOL}" in text else ()
     if not re.search(rf"call .*@{extent.EXTENT_SYMBOL}\(", text):
-        return link(run_clang([*_from_ir(text), "-c"], text), listing, runtime)
+        return _link(run_clang([*_from_ir(text), "-c"], text), listing, text, audit)
     # Announcing arrays makes them escape, so that waits until the optimiser has finished.
     tracked = extent.track_stack_arrays(optimise(text))
     flags = ["-S", "-Xclang", "-disable-llvm-passes", "-mllvm", "-riscv-enable-global-merge=false"]
     assembly = run_clang([*_from_ir(text), *flags], tracked).decode(errors="replace")
     code = run_clang(["-x", "assembler", "-", "-c"], extent.list_globals(assembly))
-    return extent.sort_globals(link(code, listing, (*runtime, "extent")))
+    return extent.sort_globals(_link(code, listing, text, (*audit, "extent")))
+
+
+def _link(code: bytes, listing: Listing, text: str, more: tuple[str, ...], *options: str) -> bytes:
+    """With the usual runtime, `more` of it, and what the rounding modes of `text` need."""
+    if FloatEnvironment.of(text).sets_mode:
+        more, options = (*more, "rounding"), (*options, "--wrap=__addtf3", "--wrap=__subtf3")
+    return link(code, listing, (*_RUNTIME, *more), *options)
 
 
 def _from_ir(text: str) -> list[str]:

@@ -34,6 +34,11 @@ def test_each_rounding_mode_gives_the_c_answer(tmp_path):
     }
 
 
+def test_a_measured_function_sees_the_mode_that_its_caller_set():
+    run = run_package(compiled(PROGRAMS / "rounding_mode.c", "16pe", effort=0.2).package)
+    assert (run.difference, run.stdout) == (None, b"499500\n")
+
+
 def test_exception_flags_are_raised_where_c_raises_them(tmp_path):
     source = write(tmp_path, f'#define FLAGS\n#include "{ENVIRONMENT}"\n')
     compilation = compiled(source, "16pe", function=None, effort=0.2)

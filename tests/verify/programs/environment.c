@@ -2,6 +2,7 @@
 #include <fenv.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define APART __attribute__((noinline))
 enum { N = 300 };
@@ -50,6 +51,10 @@ int main(int count, char **words) {
     show("nearby");
     fesetround(modes[mode]), integers(N), fesetround(FE_TONEAREST);
     show("integers");
+    fesetround(modes[mode]);
+    printf("%.1f %.1f %.0f %.3e ", 0.25 * count, -0.26 * count, 2.5 * count, 0x1.1p-9 * count);
+    printf("%a %a\n", strtod("0.1", 0), strtof("-0.7", 0));
+    fesetround(FE_TONEAREST);
   }
   scale(N, 5 * count, 6);
   show("scale");
