@@ -12,7 +12,7 @@ from cgra.driver.nests import Outcome
 from cgra.driver.offload import Built
 from cgra.ir.variables import Variables
 from cgra.ir.wording import Wording
-from cgra.plan.steps import MappedKernel, Phase, clusters_of, phases
+from cgra.plan.steps import MappedKernel, Phase, clusters_of
 
 _NO_KERNEL = dict.fromkeys(("ops", "ii", "res_mii", "rec_mii", "copies", "clusters"))
 
@@ -29,12 +29,6 @@ def compile_report(
     for number, loop in enumerate(loops):
         loop["parent"] = _parent(outcomes, number)
     return {"loops": loops, "config": config}
-
-
-def reorders_floats(outcomes: Sequence[Outcome]) -> bool:
-    plans = (built.version.plan for outcome in outcomes for built in outcome.versions)
-    bands = (phase.band for plan in plans for phase in phases(plan))
-    return any(each.rounds_differently for band in bands for each in band.reductions)
 
 
 def _parent(outcomes: Sequence[Outcome], number: int) -> int | None:

@@ -122,7 +122,7 @@ class Variables:
         for function, original in self._originals(place, access):
             if address := address_of(original):
                 scope = subprogram(self._module, original.metadata("dbg"))
-                base, offset, _ = split_address(function, address.name)
+                base, offset, _ = split_address(function, address)
                 declared = self._declared(function, base)
                 found = declared or self._value(function, base, scope)
                 if declared and offset:
@@ -190,7 +190,7 @@ class Variables:
             return self._object(*(own or found)[0])
         for user in function.users.get(name, ()):
             if user.op == "store" and user.understood and user.operands[0].name == name:
-                base, offset, _ = split_address(function, user.operands[1].name)
+                base, offset, _ = split_address(function, user.operands[1])
                 if declared := self._declared(function, base):
                     return replace(declared, offset=declared.offset + offset)
         return None
@@ -203,7 +203,7 @@ class Variables:
         if not address or self._variables(function, "value", name):
             holder = self._holder(function, name, scope)
             return holder and holder.scalar()
-        base, offset, is_indexed = split_address(function, address.name)
+        base, offset, is_indexed = split_address(function, address)
         if declared := self._declared(function, base):
             return replace(declared, offset=declared.offset + offset).scalar()
         pointer = self._value(function, base, scope, steps - 1) if steps else None
@@ -225,20 +225,20 @@ def _parts(function: Function, name: str, start: int = 0) -> Iterator[tuple[str,
             yield from _parts(function, user.name, start + skipped)
 
 
-def split_address(function: Function, address: str) -> tuple[str, int, bool]:
+def split_address(function: Function, address: Operand) -> tuple[str, int, bool]:
     """An address as a base, the constant bytes added to it, and whether an index is added too."""
     offset, is_indexed = 0, False
     for _ in range(_MOST_STEPS):
-        step = function.definitions.get(address)
+        step = address.expression or function.definitions.get(address.name)
         if step is None or step.op != "getelementptr" or not step.understood:
             break
         type_ = step.element
         for position, index in enumerate(step.operands[1:]):
             if index.bits is None:
                 is_indexed = True
-            elif type_.kind != "other":
+            else:
                 offset += type_.offset(index.bits) if position else index.bits * type_.size
             if position:
                 type_ = type_.member(index.bits or 0)
-        address = step.operands[0].name
-    return address, offset, is_indexed
+        address = step.operands[0]
+    return address.name, offset, is_indexed

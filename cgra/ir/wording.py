@@ -10,6 +10,7 @@ from cgra.ir.debug import chain
 from cgra.ir.module import Instruction
 from cgra.ir.sites import Site
 from cgra.ir.variables import Variables, address_of, place_of, split_address
+from cgra.nest.tree import Unsupported
 
 # A value of the IR, perhaps one lane of it, and perhaps the lower or the upper half of that.
 _LANE = rf"(?P<name>[%@]{NAME})(?:#(?P<lane>\d+))?"
@@ -57,7 +58,10 @@ class Wording:
         return name in self._parameters or name in owner.definitions or name in module.globals
 
     def _find_name(self, name: str, offset: int) -> str:
-        return next(filter(None, self._declared_names(name, offset)), None) or self._guess(name)
+        try:
+            return next(filter(None, self._declared_names(name, offset)), None) or self._guess(name)
+        except Unsupported:  # the way to it leads through a type of unknown size
+            return name
 
     def _declared_names(self, name: str, offset: int) -> Iterator[str | None]:
         """What the loop's own lines call a pointer comes before what a caller does."""
@@ -71,7 +75,7 @@ class Wording:
         # A load that LLVM has moved out of a loop has lost its place.
         loads: list[tuple[int, bool]] = []
         while (load := owner.definitions.get(name)) and (address := address_of(load)):
-            name, distance, is_indexed = split_address(owner, address.name)
+            name, distance, is_indexed = split_address(owner, address)
             loads.insert(0, (distance, is_indexed))
         if name in self._parameters:
             position, start = self._parameters.index(name), 0 if loads else offset
@@ -108,7 +112,7 @@ class Wording:
             place, _ = place_of(self._site.module, definition)
             return f"the result of {source_name(definition.callee)}" + f" at {place}" * bool(place)
         if definition and (address := address_of(definition)):
-            base, distance, is_indexed = split_address(self._site.owner, address.name)
+            base, distance, is_indexed = split_address(self._site.owner, address)
             if base != address.name and (member := _MEMBER.match(address.name)):
                 return member[1]
             if base.startswith("@") or base in self._parameters:

@@ -19,6 +19,7 @@ SCALAR = ("-O2", "-fno-vectorize", "-fno-unroll-loops")
 def check_names(report):
     assert nest_in(report, "smooth")["declined"] == {"`in` and `out` overlap": 3, TOO_SMALL: 1}
     assert nest_in(report, "copy")["declined"] == {"`job->from` and `job->to` overlap": 1}
+    assert nest_in(report, "resume")["declined"] == {"`shared.from` and `shared.to` overlap": 1}
     assert nest_in(report, "brighten")["declined"] == {PACKED: 1}
     pairs = nest_in(report, "pairs")
     assert pairs["slowed"] == {"rows run into each other: `step >= 3` is false": 1}

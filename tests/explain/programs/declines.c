@@ -14,6 +14,11 @@ APART void copy(const Job *job, int n) {
   for (int i = 0; i < n; i++) job->to[i] = job->from[i] * 3 + job->from[i + 2];
 }
 
+Job shared;
+APART void resume(int n) {
+  for (int i = 0; i < n; i++) shared.to[i] = shared.from[i] - shared.from[i + 2];
+}
+
 APART void brighten(Image image) {
   for (int i = 0; i < image.height * image.width; i++) image.pixel[i] = image.pixel[i] * 5 + 1;
 }
@@ -27,6 +32,7 @@ APART void kernel(int n) {
   smooth(n, a, a + 5), smooth(n, b, b + 5), smooth(n, a + 9, a);
   smooth(n / 1000, a, b);
   copy(&(Job){n, a, b}, n), copy(&(Job){n, a, a + 1}, n);
+  shared = (Job){n, b, b + 1}, resume(n);
   brighten((Image){n / 50, 50, a});
   pairs(n, 3, (char *)b), pairs(n, n / 1000, (char *)b);
 }
