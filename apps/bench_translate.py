@@ -173,12 +173,13 @@ def main() -> int:
     rows, results, runs = [], [], []
     for source in sources:
         reference = simulate([source], arch).report["run"] if arch else None
-        cycles = reference and reference["cycles"]
+        cycles = reference["cycles"] if reference else 0
         with tempfile.TemporaryDirectory() as folder:
             found = [measure(source, each, Path(folder), options.trials, arch) for each in builds]
         rows.append([source.stem, str(cycles or ""), *(_cell(each, reference) for each in found)])
-        if reference and all(outcome.run for outcome in found):
-            runs.append([reference, *(outcome.run for outcome in found)])
+        simulated = [outcome.run for outcome in found if outcome.run]
+        if reference and len(simulated) == len(builds):
+            runs.append([reference, *simulated])
         print(*rows[-1], sep="  ", file=sys.stderr)
         for build, outcome in zip(builds, found, strict=True):
             if outcome.fault:
@@ -187,7 +188,7 @@ def main() -> int:
         is_offloaded = (
             reference and 4 * reference["breakdown"]["host"] < reference["baseline_cycles"]
         )
-        limit = CLOSE * cycles if is_offloaded and cycles else 0
+        limit = CLOSE * cycles if is_offloaded else 0
         results.append([(x.is_translated, x.agrees, 0 < (x.cycles or 0) <= limit) for x in found])
     totals = ("translated", "agree", f"on the array within {CLOSE:g}×")
     for at, title in enumerate(totals if arch else totals[:2]):
