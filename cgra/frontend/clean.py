@@ -11,12 +11,19 @@ from cgra.frontend.load import parse_module
 from cgra.frontend.private_arrays import promote_private_arrays
 from cgra.frontend.toolchain import SCALAR_FLAGS, TRIPLE, optimise
 
+# To forward a store to the next iteration, LLVM would copy the loop behind checks of its own.
+_NO_VERSIONING = (
+    *("-mllvm", "-runtime-check-per-loop-load-elim=0"),
+    *("-mllvm", "-loop-load-elimination-scev-check-threshold=0"),
+)
+
 
 def clean_up(text: str, measured: str | None) -> str:
     listing = Listing(text)
     _drop_loop_hints(listing)
     inline_helpers(listing, measured)
-    return canonicalise(promote_private_arrays(optimise(str(listing), SCALAR_FLAGS)))
+    optimised = optimise(str(listing), (*SCALAR_FLAGS, *_NO_VERSIONING))
+    return canonicalise(promote_private_arrays(optimised))
 
 
 def _drop_loop_hints(listing: Listing) -> None:
