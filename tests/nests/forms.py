@@ -36,13 +36,13 @@ def clean(name, form=""):
 
 
 @functools.cache
-def _read(name, form):
+def lifted(name, form=""):
     return [nest for _, nest in nests_in(clean(name, form))[1]]
 
 
 def nest(name, function="kernel", form="", optimistic=True, disabled=()):
     """The function's first nest, normalized."""
-    first = next(each for each in _read(name, form) if each.function == function)
+    first = next(each for each in lifted(name, form) if each.function == function)
     return normalize(first, optimistic, frozenset(disabled))
 
 

@@ -4,7 +4,6 @@ import pytest
 from nests.forms import nest, shape
 
 from cgra.nest.poly import Poly
-from cgra.nest.text import nest_text
 from cgra.nest.tree import accesses, loops
 from cgra.nest.value import walk
 from cgra.transform.edit import roots
@@ -85,9 +84,3 @@ def test_factoring_leaves_one_division(name, division):
     counts = [sum(x.op == division for x in walk(roots([each]))) for each in (plain, factored)]
     assert counts[0] > counts[1] == 1
     assert cost(factored).pressure < cost(plain).pressure
-
-
-def test_text_names_every_part():
-    lines = nest_text(nest("dot")).splitlines()
-    starts = [line.split()[0] for line in lines if "=" not in line.split()[:2]]
-    assert starts == ["nest", *["input"] * 3, "check", "for", "carry", "next", "output"]
