@@ -72,7 +72,7 @@ def measure(source: Path, arch: str, method: str) -> tuple[int, int]:
     swap: AbstractContextManager[object] = nullcontext()
     if method == "naive":
         naive = partial(in_innermost_loops, improve=pair_naively)
-        swap = mock.patch("cgra.transform.normalize.factor", naive)
+        swap = mock.patch("cgra.transform.pipeline.factor", naive)
     with swap:
         disable = ["factor"] if method == "none" else []
         program = cgra.compile(source, arch, function="kernel", disable=disable)

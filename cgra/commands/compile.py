@@ -23,8 +23,10 @@ from cgra.commands.running import (
     split_program_arguments,
 )
 from cgra.driver.options import OFFLOAD_MODES, PASSES, Options
+from cgra.nest.dumps import printing_after
 from cgra.reports.compile_summary import count_loops, summarise_compilation
 from cgra.reports.graph_summary import summarise_graphs
+from cgra.transform.pipeline import STAGES
 
 if TYPE_CHECKING:
     from cgra.driver.mappings import FinalMappings
@@ -67,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     add = reports.add_argument
     add("--report", metavar="OUT.json", type=Path, help="write the figures as JSON")
     add("--plot", metavar="OUT.png", type=Path, help="draw the placement (.png, .svg or .pdf)")
+    add("--print-after", metavar="PASS,...", help=f"any of {', '.join(STAGES)}", **repeated)
     add("--dot", metavar="OUT.dot", type=Path, help="write the data-flow graphs")
     add_run_options(parser)
     add_observer_options(parser)
@@ -89,11 +92,21 @@ def _options(flags: argparse.Namespace) -> Options:
     )
 
 
+def _stages(flags: argparse.Namespace) -> list[str]:
+    names = [name.strip().lower() for listed in flags.print_after for name in listed.split(",")]
+    for name in names:
+        if name not in STAGES:
+            raise InputError(
+                f"--print-after: there is no pass named {name!r}; choose from {', '.join(STAGES)}"
+            )
+    return names
+
+
 @command("cgra-compile")
 def main(arguments: Sequence[str]) -> int:
     ours, argv = split_program_arguments(arguments)
     flags = _parser().parse_intermixed_args(with_bare_explain(ours))
-    options = _options(flags)
+    options, stages = _options(flags), _stages(flags)
     graphs_only = _are_graphs(flags)
     if not flags.run:
         refuse_run_options(flags, argv)
@@ -111,7 +124,8 @@ def main(arguments: Sequence[str]) -> int:
     if graphs_only:
         report = _map_graphs(machine, options, flags, observer)
     else:
-        report = _compile(machine, options, flags, argv, observer)
+        with printing_after(stages):
+            report = _compile(machine, options, flags, argv, observer)
     if flags.report:
         write_json(flags.report, report)
     return FAILED if "run" in report and not report["run"]["verified"] else 0
@@ -124,6 +138,8 @@ def _are_graphs(flags: argparse.Namespace) -> bool:
     if graphs and (flags.run or flags.package):
         flag = "--run" if flags.run else "-o"
         raise InputError(f"{graphs[0]}: a graph is only mapped, so there is no package for {flag}")
+    if graphs and flags.print_after:
+        raise InputError(f"{graphs[0]}: a graph is only mapped, so --print-after has no pass")
     return bool(graphs)
 
 

@@ -17,6 +17,8 @@ from cgra.ir.module import Instruction
 from cgra.ir.partial_sums import gather_partial_sums
 from cgra.ir.sites import Site
 from cgra.nest.build import all_of, conjuncts, op, select
+from cgra.nest.dumps import dump, once_for
+from cgra.nest.text import nest_text
 from cgra.nest.tree import (
     Carried,
     Loop,
@@ -68,7 +70,10 @@ def nest_of(site: Site, lanes: bool = True) -> Nest:
     )
     nest = replace(nest, checks=_relevant(conditions, nest))
     nest = evolve(settle_pointers(evolve(nest)))
-    return _drop_unused_inputs(replace(nest, hints=likeliest(inputs.hints, nest.checks)))
+    nest = _drop_unused_inputs(replace(nest, hints=likeliest(inputs.hints, nest.checks)))
+    with once_for(site.loop):
+        dump("lift", site.location, lambda: nest_text(nest))
+    return nest
 
 
 def _refuse_early(site: Site) -> None:

@@ -20,7 +20,7 @@ from cgra.ir.structure import nest_of
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Require, Store, Unsupported
 from cgra.nest.value import walk
-from cgra.transform.normalize import normalize
+from cgra.transform.pipeline import normalize
 
 VERSIONS = ("as read", "pessimistic", "optimistic")
 
