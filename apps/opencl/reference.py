@@ -13,8 +13,13 @@ from apps.opencl.launches import Launch, Local
 def _queue() -> Any:
     import pyopencl as cl
 
-    platform = next(each for each in cl.get_platforms() if "Portable" in each.name)
-    return cl.CommandQueue(cl.Context(platform.get_devices()[:1]))
+    platforms = (platform for platform in cl.get_platforms() if "Portable" in platform.name)
+    devices = (platform.get_devices()[0] for platform in platforms)
+    # The PoCL from pip compiles nothing on a processor that is newer than its LLVM 14.
+    usable = next((device for device in devices if not device.version.endswith("-generic")), None)
+    if usable is None:
+        raise RuntimeError("PoCL does not know this processor; install Debian's pocl-opencl-icd")
+    return cl.CommandQueue(cl.Context([usable]))
 
 
 @cache
