@@ -5,19 +5,22 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from queue import SimpleQueue
 
-from apps.fuzz.check import INVALID, WRONG_ANSWERS, Setup, Verdict
+from apps.fuzz.check import IN_SOURCE_ORDER, INVALID, WRONG_ANSWERS, Setup, Verdict
 from apps.fuzz.generate import generate
 from apps.fuzz.journal import Journal
+from apps.fuzz.nests.grammar import generate_nests
 from apps.fuzz.program import Program, render
 from apps.fuzz.setups import (
     MACHINES,
     RANDOM,
     VARIED_MACHINES,
     choose_setup,
+    in_both_orders,
     installed_forms,
     on_verilog,
 )
@@ -36,6 +39,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("--seed", type=int, default=0, help="the first program's seed (default 0)")
     add("--count", type=int, default=500, help="how many programs (default 500)")
+    add("--nests", action="store_true", help="affine nests, compiled with and without reordering")
     add("--large", action="store_true", help="sizes that need tiling and fill every cluster")
     add("--vary", action="store_true", help="random machines, options and engines")
     add("--rtl", type=int, default=0, metavar="N", help="on the Verilog of N small machines")
@@ -58,12 +62,17 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     return options
 
 
+def _program(seed: int, options: argparse.Namespace) -> Program:
+    return (generate_nests if options.nests else generate)(seed, options.large)
+
+
 class _Campaign:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.seeds = range(options.seed, options.seed + options.count)
         choices = {name: getattr(options, name) for name in ("large", "vary", "rtl")}
         choices |= {name: Counter(getattr(options, name)) for name in ("arch", "form")}
+        choices |= {"nests": True} if options.nests else {}
         self.journal = Journal(options.journal, choices) if options.journal else None
         earlier = self.journal.read() if self.journal else {}
         self.verdicts = {seed: earlier[seed] for seed in self.seeds if seed in earlier}
@@ -73,7 +82,7 @@ class _Campaign:
         setup = choose_setup(seed, options.arch, options.form, options.vary)
         if options.rtl:
             setup = on_verilog(setup, seed % options.rtl)
-        return generate(seed, options.large), setup
+        return _program(seed, options), in_both_orders(setup, seed) if options.nests else setup
 
     def try_all(self, workers: Sequence[Worker]) -> None:
         idle: SimpleQueue[Worker] = SimpleQueue()
@@ -107,13 +116,15 @@ class _Campaign:
             )
         elif self.options.verbose:
             place = "array" if verdict.main_work_on_array else "host"
+            place += ", reordered" * verdict.reordered
             notes = "; ".join([verdict.detail, *verdict.reasons])
             progress.note(f"seed {seed}: {setup.machine}, {setup.form}: {place}: {notes}")
 
     def _keep(
         self, seed: int, program: Program, setup: Setup, verdict: Verdict, tag: str = ""
     ) -> Path:
-        path: Path = self.options.keep / f"seed{seed}{'-large' * self.options.large}{tag}.c"
+        family = "-nests" * self.options.nests + "-large" * self.options.large
+        path: Path = self.options.keep / f"seed{seed}{family}{tag}.c"
         lines = [*setup.commands(path.name), "", verdict.fault, *verdict.detail.splitlines()]
         path.parent.mkdir(parents=True, exist_ok=True)
         write_file(
@@ -124,13 +135,15 @@ class _Campaign:
     def worth_shrinking(self) -> Iterator[int]:
         """The shortest program with each fault. Wrong answers all look alike, so each of those."""
         for fault, seeds in faults(self.verdicts).items():
-            if fault in WRONG_ANSWERS:
+            if fault.startswith(WRONG_ANSWERS):
                 yield from seeds
             elif fault not in (INVALID, TIMEOUT):
                 yield min(seeds, key=lambda seed: len(format(self.case(seed)[0].body)))
 
     def shrink_case(self, seed: int, worker: Worker) -> Path:
         (program, setup), verdict = self.case(seed), self.verdicts[seed]
+        if not (verdict.fault or "").endswith(IN_SOURCE_ORDER):
+            setup = replace(setup, both_orders=False)  # which halves the time
 
         def still_fails(program: Program, setup: Setup) -> bool:
             nonlocal verdict
@@ -147,7 +160,7 @@ class _Campaign:
 def main(arguments: Sequence[str]) -> int:
     options = _parse(arguments)
     if options.print:
-        print(render(generate(options.seed, options.large)), end="")
+        print(render(_program(options.seed, options)), end="")
         return 0
     for machine in sorted({*options.arch} - {RANDOM}):
         load_machine(machine)

@@ -20,6 +20,9 @@ UNVERIFIED = "differs from the run with offloading off"
 MISMATCH = "differs from the native build"
 ENGINES_DIFFER = "the engines differ"
 WRONG_ANSWERS = (UNVERIFIED, MISMATCH, ENGINES_DIFFER)
+IN_SOURCE_ORDER = ", in the source order"  # ends a fault that is there without reordering
+# Names for --disable. Without the second, any reordered plan wins, whatever its estimate.
+REORDER, SOURCE_ORDER = "reorder", "source-order"
 _CYCLE_LIMIT = 2_000_000_000
 # A run with more cycles on the chip is not repeated on these engines, which are slower.
 _LONGEST_REPEAT = {"numpy": 10_000, "rtl": 100_000}
@@ -35,6 +38,11 @@ class Setup:
     effort: float = 1.0
     offload: str = "always"
     engine: str = "compiled"  # any other repeats the run
+    both_orders: bool = False  # the program is also compiled in the source order
+
+    def in_source_order(self) -> "Setup":
+        others = (name for name in self.disable if name != SOURCE_ORDER)
+        return replace(self, disable=(*others, REORDER), engine="compiled", both_orders=False)
 
     def commands(self, source: str) -> list[str]:
         """The shell commands that repeat the trial."""
@@ -47,6 +55,8 @@ class Setup:
         commands.append(f"cgra-compile {given} {' '.join(flags)}")
         if self.engine != "compiled":
             commands.append(f"cgra-sim case.cgra {_ENGINE_FLAGS[self.engine]}")
+        if self.both_orders:
+            commands.append(self.in_source_order().commands(source)[-1])
         return commands
 
 
@@ -59,6 +69,7 @@ class Verdict:
     reasons: tuple[str, ...] = ()  # why loops stayed on the host
     repeated_on: str = ""  # a second engine
     cpu_seconds: float = 0.0
+    reordered: bool = False  # some nest left the source order
 
 
 def check(source: str, setup: Setup) -> Verdict:
@@ -81,15 +92,23 @@ def _check(source: str, setup: Setup) -> Verdict:
             expected = native_output(path, folder)
         except InvalidProgramError as error:
             return Verdict(INVALID, str(error))
-        try:
-            return _simulate(_in_form(path, setup.form), setup, expected)
-        except (InputError, RunError) as error:
-            message = str(error).replace(f"{folder}/", "")
-            return Verdict(f"{type(error).__name__}: {without_particulars(message)}", message)
-        except Exception as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = f"{Path(frame.filename).name}, {frame.name}"
-            return Verdict(f"{type(error).__name__} in {place}", traceback.format_exc())
+        if setup.both_orders:
+            verdict = _compare(path, setup.in_source_order(), expected)
+            if verdict.fault:
+                return replace(verdict, fault=verdict.fault + IN_SOURCE_ORDER)
+        return _compare(path, setup, expected)
+
+
+def _compare(path: Path, setup: Setup, expected: bytes) -> Verdict:
+    try:
+        return _simulate(_in_form(path, setup.form), setup, expected)
+    except (InputError, RunError) as error:
+        message = str(error).replace(f"{path.parent}/", "")
+        return Verdict(f"{type(error).__name__}: {without_particulars(message)}", message)
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(frame.filename).name}, {frame.name}"
+        return Verdict(f"{type(error).__name__} in {place}", traceback.format_exc())
 
 
 def without_particulars(message: str) -> str:
@@ -137,4 +156,5 @@ def _simulate(path: Path, setup: Setup, expected: bytes) -> Verdict:
         main_work_on_array=4 * host_cycles < baseline_cycles,
         reasons=tuple(reasons),
         repeated_on=setup.engine if repeats else "",
+        reordered=any(loop.get("schedule") for loop in loops),
     )

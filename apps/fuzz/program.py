@@ -17,6 +17,7 @@ _HEADERS = "".join(
 _HELPERS = {
     "MIN": "#define MIN(a, b) ((a) < (b) ? (a) : (b))",
     "MAX": "#define MAX(a, b) ((a) > (b) ? (a) : (b))",
+    "FRACTION": "#define FRACTION(x) ((x) - _Generic((x), float: truncf, default: trunc)(x))",
     "clamp": """\
 static int clamp(int value, int low, int high) {
   if (value < low) return low;
@@ -98,6 +99,7 @@ class Array:
     written: bool = False
     restrict: bool = False
     variable_length: bool = False  # the rows' length is a parameter
+    declared: tuple[str, ...] = ()  # the lengths with which the kernel declares a flat array
     row_pointers: Literal["", "even", "swapped"] = ""  # the kernel gets an array of them
     ascending: bool = False  # element i is the sum of i random steps
     absent: tuple[int, str] | None = None  # a call, and the bad pointer that it gets instead
@@ -120,8 +122,9 @@ def render(program: Program) -> str:
     """The C source, without whatever the kernel does not mention."""
     body = format(program.body)
     words = set(re.findall(r"\w+", body))
-    scalars = [scalar for scalar in program.scalars if scalar.name in words]
     used = [array for array in program.arrays if array.name in words]
+    words |= {word for array in used for word in re.findall(r"\w+", " ".join(array.declared))}
+    scalars = [scalar for scalar in program.scalars if scalar.name in words]
     passed = [array for array in used if array.storage != "direct"]
     words |= {array.inside[0].name for array in used if array.inside}
     arrays = [array for array in program.arrays if array.name in words]
@@ -173,7 +176,10 @@ def _parameter(array: Array, arrays: list[Array]) -> str:
         return f"{array.element} **{array.name}"
     if array.variable_length:
         return f"int {array.name}_width, {array.element} {array.name}[][{array.name}_width]"
-    pointer = _pointer(array, "restrict " if array.restrict and not shared else "")
+    qualifier = "restrict " if array.restrict and not shared else ""
+    if array.declared:
+        return f"{array.element} {array.name}[{qualifier}{']['.join(array.declared)}]"
+    pointer = _pointer(array, qualifier)
     return pointer if array.written or _rows(array) else f"const {pointer}"
 
 
@@ -184,6 +190,8 @@ def _scalar_argument(scalar: Scalar, call: int) -> str:
 
 def _argument(array: Array, call: int) -> str:
     pointer = f"{array.name}_rows" if array.row_pointers else array.name
+    if array.declared[1:]:
+        pointer = f"(void *){pointer}"
     if array.absent and array.absent[0] == call:
         pointer = array.absent[1]
     return f"{array.extents[1]}, {pointer}" if array.variable_length else pointer
@@ -203,10 +211,11 @@ def _declarations(array: Array, count: int) -> list[str]:
 
 def _elements(array: Array, count: int) -> tuple[int, str]:
     """How many there are, and element i."""
-    if len(array.extents) == 1:
-        return count, f"{array.name}[i]"
-    width = array.extents[1]
-    return count * width, f"{array.name}[i / {width}][i % {width}]"
+    index, subscripts = "i", ""
+    for width in reversed(array.extents[1:]):
+        subscripts = f"[{index} % {width}]{subscripts}"
+        index, count = f"{index} / {width}", count * width
+    return count, f"{array.name}[{index}]{subscripts}"
 
 
 def _member(field: Field) -> str:

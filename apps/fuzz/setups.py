@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
-from apps.fuzz.check import Setup
+from apps.fuzz.check import REORDER, SOURCE_ORDER, Setup
 from apps.fuzz.expressions import Dice
 from apps.fuzz.machines import REFERENCE, random_machine
 from cgra.driver.options import PASSES
@@ -16,6 +16,7 @@ _CLANGS = ("clang-14", "clang-19")
 _LEVELS = ("-O0", "-O1", "-O2", "-Os", "-O3 -g") * 3 + ("-O3 -mavx2",)  # the last is slow to read
 # Mostly low: searching longer takes most of a trial's time, and exercises little more.
 _EFFORTS = {0.02: 12, 0.1: 3, 1.0: 1}
+_ORDERS = (REORDER, SOURCE_ORDER)  # only `in_both_orders` chooses these
 
 
 def installed_forms() -> list[str]:
@@ -34,11 +35,17 @@ def choose_setup(seed: int, machines: Sequence[str], forms: Sequence[str], vary:
         return setup
     return replace(
         setup,
-        disable=tuple(name for name in PASSES if dice.chance(0.15)),
+        disable=tuple(name for name in PASSES if name not in _ORDERS and dice.chance(0.15)),
         effort=dice.weighted(_EFFORTS),
         offload="profitable" if dice.chance(0.08) else "always",
         engine="numpy" if dice.chance(0.15) else "compiled",
     )
+
+
+def in_both_orders(setup: Setup, seed: int) -> Setup:
+    """Small nests seldom gain from a new order, so half of the seeds take one regardless."""
+    forced = (SOURCE_ORDER,) * Dice(f"order {seed}").chance(0.5)
+    return replace(setup, disable=setup.disable + forced, both_orders=True)
 
 
 def on_verilog(setup: Setup, number: int) -> Setup:

@@ -26,6 +26,7 @@ def summary(verdicts: Mapping[int, Verdict]) -> list[str]:
     ]
     for fault, seeds in faults(verdicts).items():
         lines.append(f"  {len(seeds):4} {fault}: seeds {seeds[:_LISTED_SEEDS]}")
+    lines.append(f"{sum(verdict.reordered for verdict in every)} passed with a reordered nest")
     repeats = Counter(verdict.repeated_on for verdict in every if verdict.repeated_on)
     for engine, count in sorted(repeats.items()):
         lines.append(f"{count} also ran on the {engine} engine, in the same number of cycles")

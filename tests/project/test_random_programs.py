@@ -1,6 +1,7 @@
 """A seeded sample of random programs, and the shrunk programs that once failed."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from apps.fuzz import check as checking
 from apps.fuzz.__main__ import main as fuzz
 from apps.fuzz.check import Setup, check
 from apps.fuzz.generate import generate
+from apps.fuzz.nests.grammar import generate_nests
 from apps.fuzz.program import render
 from apps.fuzz.setups import VARIED_MACHINES, choose_setup, installed_forms
 from apps.fuzz.worker import TIMEOUT, Worker
@@ -33,6 +35,7 @@ def setup_in(source):
         float(flags.get("effort", 1)),
         flags["offload"],
         engine[1] if engine else "compiled",
+        both_orders=source.count("// cgra-compile ") == 2,
     )
 
 
@@ -53,6 +56,7 @@ def test_a_program_that_once_failed(path):
 def test_a_kept_program_records_its_setup(engine):
     overrides, disable = ("pe_types.divider={where: 1}",), ("split", "lanes")
     setup = Setup("16pe", "clang-14 -O3 -g", overrides, disable, 0.1, "profitable", engine)
+    setup = replace(setup, both_orders=engine == "numpy")
     assert setup_in("".join(f"// {line}\n" for line in setup.commands("a.c"))) == setup
 
 
@@ -89,6 +93,39 @@ def test_a_campaign_goes_on_from_its_journal(tmp_path, capsys, monkeypatch):
     assert "4 programs, 0 failed, 4 (100.0%)" in capsys.readouterr().out
     assert fuzz([journal, "--vary"]) == 2
     assert "verdicts:1: made with other options" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("wrong", "fault"),
+    [
+        (None, None),
+        (("split", "source-order"), "differs from the native build"),
+        (("split", "reorder"), "differs from the native build, in the source order"),
+    ],
+)
+def test_a_fault_names_the_order_that_it_is_in(wrong, fault, monkeypatch):
+    def simulate(path, setup, expected):
+        return checking.Verdict(checking.MISMATCH if setup.disable == wrong else None)
+
+    monkeypatch.setattr(checking, "native_output", lambda source, folder: b"")
+    monkeypatch.setattr(checking, "_simulate", simulate)
+    assert check("", Setup(disable=("split", "source-order"), both_orders=True)).fault == fault
+
+
+def test_a_campaign_of_nests_tries_both_orders_and_counts_the_reordered(capsys, monkeypatch):
+    tried = {}
+
+    def passes(worker, source, setup):
+        tried[source] = setup
+        return checking.Verdict(reordered="source-order" in setup.disable)
+
+    monkeypatch.setattr(Worker, "check", passes)
+    assert fuzz(["--nests", "--vary", "--count=20"]) == 0
+    assert list(tried) == [render(generate_nests(seed)) for seed in range(20)]
+    assert all(setup.both_orders and "reorder" not in setup.disable for setup in tried.values())
+    forced = sum("source-order" in setup.disable for setup in tried.values())
+    assert 5 <= forced <= 15
+    assert f"\n{forced} passed with a reordered nest" in capsys.readouterr().out
 
 
 def test_a_hang_is_a_fault_and_the_program_is_kept(tmp_path, capsys):
