@@ -9,7 +9,6 @@ import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -23,16 +22,16 @@ from cgra.reports.table import table
 from cgra.transform.aliasing import Aliasing
 from cgra.transform.arms import Arms
 from cgra.transform.edit import roots
-from cgra.transform.factor import exclusive_pairs, in_innermost_loops
+from cgra.transform.factor import exclusive_pairs
 from cgra.transform.scope import Scope
-from cgra.transform.slots import cost
+from cgra.transform.slots import Units, cost
 
 APPS = Path(__file__).parent
 PROGRAMS = [APPS / "workloads/tonemap.c", *sorted((APPS / "branchy").glob("*.c"))]
 METHODS = ("none", "naive", "factored")
 
 
-def pair_naively(loop: Loop, aliasing: Aliasing, scope: Scope) -> Loop:
+def pair_naively(loop: Loop, aliasing: Aliasing, scope: Scope, units: Units) -> Loop:
     """Pairs equal operators in program order, whatever they depend on.
 
     To be fair to it, it joins accesses and commutes operands as factoring does, and stops at the
@@ -41,7 +40,7 @@ def pair_naively(loop: Loop, aliasing: Aliasing, scope: Scope) -> Loop:
     steps = [loop]
     while following := next(_naive_steps(Arms(steps[-1], aliasing, scope)), None):
         steps.append(following)
-    return min(steps, key=lambda each: cost(each).pressure)
+    return min(steps, key=lambda each: cost(each, units).pressure)
 
 
 def _naive_steps(arms: Arms) -> Iterator[Loop]:
@@ -71,8 +70,7 @@ def measure(source: Path, arch: str, method: str) -> tuple[int, int]:
     """Slots and cycles."""
     swap: AbstractContextManager[object] = nullcontext()
     if method == "naive":
-        naive = partial(in_innermost_loops, improve=pair_naively)
-        swap = mock.patch("cgra.transform.pipeline.factor", naive)
+        swap = mock.patch("cgra.transform.factor.factor_loop", pair_naively)
     with swap:
         disable = ["factor"] if method == "none" else []
         program = cgra.compile(source, arch, function="kernel", disable=disable)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Load, Loop, Nest, Store, loops
+from cgra.nest.tree import Access, Input, Load, Loop, Nest, Store, loops
 from cgra.nest.value import Value
 from cgra.transform.edit import invariants
 from cgra.transform.scope import Scope
@@ -40,6 +40,12 @@ def accesses_in(loop: Loop, outer: Scope) -> Iterator[tuple[Access, Scope]]:
             yield from accesses_in(each, scope)
         elif isinstance(each, Load | Store):
             yield each, scope
+
+
+def never_alias(a: Input | None, b: Input | None) -> bool:
+    """Whether two different pointers reach different objects. None is one that is no input."""
+    kinds = {entry.kind if entry else "pointer" for entry in (a, b)}
+    return kinds == {"object"} or ("private" in kinds and "pointer" not in kinds)
 
 
 class Aliasing:
@@ -83,8 +89,7 @@ class Aliasing:
         # A loaded pointer may yet turn out to be the other, and then no check would compare them.
         if self.optimistic and any({a, b} <= group for group in self._distinct):
             return True
-        kinds = {self.inputs[x].kind if x in self.inputs else "pointer" for x in (a, b)}
-        return kinds == {"object"} or ("private" in kinds and "pointer" not in kinds)
+        return never_alias(self.inputs.get(a), self.inputs.get(b))
 
     def is_readable(self, place: Place) -> bool:
         """Whether it lies within an object of known size, so that a load cannot fault."""

@@ -6,7 +6,7 @@ best is kept, and the search repeats, so that a third arm can join what two alre
 Nothing is kept that lengthens a recurrence.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations, islice
 
@@ -17,7 +17,7 @@ from cgra.transform.aliasing import Aliasing, enter
 from cgra.transform.arms import Arms
 from cgra.transform.evolve import outermost_scope
 from cgra.transform.scope import Scope
-from cgra.transform.slots import cost, weight
+from cgra.transform.slots import Units, cost, weight
 
 _MAX_ROUNDS = 48
 # A round's time grows with the square of the statements, so longer bodies get fewer rounds.
@@ -26,34 +26,28 @@ _MAX_PAIRS = 4000
 _MAX_DEPTH = 24
 _MATCHES_TRIED, _MATCHES_PRICED = 40, 10
 
-Improver = Callable[[Loop, Aliasing, Scope], Loop]
 
-
-def factor(nest: Nest, optimistic: bool) -> Nest:
-    return in_innermost_loops(nest, optimistic, _factor_loop)
-
-
-def in_innermost_loops(nest: Nest, optimistic: bool, improve: Improver) -> Nest:
+def factor(nest: Nest, optimistic: bool, units: Units) -> Nest:
     aliasing = Aliasing(nest, optimistic)
 
     def visit(loop: Loop, outer: Scope) -> Loop:
         scope = enter(outer, loop)
         if not children(loop):
-            return improve(loop, aliasing, scope)
+            return factor_loop(loop, aliasing, scope, units)
         body = (visit(each, scope) if isinstance(each, Loop) else each for each in loop.body)
         return replace(loop, body=tuple(body))
 
     return replace(nest, loop=visit(nest.loop, outermost_scope(nest)))
 
 
-def _factor_loop(loop: Loop, aliasing: Aliasing, scope: Scope) -> Loop:
-    best = cost(loop)
+def factor_loop(loop: Loop, aliasing: Aliasing, scope: Scope, units: Units) -> Loop:
+    best = cost(loop, units)
     for _ in range(_MAX_ROUNDS * _LONG_BODY**2 // max(len(loop.body), _LONG_BODY) ** 2):
         arms = Arms(loop, aliasing, scope)
         # Joined stores put their values under one select, which a match may then remove.
-        for options in (arms.joined_accesses(), _matched(arms)):
+        for options in (arms.joined_accesses(), _matched(arms, units)):
             possible = filter(None, islice(options, _MATCHES_TRIED))
-            priced = [(cost(each), each) for each in islice(possible, 2 * _MATCHES_PRICED)]
+            priced = [(cost(each, units), each) for each in islice(possible, 2 * _MATCHES_PRICED)]
             better = [
                 (price, each)
                 for price, each in priced
@@ -84,12 +78,12 @@ def _operator(value: Value) -> object:
     return value.op, value.type, tuple(arg.type for arg in value.args), divisor
 
 
-def _matched(arms: Arms) -> Iterator[Loop]:
+def _matched(arms: Arms, units: Units) -> Iterator[Loop]:
     matchers: dict[Value, _Matcher] = {}
     chosen = {frozenset(x.args[1:]) for x in arms.needs if x.op == "select"}
     promising = []
     for a, b, condition in islice(exclusive_pairs(arms), _MAX_PAIRS):
-        matcher = matchers.setdefault(condition, _Matcher(arms, condition))
+        matcher = matchers.setdefault(condition, _Matcher(arms, condition, units))
         gain = matcher.match(a, b, _MAX_DEPTH)[0] + (frozenset((a, b)) in chosen)
         promising += [(gain, matcher, a, b)] if gain > -2 else []
     promising.sort(key=lambda option: -option[0])
@@ -102,8 +96,8 @@ def _matched(arms: Arms) -> Iterator[Loop]:
 
 
 class _Matcher:
-    def __init__(self, arms: Arms, condition: Value) -> None:
-        self.arms, self.condition = arms, condition
+    def __init__(self, arms: Arms, condition: Value, units: Units) -> None:
+        self.arms, self.condition, self.units = arms, condition, units
         self._matches: dict[tuple[Value, Value], tuple[float, tuple[Value, ...]]] = {}
 
     def match(self, a: Value, b: Value, depth: int) -> tuple[float, tuple[Value, ...]]:
@@ -114,7 +108,10 @@ class _Matcher:
                 sum(self._gain(x, y, depth) for x, y in zip(a.args, order, strict=True))
                 for order in orders
             ]
-            self._matches[a, b] = weight(a) + max(gains), orders[gains.index(max(gains))]
+            self._matches[a, b] = (
+                weight(a, self.units) + max(gains),
+                orders[gains.index(max(gains))],
+            )
         return self._matches[a, b]
 
     def _gain(self, a: Value, b: Value, depth: int) -> float:

@@ -23,6 +23,7 @@ from cgra.transform.pointers import settle_pointers
 from cgra.transform.promote import lift_to_setup, promote
 from cgra.transform.prune import fingerprint
 from cgra.transform.short_loops import bound_short_loops
+from cgra.transform.slots import Units, default_units
 from cgra.transform.unchanged import drop_unchanged
 from cgra.transform.unroll import unroll, unwrap
 from cgra.transform.unswitch import assume_no_overflow, assume_work, sink_flags
@@ -33,6 +34,7 @@ _MAX_ROUNDS = 16
 class Assumptions(NamedTuple):
     # Accesses through different pointers never overlap where one of them writes.
     optimistic: bool = True
+    units: Units | None = None  # of the machine, if it is known
 
 
 class Pass(NamedTuple):
@@ -53,7 +55,9 @@ PASSES = {
     "unwrap": Pass(lambda nest, _: unwrap(nest)),
     "idle-stores": Pass(lambda nest, _: drop_unchanged(nest), "lanes"),
     "narrow": Pass(lambda nest, _: narrow(nest), "hoist"),
-    "factor": Pass(lambda nest, given: factor(nest, given.optimistic), "factor"),
+    "factor": Pass(
+        lambda nest, given: factor(nest, given.optimistic, given.units or default_units()), "factor"
+    ),
     "sink-flags": Pass(lambda nest, _: sink_flags(nest)),
 }
 
@@ -90,10 +94,12 @@ SWITCHES = tuple(dict.fromkeys(entry.switch for entry in PASSES.values() if entr
 STAGES = ("lift", *PASSES, "normalize")
 
 
-def normalize(nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset()) -> Nest:
+def normalize(
+    nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset(), units: Units | None = None
+) -> Nest:
     """The nest after the whole pipeline."""
     pointers = "pointers apart" if optimistic else "pointers may overlap"
-    run = _Run(Assumptions(optimistic), disabled, f"{nest.loop.location}, {pointers}")
+    run = _Run(Assumptions(optimistic, units), disabled, f"{nest.loop.location}, {pointers}")
     with once_for((nest, run.assumptions, disabled)):
         for group in PIPELINE:
             nest = run.group(nest, group)

@@ -1,17 +1,49 @@
-"""What an innermost loop's iteration costs on an array, before any machine is known."""
+"""What an innermost loop's iteration costs on an array, roughly and before any plan is made."""
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
+from cgra.arch.fabric import Fabric, build_fabric
+from cgra.arch.loader import load_machine
 from cgra.nest.tree import Load, Loop, Store, varying
 from cgra.nest.value import TRUE, Value, walk
 
-# How many PEs there are for each unit of a kind, and its latency, on the smallest shipped array.
-_SCARCITY = {"any": 1, "float": 2, "divide": 8, "memory": 2, "indexed": 4}
-_LATENCY = {"free": 0, "any": 1, "float": 3, "divide": 12}
-_LOAD_LATENCY = 3
+# For each kind of unit, the operations of which any makes a tile one.
+_OPERATIONS = {
+    "any": ("add",),
+    "float": ("fadd32",),
+    "divide": ("fdiv32", "sdiv"),
+    "memory": ("load", "gather"),
+    "indexed": ("gather",),
+}
 # A resource that is not the scarcest still takes links and room from the others.
 _SHARE_OF_OTHERS = 0.15
+
+
+class UnitCost(NamedTuple):
+    kind: str
+    scarcity: float  # PEs for each unit of this kind
+    latency: int
+
+
+Units = tuple[UnitCost, ...]
+
+
+def units_of(fabric: Fabric) -> Units:
+    """A kind that the machine lacks counts as one unit: the planner refuses it later."""
+    costs = []
+    for kind, names in _OPERATIONS.items():
+        count = sum(not tile.ops.isdisjoint(names) for tile in fabric.tiles)
+        costs.append(UnitCost(kind, len(fabric.pes) / max(count, 1), fabric.latency[names[0]]))
+    return tuple(costs)
+
+
+@cache
+def default_units() -> Units:
+    """Those of the smallest shipped array, for a nest that is normalized for no machine."""
+    return units_of(build_fabric(load_machine("16pe")))
 
 
 def unit(value: Value) -> str:
@@ -29,10 +61,10 @@ def unit(value: Value) -> str:
     return "float" if is_float and value.op not in ("select", "fneg", "fabs") else "any"
 
 
-def weight(value: Value) -> float:
+def weight(value: Value, units: Units) -> float:
     """Of one operation, when nothing is known of the others."""
-    kind = unit(value)
-    return 0 if kind == "free" else (1 + _SCARCITY[kind]) / 2
+    wanted = unit(value)
+    return next(((1 + scarcity) / 2 for kind, scarcity, _ in units if kind == wanted), 0)
 
 
 @dataclass(frozen=True)
@@ -46,35 +78,36 @@ def is_streamed(access: Load | Store, loop: Loop) -> bool:
     return access.address.symbols & varying(loop) <= {loop.counter}
 
 
-def cost(loop: Loop) -> Cost:
+def cost(loop: Loop, units: Units) -> Cost:
     changing = varying(loop)
-    units: Counter[str] = Counter()
+    uses: Counter[str] = Counter()
     values = [loop.exit, *(each.next for each in loop.carried)]
     for each in loop.body:
         if isinstance(each, Load | Store):
             values += [each.guard, each.value]
-            units["memory"] += 1
+            uses["memory"] += 1
             if not is_streamed(each, loop):
                 values.append(each.address)
-                units["indexed"] += 1
+                uses["indexed"] += 1
     computed = Counter(map(unit, walk(values, lambda x: changing.isdisjoint(x.symbols))))
-    units += computed
-    units["any"] = computed.total() - computed["free"]
-    loads = [units[kind] * scarcity for kind, scarcity in _SCARCITY.items()]
+    uses += computed
+    uses["any"] = computed.total() - computed["free"]
+    loads = [uses[kind] * scarcity for kind, scarcity, _ in units]
     pressure = max(loads) + _SHARE_OF_OTHERS * (sum(loads) - max(loads))
-    return Cost(units["any"], pressure, _recurrence(loop))
+    return Cost(uses["any"], pressure, _recurrence(loop, units))
 
 
-def _recurrence(loop: Loop) -> int:
+def _recurrence(loop: Loop, units: Units) -> int:
     """The longest path from a carried value to a next one or to the exit."""
+    latency = {"free": 0} | {kind: cycles for kind, _, cycles in units}
     ready = {each.value: 0 for each in loop.carried}
 
     def finish(roots: list[Value]) -> int | None:
         for value in walk(roots, lambda x: x in ready or ready.keys().isdisjoint(x.symbols)):
-            ready[value] = max(ready.get(arg, 0) for arg in value.args) + _LATENCY[unit(value)]
+            ready[value] = max(ready.get(arg, 0) for arg in value.args) + latency[unit(value)]
         return max((ready[root] for root in roots if root in ready), default=None)
 
     for each in loop.body:
         if isinstance(each, Load) and (start := finish([each.address, each.guard])) is not None:
-            ready[each.value] = start + _LOAD_LATENCY
+            ready[each.value] = start + latency["indexed"] + 1  # and a hop to a PE
     return finish([loop.exit, *(each.next for each in loop.carried)]) or 0

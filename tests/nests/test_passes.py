@@ -6,12 +6,15 @@ from pathlib import Path
 import pytest
 from manual.pages import prose
 
+from cgra.arch.fabric import build_fabric
+from cgra.arch.loader import load_machine
 from cgra.commands.compile import main
 from cgra.driver import options
 from cgra.nest.dumps import dump, printing_after, trial
 from cgra.nest.parse import parse_nest
 from cgra.nest.text import nest_text
 from cgra.transform.pipeline import PASSES, STAGES, SWITCHES, Assumptions, normalize, run_pass
+from cgra.transform.slots import units_of
 
 # A title, the nest before, and after `---` the nest as the pass leaves it, without its inputs.
 CASES = {
@@ -49,6 +52,19 @@ def test_every_pass_has_a_case_and_is_in_the_manual():
     assert set(map(pass_of, CASES)) == PASSES.keys()
     assert [name for name in STAGES if f"| `{name}` |" not in prose("commands")] == []
     assert set(SWITCHES) <= set(options.PASSES)
+
+
+@pytest.mark.parametrize(("machine", "divisions"), [("16pe", 1), ("1024pe", 1), ("mesh4", 2)])
+def test_a_division_is_shared_only_where_dividers_are_scarce(machine, divisions):
+    nest = parse_nest("""
+        input a, b: ptr
+        input p, q: f32
+        for i < 100:
+          x = f32[a + 4*i]
+          f32[a + 4*i] = p / x if x < 0.0
+          f32[b + 4*i] = x / q if not x < 0.0""")
+    units = units_of(build_fabric(load_machine(machine)))
+    assert nest_text(normalize(nest, True, units=units)).count(" / ") == divisions
 
 
 def test_a_switch_leaves_out_its_pass():

@@ -7,7 +7,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import accesses, loops
 from cgra.nest.value import walk
 from cgra.transform.edit import roots
-from cgra.transform.slots import cost
+from cgra.transform.slots import cost, default_units
 
 NEW, OLD = "clang-19 -O2", "clang-14 -O3 -g"
 
@@ -83,4 +83,4 @@ def test_factoring_leaves_one_division(name, division):
     plain, factored = nest(name, disabled={"factor"}).loop, nest(name).loop
     counts = [sum(x.op == division for x in walk(roots([each]))) for each in (plain, factored)]
     assert counts[0] > counts[1] == 1
-    assert cost(factored).pressure < cost(plain).pressure
+    assert cost(factored, default_units()).pressure < cost(plain, default_units()).pressure
