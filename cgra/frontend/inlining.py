@@ -6,7 +6,6 @@ import networkx as nx
 
 from cgra.arch.symbols import is_copy_of
 from cgra.frontend.listing import Function, Listing
-from cgra.frontend.loops import find_loops
 
 # In instructions. Larger graphs than these fit no array's contexts.
 _LARGEST_HELPER = 4000
@@ -22,19 +21,16 @@ def inline_helpers(listing: Listing, measured: str | None) -> None:
         callees = [call.callee for _, call in function.calls()]
         graph.add_edges_from((name, callee) for callee in callees if callee in functions)
     sizes = _inlined_sizes(functions, graph)
-    loops = {name: find_loops(function) for name, function in functions.items()}
+    repeated = {name: _lines_on_cycles(function) for name, function in functions.items()}
 
     def wanted(caller: str, callee: str) -> bool:
         if callee not in sizes or (measured and is_copy_of(functions[callee].name, measured)):
             return False
         # A kernel that main repeats, and that the user keeps apart, is a nest of its own.
         is_kept_apart = "noinline" in listing.attributes_of(functions[callee].header)
-        return not (is_kept_apart and caller == "@main" and loops[callee])
+        return not (is_kept_apart and caller == "@main" and repeated[callee])
 
-    pending = [
-        (name, frozenset[int]().union(*(loop.lines for loop in found)))
-        for name, found in loops.items()
-    ]
+    pending = list(repeated.items())
     helpers = set()
     while pending:
         name, lines = pending.pop()
@@ -51,6 +47,20 @@ def inline_helpers(listing: Listing, measured: str | None) -> None:
             if call.callee not in helpers:
                 helpers.add(call.callee)
                 pending.append((call.callee, frozenset(range(len(functions[call.callee].body)))))
+
+
+def _lines_on_cycles(function: Function) -> frozenset[int]:
+    """A cycle with two entries counts too: the optimiser may yet make a loop of it."""
+    blocks = function.blocks()
+    successors = function.successors().items()
+    graph = nx.DiGraph((label, target) for label, targets in successors for target in targets)
+    return frozenset(
+        index
+        for labels in nx.strongly_connected_components(graph)
+        for label in labels
+        if len(labels) > 1 or graph.has_edge(label, label)
+        for index in blocks[label]
+    )
 
 
 def _inlined_sizes(functions: dict[str, Function], graph: "nx.DiGraph[str]") -> dict[str, int]:

@@ -1,12 +1,14 @@
 """A printed LLVM module as lines that can be edited.
 
 llvmlite cannot change instructions, so retargeting and instrumenting work on the text. Only what
-LLVM's own printer wrote is read here, never a user's spelling. `cgra.ir` is the typed form.
+LLVM's own printer wrote is read here, never a user's spelling. `cgra.ir.reader` gives types to
+the lines that this finds.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 NAME = r'(?:[-\w$.]+|"[^"]*")'
 LOCAL = re.compile(rf"%{NAME}")
@@ -58,6 +60,16 @@ def split_result(line: str) -> tuple[str | None, str]:
     return (match[1], match[2]) if match else (None, line.strip())
 
 
+def branch_targets(line: str) -> list[str]:
+    return re.findall(f"label (%{NAME})", line)
+
+
+def attached(line: str, kind: str) -> str | None:
+    """The node that an instruction or a header has as its `!kind`."""
+    match = re.search(rf"!{re.escape(kind)} (!\d+)", line)
+    return match[1] if match else None
+
+
 @dataclass
 class Call:
     """`before @callee(arguments) after`: a call, or the header of a function."""
@@ -85,6 +97,9 @@ class Function:
     header: Call
     # Labels and instructions, one a line; none in a declaration.
     body: list[str] = field(default_factory=list)
+    # As it was read: the lines from `define` to the closing brace, and where each of `body` began.
+    printed: range = range(0)
+    starts: list[int] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -118,6 +133,11 @@ class Function:
             starts = {"%": 0} | starts
         ends = [*list(starts.values())[1:], len(self.body)]
         return {label: range(starts[label], end) for label, end in zip(starts, ends, strict=True)}
+
+    def successors(self) -> dict[str, list[str]]:
+        """By label, the entry's first."""
+        blocks = self.blocks().items()
+        return {label: branch_targets(self.body[lines[-1]]) for label, lines in blocks}
 
     def derived_pointers(self, root: str) -> tuple[set[str], set[int]]:
         """`root` and the pointers computed from it, and the lines that use any of them."""
@@ -154,10 +174,10 @@ class Listing:
         self.functions: dict[str, Function] = {}  # by name with its @
         self.attributes: dict[str, list[str]] = {}  # by number with its #
         self.metadata: dict[str, str] = {}  # by number with its !
-        lines = iter(text.split("\n"))
-        for line in lines:
+        lines = enumerate(text.split("\n"))
+        for number, line in lines:
             if line.startswith(("define ", "declare ")):
-                self._read_function(line, lines)
+                self._read_function(number, line, lines)
             elif match := re.match(r"attributes (#\d+) = \{(.*)\}", line):
                 self.attributes[match[1]] = _ATTRIBUTE.findall(match[2])
             elif match := re.match(r"(!\d+) = (.*)", line):
@@ -166,14 +186,15 @@ class Listing:
                 self.top.append(line)
         self._next_metadata = 1 + max((int(key[1:]) for key in self.metadata), default=0)
 
-    def _read_function(self, first: str, lines: Iterator[str]) -> None:
+    def _read_function(self, start: int, first: str, lines: Iterator[tuple[int, str]]) -> None:
         header = Call.parse(first.removesuffix(" {"))
         assert header is not None, first
         function = self.functions[header.callee] = Function(header)
         if first.startswith("declare "):
             return
-        for line in lines:
+        for number, line in lines:
             if line == "}":
+                function.printed = range(start, number)
                 break
             if line.lstrip().startswith("#dbg_"):
                 continue  # where variables live: only the places of instructions are of use
@@ -181,6 +202,7 @@ class Listing:
                 function.body[-1] += " " + line.strip()
             elif line:
                 function.body.append(line)
+                function.starts.append(number)
 
     def __str__(self) -> str:
         lines = list(self.top)
@@ -235,13 +257,29 @@ class Listing:
         return split_list(node, node.find("{") + 1)[0] if "!{" in node else []
 
     def debug_fields(self, line: str) -> dict[str, str]:
-        match = re.search(r"!dbg (!\d+)", line)
-        return self.fields(match[1] if match else None)
+        return self.fields(attached(line, "dbg"))
+
+    def chain(self, key: str | None, link: str) -> Iterator[str]:
+        """The node, then each that the field `link` leads on to."""
+        seen = set()
+        while key and key in self.metadata and key not in seen:
+            seen.add(key)
+            yield key
+            key = self.fields(key).get(link)
+
+    def file_of(self, key: str | None) -> str | None:
+        """The DIFile of a node, or else of the nearest scope around it that has one."""
+        files = (self.fields(scope).get("file") for scope in self.chain(key, "scope"))
+        return next(filter(None, files), None)
+
+    def location(self, key: str | None, with_folder: bool = False) -> str:
+        """The "file:line" of a DILocation, or nothing."""
+        line = re.search(r"DILocation\(line: ([1-9][0-9]*)", self.metadata.get(key or "", ""))
+        if not line or not (name := self.fields(self.file_of(key)).get("filename")):
+            return ""
+        return f"{unquote(name) if with_folder else PurePosixPath(unquote(name)).name}:{line[1]}"
 
     def place(self, function: Function, line: str) -> str:
         """Where an instruction came from, as well as the debug information tells."""
-        location = self.debug_fields(line)
-        file = self.fields(self.fields(location.get("scope")).get("file")).get("filename")
-        if file and "line" in location:
-            return f"in {function.name} ({unquote(file)}:{location['line']})"
-        return f"in {function.name}"
+        location = self.location(attached(line, "dbg"), with_folder=True)
+        return f"in {function.name} ({location})" if location else f"in {function.name}"

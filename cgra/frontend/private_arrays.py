@@ -3,8 +3,8 @@
 import re
 
 from cgra.frontend.listing import LOCAL, Function, Listing, split_list, split_result
-from cgra.frontend.loops import Loop, find_loops
 from cgra.frontend.toolchain import SCALAR_FLAGS, optimise
+from cgra.ir.flow import Flow, NaturalLoop
 
 _LARGEST_UNROLLED = 4000  # instructions
 _LARGEST_PRIVATE_ARRAY = 64  # elements
@@ -53,12 +53,13 @@ def _mark_for_unrolling(listing: Listing, function: Function) -> bool:
     ]
     if not arrays:
         return False
-    loops = find_loops(function)
+    flow, blocks = Flow(function), function.blocks()
+    loops = flow.all_loops()
     chosen = [loop for name in arrays for loop in _indexing_loops(function, loops, name)]
     for loop in dict.fromkeys(chosen):
         full = listing.add_metadata('!{!"llvm.loop.unroll.full"}')
         hint = listing.add_metadata(f"distinct !{{!self, {full}}}")
-        for latch in loop.latches:
+        for latch in (blocks[label][-1] for label in flow.latches(loop)):
             branch = re.sub(r", !llvm\.loop !\d+", "", function.body[latch])
             function.body[latch] = f"{branch}, !llvm.loop {hint}"
     return bool(chosen)
@@ -79,13 +80,14 @@ def _is_small(listing: Listing, alloca: str) -> bool:
     return rest[0].startswith("align") and elements(kind) <= _LARGEST_PRIVATE_ARRAY
 
 
-def _indexing_loops(function: Function, loops: list[Loop], array: str) -> list[Loop]:
+def _indexing_loops(function: Function, loops: list[NaturalLoop], array: str) -> list[NaturalLoop]:
     """The loops whose counters alone index a private array that some other loop uses."""
     pointers, users = function.derived_pointers(array)
     if function.escapes(pointers, users):
         return []
     defined_at = {split_result(line)[0]: index for index, line in enumerate(function.body)}
     parameters = {argument.split()[-1] for argument in function.header.arguments}
+    block_of = {index: label for label, lines in function.blocks().items() for index in lines}
     found = []
     pending, seen = sorted(pointers), set(pointers)
     while pending:
@@ -101,9 +103,10 @@ def _indexing_loops(function: Function, loops: list[Loop], array: str) -> list[L
         if instruction.startswith("load ") and pointers & set(LOCAL.findall(instruction)):
             return []
         if instruction.startswith("phi "):
-            found += [loop for loop in loops if index in loop.header]
+            found += [loop for loop in loops if loop.header == block_of[index]]
         fresh = [operand for operand in LOCAL.findall(instruction) if operand not in seen]
         seen.update(fresh)
         pending += fresh
-    is_in_other_loop = any(users & loop.lines for loop in loops if loop not in found)
+    using = {block_of[index] for index in users}
+    is_in_other_loop = any(using & loop.blocks.keys() for loop in loops if loop not in found)
     return found if is_in_other_loop else []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cgra.arch.abi import OFFLOAD_SYMBOL
 from cgra.arch.errors import InputError
-from cgra.frontend.listing import Listing, unquote
+from cgra.frontend.listing import Listing, attached, unquote
 from cgra.frontend.names import source_name
 from cgra.frontend.toolchain import optimise, run_zig
 from cgra.host import absent, libraries
@@ -98,8 +98,9 @@ def _explain(missing: dict[str, str], listing: Listing, needed: set[str]) -> str
         )
     lines = []
     for symbol, name in list(missing.items())[:_LISTED_SYMBOLS]:
+        # From the IR, since the linker's own answer is often line 0.
         uses = [
-            (function.name, _source_line(listing, line))
+            (function.name, listing.location(attached(line, "dbg")))
             for function, line in absent.uses_of(listing, symbol)
         ]
         user, place = min(
@@ -110,14 +111,6 @@ def _explain(missing: dict[str, str], listing: Listing, needed: set[str]) -> str
     if len(missing) > _LISTED_SYMBOLS:
         lines.append(f"and {len(missing) - _LISTED_SYMBOLS} more")
     return "\n".join([*lines, _advice(list(missing))])
-
-
-def _source_line(listing: Listing, instruction: str) -> str:
-    """From the IR, since the linker's own answer is often line 0."""
-    location = listing.debug_fields(instruction)
-    file = listing.fields(listing.fields(location.get("scope")).get("file")).get("filename")
-    line = location.get("line", "0")
-    return f"{Path(unquote(file)).name}:{line}" if file and line != "0" else ""
 
 
 def _advice(symbols: list[str]) -> str:

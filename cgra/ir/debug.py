@@ -1,7 +1,5 @@
 """Walks over a module's debug information: scopes, and the calls that were inlined."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cgra.frontend.listing import unquote
@@ -16,28 +14,18 @@ class InlinedCall:
 
 
 def field(module: Module, node: str | None, name: str) -> str | None:
-    found = re.search(rf'[( ]{name}: ("[^"]*"|[^,)]+)', module.metadata.get(node or "", ""))
-    return found[1] if found else None
-
-
-def chain(module: Module, node: str | None, link: str) -> Iterator[str]:
-    """The node, then each that the field `link` leads on to."""
-    seen = set()
-    while node and node in module.metadata and node not in seen:
-        seen.add(node)
-        yield node
-        node = field(module, node, link)
+    return module.listing.fields(node).get(name)
 
 
 def subprogram(module: Module, node: str | None) -> str | None:
     """The function in whose source a location or a variable lies."""
-    scopes = chain(module, node, "scope")
+    scopes = module.listing.chain(node, "scope")
     return next((scope for scope in scopes if "!DISubprogram(" in module.metadata[scope]), None)
 
 
 def inlined_calls(module: Module, location: str | None) -> list[InlinedCall]:
     """The calls through which a location came to be in its function, innermost first."""
-    frames = list(chain(module, location, "inlinedAt"))
+    frames = list(module.listing.chain(location, "inlinedAt"))
     names = (field(module, subprogram(module, frame), "name") for frame in frames)
     return [
         InlinedCall(

@@ -5,8 +5,14 @@ Dominators follow Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorith
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from cgra.ir.module import Function
+
+class Branching(Protocol):
+    """A function, as lines or as typed instructions."""
+
+    def successors(self) -> dict[str, list[str]]:
+        """By label, the entry's first."""
 
 
 @dataclass(eq=False)
@@ -22,12 +28,11 @@ class NaturalLoop:
 class Flow:
     """The blocks that can be reached from the entry."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Branching) -> None:
         self.successors = {
-            label: list(dict.fromkeys(block.terminator.labels))
-            for label, block in function.blocks.items()
+            label: list(dict.fromkeys(targets)) for label, targets in function.successors().items()
         }
-        self.order = self._reverse_postorder(next(iter(function.blocks)))
+        self.order = self._reverse_postorder(next(iter(self.successors)))
         self.rank = {label: rank for rank, label in enumerate(self.order)}
         self.predecessors: dict[str, list[str]] = {label: [] for label in self.order}
         for label in self.order:
@@ -94,6 +99,16 @@ class Flow:
             (innermost[header].children if header in innermost else outermost).append(loop)
             innermost.update(dict.fromkeys(loop.blocks, loop))
         return outermost
+
+    def all_loops(self) -> list[NaturalLoop]:
+        """At any depth."""
+        loops = list(self.loops)
+        for loop in loops:
+            loops += loop.children
+        return loops
+
+    def latches(self, loop: NaturalLoop) -> list[str]:
+        return [label for label in self.predecessors[loop.header] if label in loop.blocks]
 
     def entries(self, loop: NaturalLoop) -> list[str]:
         return [each for each in self.predecessors[loop.header] if each not in loop.blocks]

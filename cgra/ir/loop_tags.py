@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cgra.arch.abi import FIRST_LOOP_TAG, NO_LOOP_TAG
-from cgra.ir.debug import chain, field
+from cgra.ir.debug import field
 from cgra.ir.module import Function, Module
 from cgra.ir.sites import Site
 
@@ -38,7 +38,7 @@ def tag_loops(module: Module, sites: Sequence[Site]) -> Module:
 class _Locations:
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._first = 1 + max((int(k[1:]) for k in module.metadata if k[1:].isdigit()), default=0)
+        self._first = 1 + max((int(k[1:]) for k in module.metadata), default=0)
         self.added: dict[str, str] = {}  # the key of each new node
 
     def tagged(self, line: str, tag: int) -> str:
@@ -47,8 +47,7 @@ class _Locations:
     def _copy(self, location: str, tag: int) -> str:
         module = self._module
         scope = field(module, location, "scope")
-        files = (field(module, outer, "file") for outer in chain(module, scope, "scope"))
-        file = next(filter(None, files), "null")
+        file = module.listing.file_of(scope) or "null"
         block = self._add(
             f"!DILexicalBlockFile(scope: {scope}, file: {file}, discriminator: {tag})"
         )

@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePosixPath
 
-from cgra.frontend.listing import NAME, unquote
+from cgra.frontend.listing import NAME, Listing, attached
 from cgra.ir.types import VOID, IrType
 
 
@@ -38,8 +37,7 @@ class Instruction:
     block: str = ""
 
     def metadata(self, kind: str) -> str | None:
-        found = re.search(rf"!{re.escape(kind)} (![0-9]+)", self.text)
-        return found[1] if found else None
+        return attached(self.text, kind)
 
     @cached_property
     def mentions(self) -> list[str]:
@@ -74,11 +72,11 @@ class Function:
 
     name: str
     lines: range  # from `define` to the closing brace
-    parse: Callable[["Function"], tuple[list[Parameter], dict[str, Block]]]
+    parse: Callable[[], tuple[list[Parameter], dict[str, Block]]]
 
     @cached_property
     def _parsed(self) -> tuple[list[Parameter], dict[str, Block]]:
-        return self.parse(self)
+        return self.parse()
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -87,6 +85,9 @@ class Function:
     @property
     def blocks(self) -> dict[str, Block]:
         return self._parsed[1]
+
+    def successors(self) -> dict[str, list[str]]:
+        return {label: list(block.terminator.labels) for label, block in self.blocks.items()}
 
     def instructions(self) -> Iterator[Instruction]:
         for block in self.blocks.values():
@@ -115,10 +116,14 @@ class Global:
 
 @dataclass(eq=False)
 class Module:
+    listing: Listing  # from which it was read; not to be edited
     lines: list[str]
     functions: dict[str, Function] = field(default_factory=dict)
     globals: dict[str, Global] = field(default_factory=dict)  # variables, by name with its @
-    metadata: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self.listing.metadata
 
     @cached_property
     def references(self) -> dict[str, list[str]]:
@@ -139,15 +144,4 @@ class Module:
                     yield from ((function, each) for each in function.users.get(spelling, ()))
 
     def location(self, node: str | None) -> str:
-        """The "file:line" of a DILocation, or nothing."""
-        text = self.metadata.get(node or "", "")
-        line = re.search(r"DILocation\(line: ([1-9][0-9]*)", text)
-        while line and (link := re.search(r"file: (!\d+)", text) or _scope(text)):
-            text = self.metadata.get(link[1], "")
-            if name := re.search(r'filename: "([^"]*)"', text):
-                return f"{PurePosixPath(unquote(name[1])).name}:{line[1]}"
-        return ""
-
-
-def _scope(text: str) -> re.Match[str] | None:
-    return re.search(r"scope: (!\d+)", text)
+        return self.listing.location(node)

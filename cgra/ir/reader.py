@@ -1,4 +1,4 @@
-"""Reads a module as LLVM prints it. The text is trusted to be valid: LLVM has verified it.
+"""Gives types to the lines of a listing. They are trusted to be valid: LLVM has verified them.
 
 An instruction that this reader does not know is kept, marked as not understood, so that only the
 loops that hold it stay on the host.
@@ -7,33 +7,27 @@ loops that hold it stay on the host.
 import re
 from functools import partial
 
-from cgra.frontend.listing import NAME
+from cgra.frontend import listing
+from cgra.frontend.listing import NAME, branch_targets
 from cgra.ir.contents import read_contents
 from cgra.ir.module import Block, Function, Global, Instruction, Module, Parameter
 from cgra.ir.parser import Parser, TypeTable, UnknownSyntax
 
-_LABEL = re.compile(f"({NAME}):")
-_DEFINITION = re.compile(f"([%@!]{NAME}) = (.*)")
-_CONTINUATIONS = ("    ", "  ]")
+_DEFINITION = re.compile(f"([%@]{NAME}) = (.*)")
 
 
 def read_module(text: str) -> Module:
-    module = Module(text.split("\n"))
+    module = Module(listing.Listing(text), text.split("\n"))
+    definitions = [found.groups() for found in map(_DEFINITION.match, module.listing.top) if found]
     types = TypeTable()
-    variables: dict[str, str] = {}
-    start = 0
-    for number, line in enumerate(module.lines):
-        if line.startswith("define "):
-            start = number
-        elif line == "}":
-            name = re.findall(f"@({NAME})\\(", module.lines[start])[0].strip('"')
-            parse = partial(_read_function, module, types)
-            module.functions[name] = Function(name, range(start, number), parse)
-        elif found := _DEFINITION.match(line):
-            table = {"%": types.sources, "@": variables, "!": module.metadata}[line[0]]
-            table[found[1]] = found[2]
-    for name, definition in variables.items():
-        if variable := _read_global(definition, types):
+    types.sources = {name: source for name, source in definitions if name.startswith("%")}
+    for function in module.listing.definitions():
+        name = function.header.callee[1:].strip('"')
+        module.functions[name] = Function(
+            name, function.printed, partial(_read_function, function, types)
+        )
+    for name, definition in definitions:
+        if name.startswith("@") and (variable := _read_global(definition, types)):
             module.globals[name] = variable
     return module
 
@@ -55,22 +49,18 @@ def _read_global(definition: str, types: TypeTable) -> Global | None:
 
 
 def _read_function(
-    module: Module, types: TypeTable, function: Function
+    function: listing.Function, types: TypeTable
 ) -> tuple[list[Parameter], dict[str, Block]]:
-    parameters = Parser(module.lines[function.lines.start], types).parameters()
-    block = Block(f"%{sum(each.name[1:].isdigit() for each in parameters)}")
+    parameters = Parser(str(function.header), types).parameters()
+    unnamed_entry = f"%{sum(parameter.name[1:].isdigit() for parameter in parameters)}"
     blocks: dict[str, Block] = {}
-    for number in function.lines[1:]:
-        line = module.lines[number]
-        if label := _LABEL.match(line):
-            block = Block(f"%{label[1]}")
-        elif line.startswith("  ") and not line.startswith(_CONTINUATIONS):
-            end = number + 1
-            while module.lines[end].startswith(_CONTINUATIONS) and "#dbg_" not in module.lines[end]:
-                end += 1
-            instruction = _read_instruction(" ".join(module.lines[number:end]).strip(), types)
-            instruction.line, instruction.block = number, block.label
-            blocks.setdefault(block.label, block).instructions.append(instruction)
+    for label, indices in function.blocks().items():
+        block = Block(unnamed_entry if label == "%" else label)
+        blocks[block.label] = block
+        for index in indices[label != "%" :]:
+            instruction = _read_instruction(function.body[index].strip(), types)
+            instruction.line, instruction.block = function.starts[index], block.label
+            block.instructions.append(instruction)
     return parameters, blocks
 
 
@@ -83,5 +73,5 @@ def _read_instruction(text: str, types: TypeTable) -> Instruction:
         instruction = Instruction(re.sub(r"^\w*tail ", "", rest).split()[0], understood=False)
     instruction.name, instruction.text = name, text
     if instruction.op != "phi":
-        instruction.labels = tuple(re.findall(f"label (%{NAME})", text))
+        instruction.labels = tuple(branch_targets(text))
     return instruction

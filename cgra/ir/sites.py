@@ -38,10 +38,9 @@ class Site:
     @property
     def _properties(self) -> list[str]:
         nodes = []
-        for label in self.flow.predecessors[self.loop.header]:
-            if label in self.loop.blocks:
-                properties = self.owner.blocks[label].terminator.metadata("llvm.loop")
-                nodes += re.findall(r"!\d+", self.module.metadata.get(properties or "", ""))
+        for label in self.flow.latches(self.loop):
+            properties = self.owner.blocks[label].terminator.metadata("llvm.loop")
+            nodes += re.findall(r"!\d+", self.module.metadata.get(properties or "", ""))
         return nodes
 
     def _has(self, mark: str) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from cgra.frontend.listing import NAME, Listing, unquote
+from cgra.frontend.listing import NAME, unquote
 from cgra.frontend.signatures import DebugType
 from cgra.ir.debug import field, subprogram
 from cgra.ir.module import Function, Instruction, Module, Operand
@@ -93,10 +93,6 @@ class Variables:
         return read_module(self._printed)
 
     @cached_property
-    def _listing(self) -> Listing:
-        return Listing(self._printed)
-
-    @cached_property
     def _functions_at(self) -> dict[str, dict[Function, None]]:
         """By the "line: column:" of a location."""
         module, found = self._module, defaultdict[str, dict[Function, None]](dict)
@@ -171,8 +167,8 @@ class Variables:
         return self._records[function].get((kind, name), [])
 
     def _object(self, variable: str, offset: int = 0) -> _Object | None:
-        fields = self._listing.fields(variable)
-        type_ = DebugType(self._listing, fields.get("type"))
+        fields = self._module.listing.fields(variable)
+        type_ = DebugType(self._module.listing, fields.get("type"))
         return _Object(unquote(fields["name"]), type_, offset) if "name" in fields else None
 
     def _declared(self, function: Function, address: str) -> _Object | None:

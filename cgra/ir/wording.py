@@ -6,7 +6,6 @@ from functools import cache
 
 from cgra.frontend.listing import NAME, unquote
 from cgra.frontend.names import source_name
-from cgra.ir.debug import chain
 from cgra.ir.module import Instruction
 from cgra.ir.sites import Site
 from cgra.ir.variables import Variables, address_of, place_of, split_address
@@ -96,7 +95,7 @@ class Wording:
                     derived.append(user.name)
 
         def depth(access: Instruction) -> int:
-            return len(list(chain(site.module, access.metadata("dbg"), "inlinedAt")))
+            return len(list(site.module.listing.chain(access.metadata("dbg"), "inlinedAt")))
 
         return sorted(found, key=depth)
 

@@ -1,8 +1,8 @@
 """The clean-up leaves each loop of the source as one loop."""
 
 from cgra.frontend.listing import Listing
-from cgra.frontend.loops import find_loops
 from cgra.frontend.read import read_program
+from cgra.ir.flow import Flow
 from tests.host.support import write
 
 
@@ -15,4 +15,4 @@ def test_a_recurrence_through_memory_is_not_copied_behind_a_check(tmp_path):
           }
         }"""
     (kernel,) = Listing(read_program([write(tmp_path, text)]).clean).definitions()
-    assert len(find_loops(kernel)) == 1
+    assert len(Flow(kernel).all_loops()) == 1
