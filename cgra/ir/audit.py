@@ -10,8 +10,7 @@ import re
 from cgra.arch import audit
 from cgra.arch.abi import LAUNCH_CALL
 from cgra.codegen.launcher import launcher_text
-from cgra.ir.inputs import has_no_effect
-from cgra.ir.module import Instruction
+from cgra.ir.module import Instruction, has_no_effect
 from cgra.ir.partial_sums import gather_partial_sums
 from cgra.ir.sites import Site
 from cgra.ir.splice import lane_argument, type_of

@@ -11,7 +11,7 @@ from cgra.ir.float_environment import environment_of
 from cgra.ir.hints import Constants, Hints
 from cgra.ir.intrinsics import intrinsic_name
 from cgra.ir.lanes import Lanes, evaluate
-from cgra.ir.module import Instruction, Operand, Parameter
+from cgra.ir.module import Instruction, Operand, Parameter, has_no_effect
 from cgra.ir.sites import GROUP_BYTES, Site
 from cgra.nest.build import negate, op
 from cgra.nest.tree import Unsupported
@@ -22,14 +22,6 @@ from cgra.transform.traced import Traced
 _MAX_DEPTH = 40
 _OPAQUE = frozenset({"phi", "load", "alloca", "invoke", "inttoptr"})
 _ALLOCATORS = frozenset({"malloc", "calloc", "aligned_alloc", "_Znwm", "_Znam"})
-_NO_EFFECT = (
-    *("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias"),
-    *("llvm.dbg.", "llvm.prefetch", "llvm.donothing"),
-)
-
-
-def has_no_effect(instruction: Instruction) -> bool:
-    return instruction.callee.startswith(_NO_EFFECT)
 
 
 def is_pure_call(instruction: Instruction, site: Site) -> bool:

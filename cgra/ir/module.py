@@ -8,6 +8,11 @@ from functools import cached_property
 from cgra.frontend.listing import NAME, Listing, attached
 from cgra.ir.types import VOID, IrType
 
+_NO_EFFECT = (
+    *("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias"),
+    *("llvm.dbg.", "llvm.prefetch", "llvm.donothing"),
+)
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -43,6 +48,10 @@ class Instruction:
     def mentions(self) -> list[str]:
         """The names in its text: all that it uses, even if it is not understood."""
         return re.findall(f"[%@]{NAME}", self.text)[bool(self.name) :]
+
+
+def has_no_effect(instruction: Instruction) -> bool:
+    return instruction.callee.startswith(_NO_EFFECT)
 
 
 @dataclass(eq=False)

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 from cgra.ir.arithmetic import choose
 from cgra.ir.hints import likeliest
-from cgra.ir.inputs import Inputs, has_no_effect, is_pure_call
+from cgra.ir.inputs import Inputs, is_pure_call
 from cgra.ir.lanes import Lanes, evaluate
 from cgra.ir.memory import Accesses, touches_memory
-from cgra.ir.module import Instruction
+from cgra.ir.module import Instruction, has_no_effect
 from cgra.ir.partial_sums import gather_partial_sums
 from cgra.ir.sites import Site
 from cgra.nest.build import all_of, conjuncts, op, select

@@ -14,8 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cgra.frontend.listing import NAME
-from cgra.ir.inputs import has_no_effect
-from cgra.ir.module import Instruction, Operand
+from cgra.ir.module import Instruction, Operand, has_no_effect
 from cgra.ir.types import IrType
 from cgra.opencl.prepare import QUERY
 from cgra.opencl.variance import Dimensions, Variance, is_barrier
