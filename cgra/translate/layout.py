@@ -6,6 +6,7 @@ from typing import Any, Literal
 from elftools.elf.enums import ENUM_RELOC_TYPE_x64
 
 _PAGE = 4096
+_LARGEST_ALIGNMENT = 1 << 24
 _OBJECT_BASE = 1 << 28  # where an object file's sections are laid out
 _RELOCATIONS = {number: name for name, number in ENUM_RELOC_TYPE_x64.items() if name[0] == "R"}
 _RELOCATIONS |= {32: "R_X86_64_SIZE32", 33: "R_X86_64_SIZE64"}
@@ -66,8 +67,11 @@ def describe_relocation(kind: int) -> str:
 
 
 def usable_alignment(stated: int) -> int:
-    """No instruction needs more than a cache line's."""
-    return min(stated & -stated or 1, 64)
+    """All of it, since code may mask an address, or add to it with `or`."""
+    alignment = stated & -stated or 1
+    if alignment > _LARGEST_ALIGNMENT:
+        raise ValueError(f"it asks for an alignment of {alignment:,} bytes")
+    return alignment
 
 
 class Layout:
@@ -111,6 +115,9 @@ class Layout:
     def read(self, target: Target, size: int) -> bytes:
         offset = target.address - target.region.start
         return bytes(target.region.content[offset : offset + size]).ljust(size, b"\0")
+
+    def next_start(self, alignment: int) -> int:
+        return self.end + -self.end % alignment
 
     def add(self, region: Region) -> Region:
         self.regions.append(region)

@@ -20,10 +20,11 @@ _R_NONE, _R_64, _R_COPY, _R_GLOB_DAT, _R_JUMP_SLOT, _R_RELATIVE = 0, 1, 5, 6, 7,
 # A library starts before the program that uses it, whose own priorities begin at 101.
 _PRIORITY = 100
 _LARGEST_WHOLE = 1 << 30
+_LINE_BYTES = 64
 
 
 def load_linked(layout: Layout, elf: Any, is_whole: bool) -> None:
-    segments = [_region(segment) for segment in elf.iter_segments("PT_LOAD")]
+    segments = [_region(elf, segment) for segment in elf.iter_segments("PT_LOAD")]
     for segment in elf.iter_segments("PT_GNU_RELRO"):
         layout.fixed.append(range(segment["p_vaddr"], segment["p_vaddr"] + segment["p_memsz"]))
     for region in [_joined(layout, segments)] if is_whole else segments:
@@ -66,10 +67,13 @@ def _extent(region: Region) -> range:
     return range(region.start, region.start + region.size)
 
 
-def _region(segment: Any) -> Region:
+def _region(elf: Any, segment: Any) -> Region:
     region = Region("rodata", "constant", segment["p_vaddr"], segment["p_memsz"])
     region.content = bytearray(segment.data())
-    region.alignment = usable_alignment(segment["p_align"])
+    # The segment's own alignment is a page's at least, whatever it holds.
+    inside = filter(segment.section_in_segment, elf.iter_sections())
+    stated = [section["sh_addralign"] for section in inside if section["sh_size"]]
+    region.alignment = max(_LINE_BYTES, *map(usable_alignment, stated or [segment["p_align"]]))
     if segment["p_flags"] & P_FLAGS.PF_W:
         region.name, region.kind = "data", "writable"
     elif segment["p_flags"] & P_FLAGS.PF_X:
@@ -78,7 +82,8 @@ def _region(segment: Any) -> Region:
 
 
 def _joined(layout: Layout, segments: list[Region]) -> Region:
-    whole = Region("file", "writable", segments[0].start, alignment=segments[0].alignment)
+    alignment = max(segment.alignment for segment in segments)
+    whole = Region("file", "writable", segments[0].start, alignment=alignment)
     for segment in segments:
         offset = segment.start - whole.start
         if not whole.size <= offset <= _LARGEST_WHOLE:

@@ -86,13 +86,13 @@ class _Loader:
 
     def _place(self, group: list[int]) -> None:
         layout = self.layout
-        region = Region(self.sections[group[0]].name, "constant", layout.end)
-        for index in group:
+        alignments = {at: usable_alignment(self.sections[at]["sh_addralign"]) for at in group}
+        name, largest = self.sections[group[0]].name, max(alignments.values())
+        region = Region(name, "constant", layout.next_start(largest), alignment=largest)
+        for index, alignment in alignments.items():
             section = self.sections[index]
-            alignment = usable_alignment(section["sh_addralign"])
             offset = region.size + -region.size % alignment
             region.size = offset + section["sh_size"]
-            region.alignment = max(region.alignment, alignment)
             if section["sh_type"] != "SHT_NOBITS":
                 region.content = region.content.ljust(offset, b"\0") + section.data()
             extent = range(region.start + offset, region.start + region.size)
@@ -153,8 +153,9 @@ class _Loader:
 
     def _weak_variable(self, symbol: Any, alignment: int) -> Target:
         """It stands apart, so that another file's definition can take its place."""
-        region = Region(symbol.name, "writable", self.layout.end, symbol["st_size"], is_weak=True)
-        region.alignment = usable_alignment(alignment)
+        alignment = usable_alignment(alignment)
+        start, size = self.layout.next_start(alignment), symbol["st_size"]
+        region = Region(symbol.name, "writable", start, size, alignment=alignment, is_weak=True)
         self.layout.note(symbol, self.layout.add(region).start)
         return Target(region, region.start)
 

@@ -97,6 +97,18 @@ def test_an_aligned_block_is_accessed_in_words(tmp_path):
     assert accesses and all(", align 8" in line for line in accesses)
 
 
+@pytest.mark.parametrize("build", ["gcc -O2 -c -fcommon", "gcc -O2 -pie"])
+def test_variables_keep_their_whole_alignment(build, tmp_path):
+    (tmp_path / "f.c").write_text(
+        """#include <stdio.h>
+        _Alignas(16384) char page[10]; _Alignas(256) int row[3] = {1};
+        __attribute__((noipa)) long low(void *p, long mask) { return (long)p & mask; }
+        int main(int argc, char **argv) { printf("%ld %ld", low(page, 16383), low(row, 255)); }"""
+    )
+    translation = translate(built(tmp_path, tmp_path / "f.c", build), ["main"], prototypes=[MAIN])
+    assert simulated(tmp_path, translation).stdout == b"0 0"
+
+
 def test_old_lists_of_constructors_run_backwards(tmp_path):
     def digit(number):
         return f"imul eax, [rip+trace], 10; add eax, {number}; mov [rip+trace], eax; ret"
