@@ -12,6 +12,7 @@ from cgra.translate.image import Image
 from cgra.translate.layout import Target
 from cgra.translate.values import (
     STACK,
+    STACK_ALIGNMENT,
     Value,
     binary,
     concat,
@@ -124,7 +125,10 @@ class Machine:
             if base is STACK:
                 self.findings.lowest_stack = min(self.findings.lowest_stack, depth)
             else:
-                self.doubt("the stack grows by a variable amount, as for alloca or a local VLA")
+                self.doubt(
+                    "the stack grows by a variable amount, as for alloca, a local VLA, "
+                    f"or a local that is aligned to more than {STACK_ALIGNMENT} bytes"
+                )
 
     def _spans(self, space: str, offset: int, size: int) -> list[tuple[Cell, int, int]]:
         """Each cell that the bytes touch, with their first bit in it and their number of bits."""
