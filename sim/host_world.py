@@ -57,6 +57,7 @@ class World:
         is_file = 0 in self.standard and stat.S_ISREG(self.standard[0].st_mode)
         self.input_position = os.lseek(0, 0, os.SEEK_CUR) if is_file else None
         self.status = cache(_status)
+        self.granted = cache(_granted)
         self.link_target = cache(os.readlink)
         self.content = cache(_content)
         self.feed = cache(_feed)
@@ -87,6 +88,10 @@ def _status(path: Path, follows: bool) -> os.stat_result | None:
         return os.stat(path, follow_symlinks=follows)
     except FileNotFoundError:
         return None
+
+
+def _granted(path: Path) -> int:
+    return sum(access for access in (os.R_OK, os.W_OK, os.X_OK) if os.access(path, access))
 
 
 def _content(source: Path | int) -> bytes:

@@ -169,7 +169,10 @@ def run_package(
     from_baseline = baseline_difference(reference, baseline, package.latitude, run_baseline)
     if from_baseline and not from_baseline.excuse:
         difference = difference or str(from_baseline)
-    host.files.commit()
+    if difference is None:
+        host.files.commit()
+    elif changed := ", ".join(map(str, host.files.changed())):
+        notices.append(f"the run is not verified, so these stay as they were: {changed}")
     report = {
         "verified": difference is None,
         "difference": difference,

@@ -124,6 +124,8 @@ def _are_pointers(mismatch: _Mismatch, one: Host, other: Host) -> bool:
     first = next((offset for offset, (a, b) in pairs if a != b), 0)
 
     def is_address(data: bytes, start: int, host: Host) -> bool:
+        if start + 8 > len(data):  # or the last digits of a text would pass for one
+            return False
         word = int.from_bytes(data[start : start + 8], "little")
         in_image = host.program.segments[0].address <= word <= host.memory.heap_end
         return in_image or host.memory.mappings_start <= word < STACK_END

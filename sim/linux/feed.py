@@ -27,9 +27,8 @@ class Feed:
         if self._descriptor is None:
             return
         for turn in count():
-            if not select.select([self._descriptor], [], [], _PATIENCE_SECONDS if turn else None)[
-                0
-            ]:
+            patience = _PATIENCE_SECONDS if turn else None
+            if not select.select([self._descriptor], [], [], patience)[0]:
                 return
             data = os.read(self._descriptor, min(size, _CHUNK_BYTES))
             yield data

@@ -56,6 +56,7 @@ class Node:
         """`origin` is where it really lies, if it does."""
         self.status = status
         self.origin = origin
+        self.granted: int | None = None  # what the real one allows
         self.is_changed = False
 
     @property
@@ -68,8 +69,8 @@ class Node:
 
     def allows(self, access: int) -> bool:
         """Whether its permissions grant all of os.R_OK, W_OK and X_OK in `access`."""
-        if self.origin:
-            return os.access(self.origin, access)
+        if self.granted is not None:
+            return self.granted & access == access
         if os.geteuid() == 0:
             return not access & os.X_OK or bool(self.status.mode & 0o111)
         return self.status.mode >> 6 & access == access

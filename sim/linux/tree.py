@@ -98,6 +98,7 @@ class Tree:
             node = Node(status, origin)
         else:
             node = Pipe(status, origin, partial(self._world.feed, origin))
+        node.granted = self._world.granted(origin)
         self.real[identity] = node
         return node
 

@@ -29,6 +29,7 @@ int main(int count, char **words) {
     for (int i = 8; i < 16; i++) bytes = bytes * 31 + ((volatile char *)pointers)[i];
     printf("%lu\n", bytes);
     break;
+  case 'f': fprintf(fopen(words[2], "w"), "%d", wrong()); break;
   case 'u': printf("%d\n", unset[count] + wrong()); break;
   case 'n': quiet = NAN, printf("%d\n", wrong());
   }
@@ -57,6 +58,14 @@ def test_a_fault_of_the_clean_up_is_caught(package):
     assert run_package(package, ["status"]).difference.startswith("the exit status")
     call = Call("fill", [Argument("x", np.zeros(1, np.int32))], None)
     assert run_package(package, call=call).difference.startswith("byte 0 of argument 1")
+
+
+def test_a_run_that_is_not_verified_changes_no_file(package, tmp_path):
+    path = tmp_path / "data"
+    path.write_text("precious")
+    run = run_package(package, ["file", str(path)])
+    assert (run.verified, path.read_text()) == (False, "precious")
+    assert run.notices == [f"the run is not verified, so these stay as they were: {path}"]
 
 
 @pytest.mark.parametrize(
