@@ -35,6 +35,9 @@ class Level:
     # It may be cut into tiles that run in order. Below the root, its carried values then wait in
     # the scratchpad from tile to tile.
     tileable: bool
+    # A cluster runs only the iterations whose data it owns, which are `step` apart.
+    shared: bool = False
+    step: int = 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,9 @@
 """Dependences through memory inside one loop, with exact distances where subscripts are affine.
 
 The tests are the separable ones of Goff, Kennedy and Tseng, "Practical Dependence Testing" (PLDI
-1991), on delinearised subscripts, with distances propagated between dimensions. What hinges on a
-parameter becomes a run-time check, as far as the `Trust` allows.
+1991), on delinearised subscripts, with distances propagated between dimensions. What they leave
+open goes to isl, which also sees the loops' bounds. What hinges on a parameter becomes a run-time
+check, as far as the `Trust` allows.
 """
 
 import math
@@ -11,7 +12,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import combinations_with_replacement, takewhile
 
+from cgra.analysis.affine import Affine, TooHard, bounded_effort
 from cgra.analysis.estimates import Path
+from cgra.analysis.exact import OPERATIONS_A_QUESTION, affine_in, distances, touched, unit_of
 from cgra.analysis.ranges import Check, Facts, Ranges
 from cgra.analysis.subscripts import Reference, Space, delinearise, flat_space, references
 from cgra.nest.build import op
@@ -23,6 +26,8 @@ from cgra.nest.value import FALSE, TRUE, Value
 FAR_DISTANCE = 16
 # Iterations: a distance from which it is worth a check that the loop is shorter.
 _LONG_DISTANCE = 256
+# Pairs of one array that are worth asking isl about. Only unrolled bodies have more.
+_MOST_EXACT_TESTS = 64
 
 
 class Trust(IntEnum):
@@ -91,12 +96,14 @@ def _pairs(
         (ref, kinds.setdefault(x, len(kinds))) for ref, x in zip(group, shapes, strict=True)
     ]
     tested: dict[object, Dependence | None] = {}
+    affine = affine_in(group[0].path[depth], group[0].path[:depth])
     for (first, a), (second, b) in combinations_with_replacement(numbered, 2):
         if not (first.writes or second.writes):
             continue
         key = a, b, first.address.offset - second.address.offset, first is second
         if key not in tested:
-            test = _Test(first, second, ranges, depth, trust)
+            is_cheap = len(tested) < _MOST_EXACT_TESTS and not affine.gave_up
+            test = _Test(first, second, ranges, depth, trust, affine if is_cheap else None)
             tested[key] = test.run(space) if space else test.untracked()
         found = tested[key]
         if found and not (first is second and set(found.distances) == {0}):
@@ -114,9 +121,15 @@ def _space(group: list[Reference], ranges: Ranges, depth: int, trust: Trust) -> 
 
 class _Test:
     def __init__(
-        self, first: Reference, second: Reference, ranges: Ranges, depth: int, trust: Trust
+        self,
+        first: Reference,
+        second: Reference,
+        ranges: Ranges,
+        depth: int,
+        trust: Trust,
+        affine: Affine | None,
     ) -> None:
-        self.first, self.second = first, second
+        self.first, self.second, self.affine = first, second, affine
         self.ranges, self.depth, self.trust = ranges, depth, trust
         self.inside = ranges.facts.inside(first.path, depth)
         shared = zip(first.path[depth:], second.path[depth:], strict=False)
@@ -150,6 +163,10 @@ class _Test:
                     unsolved.remove(entry)
         if unsolved and self._trust_work_items():
             return self.run(space)
+        if unsolved and self.affine:
+            if not self._may_meet(space, self.affine):
+                return None
+            unsolved = unsolved if None in self.distances.values() else []
         # Two arrays in one structure are a known distance apart, which their loops never cover.
         is_long = any(abs(each or 0) >= _LONG_DISTANCE for each in self.distances.values())
         doubtful = zip(columns, sizes, strict=True) if is_long else unsolved
@@ -158,6 +175,30 @@ class _Test:
         return self._found(
             far=len(unsolved) == 1 and self._is_far(*unsolved[0][0], max(unsolved[0][1]))
         )
+
+    def _may_meet(self, space: Space, affine: Affine) -> bool:
+        """Also records the distances that isl finds."""
+        refs, depth = (self.first, self.second), self.depth
+        unit = unit_of((space.subscripts[ref][0], ref.size) for ref in refs)
+        try:
+            with bounded_effort(OPERATIONS_A_QUESTION):
+                first, second = (
+                    touched(
+                        affine, r.path[depth:], r.access.guard, space.subscripts[r], r.size, unit
+                    )
+                    for r in refs
+                )
+                known = affine.iterations(self.first.path[:depth])
+                found = distances(first, second, len(self.common), known)
+        except TooHard:
+            affine.gave_up = True
+            return True
+        for loop, distance in zip(self.common, found or (), strict=False):
+            # isl counts from a fixed origin, and a counter from its own loop's first iteration.
+            origin = loop.first.symbols & self.inside if loop.first else ()
+            if distance is not None and all(self.distances[outer] == 0 for outer in origin):
+                self.distances[loop.counter] = distance
+        return found is not None
 
     def _trust_work_items(self) -> bool:
         """Work-items never meet, so the distances that no test has found are 0. Whether any was."""

@@ -1,9 +1,11 @@
 """Likely trip counts and sizes. They guide costs; no result depends on them."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from cgra.nest.build import Substitution, word
+from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Loop, Nest, children, loops, varying
 from cgra.nest.value import FALSE, TRUE, Value, const
 
@@ -15,6 +17,7 @@ _GUESSED_SIZE = (65536, 512, 128, 48, 24)
 _DATA_DEPENDENT_TRIPS = 24
 _MOST_SAMPLES = 9
 _MOST_STEPS = 128
+_MOSTLY = 0.75
 
 
 def _depth(loop: Loop) -> int:
@@ -50,11 +53,18 @@ class Estimates:
         self.inner = {each.counter for each in loops(nest.loop.body)}
         if nest.loop.runs_once:
             self.inner -= {each.counter for each in children(nest.loop)}
+        self._doubts_guesses = True
         self._samples: dict[Path, list[Substitution]] = {}
         self._steps: dict[tuple[Loop, object], list[Substitution]] = {}
         for symbol in [each.value for each in nest.inputs] + [each.value for each in nest.setup]:
             if symbol not in self.known and symbol not in nest.pointers:
                 self.known[symbol] = const(symbol.type, self.guess if symbol.type.bits > 16 else 9)
+
+    def for_generated_loops(self) -> "Estimates":
+        """Their counts follow from the guesses, however small: a tile may be the only one."""
+        estimates = copy.copy(self)
+        estimates._doubts_guesses = False
+        return estimates
 
     def learn(self, symbol: Value, number: int, exact: bool, sampled: bool) -> None:
         """Records what a value that the host computes is likely to be."""
@@ -87,6 +97,19 @@ class Estimates:
     def number(self, value: Value, path: Path = ()) -> int | None:
         return max(self.numbers(value, path), default=None)
 
+    def binding(self, bounds: list[Poly], path: Path, upper: bool) -> list[Poly]:
+        """Of bounds that all hold, the one that is mostly the tightest, or else all that ever are.
+        The most often tight comes first."""
+        if len(bounds) < 2:
+            return bounds
+        columns = [self.numbers(bound.value(), path) for bound in bounds]
+        if len(set(map(len, columns))) > 1 or not columns[0]:
+            return bounds
+        tightest = [(min if upper else max)(row) for row in zip(*columns, strict=True)]
+        shares = [fmean(map(int.__eq__, column, tightest)) for column in columns]
+        ranked = sorted(zip(shares, bounds, strict=True), key=lambda x: (-x[0], x[1].degree))
+        return [ranked[0][1]] if ranked[0][0] >= _MOSTLY else [b for share, b in ranked if share]
+
     def verdict(self, condition: Value) -> bool | None:
         """How a condition will turn out, if the program's own constants tell."""
         is_certain = self.is_exact(condition) and self.sampled.isdisjoint(condition.symbols)
@@ -102,7 +125,7 @@ class Estimates:
         count = None if loop.count is None else sample(loop.count)
         if loop.count is None or count is None or not count.is_const:
             return unknown
-        if self.is_guessed(loop.count):
+        if self._doubts_guesses and self.is_guessed(loop.count):
             # A difference or product of guesses can be anything.
             return count.signed if 2 <= count.signed <= 4 * self.guess else self.guess
         trips = max(count.signed, 1)

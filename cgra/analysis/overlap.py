@@ -11,8 +11,9 @@ from cgra.analysis.subscripts import Reference, extent, references
 from cgra.nest.build import all_of, any_of, op, select, substitute, word
 from cgra.nest.infix import condition_text
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Load, Loop, Nest, Require, Unsupported, accesses, varying
+from cgra.nest.tree import Input, Load, Loop, Nest, Require, Unsupported, accesses, varying
 from cgra.nest.value import FALSE, TRUE, Value, walk
+from cgra.transform.aliasing import never_alias
 
 _LARGEST_LIMIT = 1 << 40
 _LOOSE_OPERATIONS = frozenset({"smin", "umin", "sdiv", "udiv"})
@@ -89,9 +90,10 @@ def overlap_checks(
     footprints = [_footprint(root, group, ranges) for root, group in groups.items()]
     footprints += _setup_footprints(facts.nest)
     footprints += [_Footprint(None, [], (), *map(Poly.of, ends)) for ends in facts.nest.scanned]
+    inputs: dict[Value | None, Input] = {entry.value: entry for entry in facts.nest.inputs}
     checks = []
     for a, b in combinations(footprints, 2):
-        if not (a.writes or b.writes) or _never_alias(a.root, b.root, facts.nest):
+        if not (a.writes or b.writes) or never_alias(inputs.get(a.root), inputs.get(b.root)):
             continue
         short, long = sorted((a.path, b.path), key=len)
         condition = FALSE
@@ -162,13 +164,6 @@ def _setup_footprints(nest: Nest) -> list[_Footprint]:
         root = roots[0] if len(roots) == 1 else None
         footprints.append(_Footprint(root, [], (), base + low, base + high))
     return footprints
-
-
-def _never_alias(a: Value | None, b: Value | None, nest: Nest) -> bool:
-    kinds = [each.kind for each in nest.inputs if each.value in (a, b)]
-    if len(kinds) != 2:
-        return False
-    return kinds == ["object", "object"] or ("private" in kinds and "pointer" not in kinds)
 
 
 def _disjoint(a: _Footprint, b: _Footprint, path: Path, ranges: Ranges) -> Value:

@@ -8,7 +8,9 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from cgra.analysis.affine import TooHard
 from cgra.analysis.estimates import Estimates, Path, pure_slice
+from cgra.analysis.exact import limits
 from cgra.analysis.inspection import Inspections
 from cgra.analysis.intervals import Interval, Intervals
 from cgra.nest.build import all_of, conjuncts, op, word
@@ -17,7 +19,9 @@ from cgra.nest.tree import Loop, Nest, children, varying
 from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
 from cgra.transform.ranges import Ranges as ConstantRanges
 
-CheckKind = Literal["source", "overlap", "shape", "apart", "far", "fit", "table", "resident"]
+CheckKind = Literal[
+    "source", "overlap", "shape", "apart", "far", "fit", "table", "resident", "order"
+]
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Facts:
         self.by_form = ConstantRanges()  # what holds whatever the inputs are
         # The copies of an unrolled body ask for the same bounds, once for each pair of them.
         self.extremes: dict[tuple[object, ...], tuple[Poly | None, dict[Check, None]]] = {}
+        self._limits: dict[tuple[object, ...], tuple[list[Poly], list[Poly]]] = {}
 
     def extended(self, roots: list[Loop], pointers: frozenset[Value]) -> "Facts":
         """For further outermost loops. They share what the host finds out before the launch."""
@@ -46,6 +51,25 @@ class Facts:
         facts.nest = replace(self.nest, pointers=self.nest.pointers | pointers)
         self.inspections.inside |= frozenset().union(*map(varying, roots))
         return facts
+
+    def reordered(self, nest: Nest) -> "Facts":
+        """For a nest that was generated from this one's schedule."""
+        facts = self.extended([nest.loop], frozenset())
+        facts.nest, facts.estimates = nest, self.estimates.for_generated_loops()
+        return facts
+
+    def limits(
+        self, poly: Poly, path: Path, depth: int, guard: Value
+    ) -> tuple[list[Poly], list[Poly]]:
+        """isl's lower and upper bounds, or none."""
+        key = poly - poly.offset, path, depth, guard
+        if key not in self._limits:
+            try:
+                self._limits[key] = limits(*key) or ([], [])
+            except TooHard:
+                self._limits[key] = [], []
+        lows, highs = self._limits[key]
+        return [low + poly.offset for low in lows], [high + poly.offset for high in highs]
 
     def inside(self, path: Path, depth: int) -> frozenset[Value]:
         """The symbols that vary in the loops of `path` from `depth` on."""
@@ -111,6 +135,8 @@ class Ranges:
     def _extreme(
         self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value
     ) -> Poly | None:
+        if self.facts.nest.shapes and (exact := self._limit(poly, path, depth, upper, guard)):
+            return exact[0]
         for level in reversed(range(depth, len(path))):
             bound = self._eliminate(poly, path[: level + 1], depth, upper, guard)
             if bound is None:
@@ -124,6 +150,15 @@ class Ranges:
                 bound = fixed + found
             poly = bound
         return poly
+
+    def _limit(self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value) -> list[Poly]:
+        """From isl, for generated loops: their bounds are minima and maxima, which intervals bound
+        loosely. Those that seldom bind are left out, which spares the controller."""
+        if poly.symbols.isdisjoint(self.facts.inside(path, depth)):
+            return [poly]
+        bounds = self.facts.limits(poly, path, depth, guard)[upper]
+        binding = self.facts.estimates.binding(bounds, path[:depth], upper)
+        return [extreme_of(binding, not upper)] if bounds else []
 
     def _eliminate(
         self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value

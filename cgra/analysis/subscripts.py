@@ -7,13 +7,13 @@ same byte. Large constant strides are pitches too. Dimension 0 counts bytes.
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cgra.analysis.estimates import Path
 from cgra.analysis.ranges import Ranges, extreme_of
 from cgra.nest.poly import Monomial, Poly
-from cgra.nest.tree import Access, Loop, Store
-from cgra.nest.value import Value
+from cgra.nest.tree import Access, Loop, Nest, Store, accesses, varying
+from cgra.nest.value import TRUE, Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +88,10 @@ def delinearise(
     With `unique`, different subscripts are different bytes, under checks added to `ranges`.
     Subscripts count from `base`, or else from the fixed part of the first address.
     """
+    shape = ranges.facts.nest.shapes.get(refs[0].root or TRUE)
+    if shape and base is None:
+        given = {ref: tuple(map(Poly.of, ref.access.subscripts)) for ref in refs}
+        return Space(Poly.of(shape.base), tuple(map(Poly.of, shape.pitches)), given)
     inside = ranges.facts.inside(refs[0].path, depth)
     best = flat_space(refs, inside, base)
     # In p - p / n * n, the n is no pitch: its terms cancel, where subscripts must add up.
@@ -107,6 +111,71 @@ def delinearise(
             best, pitches, accepted = space, [*pitches, pitch], trial
     ranges.checks |= accepted.checks if unique else {}
     return best
+
+
+def as_declared(refs: list[Reference], ranges: Ranges) -> Space:
+    """A space over a whole nest whose subscripts count from the pointer, as the source's do.
+
+    Each lies within its dimension, under checks added to `ranges`.
+    """
+    root, inside = Poly.of(refs[0].root or 0), ranges.facts.inside(refs[0].path, 0)
+    rests = {ref: ref.address - root for ref in refs}
+    strides = [stride for ref in refs for stride in _strides(ref.address, inside).values()]
+    shifts = [rest.split(inside)[1] for rest in rests.values()]
+    size = max(ref.size for ref in refs)
+    constants = [pitch for pitch in _constant_pitches(strides) if pitch.offset > size]
+    uses = _stride_uses(ranges.facts.nest)
+
+    def are_alike(a: Poly, b: Poly) -> bool:
+        return not (a - b).degree and abs((a - b).offset) <= size
+
+    # Of 8 * n and 8 * (n + 1), one is the stride of a diagonal: the rarer, if both make rows.
+    guesses = (
+        guess
+        for own in [*_symbolic_pitches(strides, shifts, ranges), *constants]
+        for guess in sorted(dict.fromkeys([own, *uses]), key=lambda stride: -uses[stride])
+        if are_alike(guess, own)
+    )
+    pitches: list[Poly] = []
+    rows: dict[Reference, list[Poly]] = {ref: [] for ref in refs}
+    for pitch in dict.fromkeys(guesses):
+        if (pitches and are_alike(pitch, pitches[0])) or (
+            not pitch.degree and pitch.offset <= size
+        ):
+            continue
+        trial = Ranges(ranges.facts)
+        found = [_row_of(replace(ref, address=rests[ref]), pitch, inside, trial) for ref in refs]
+        if None in found or not all(
+            ranges.facts.estimates.number(c.condition) for c in trial.checks
+        ):
+            continue
+        ranges.checks |= trial.checks
+        pitches.insert(0, pitch)
+        for ref, row in zip(refs, found, strict=True):
+            assert row is not None
+            rows[ref].insert(0, row)
+            rests[ref] -= row * pitch
+    return Space(root, (Poly.of(1), *pitches), {ref: (rests[ref], *rows[ref]) for ref in refs})
+
+
+def _stride_uses(nest: Nest) -> Counter[Poly]:
+    inside = varying(nest.loop)
+    found = (_strides(Poly.of(access.address), inside) for access in accesses([nest.loop]))
+    strides = (stride for by_loop in found for stride in by_loop.values())
+    return Counter(stride if stride.leading[1] > 0 else -stride for stride in strides)
+
+
+def _row_of(ref: Reference, pitch: Poly, inside: frozenset[Value], ranges: Ranges) -> Poly | None:
+    """Division takes a[i][n - 1] for a[i + 1][-1]; sample iterations tell which is meant."""
+    column, row = _split([ref], inside, Poly(), [pitch]).subscripts[ref]
+    estimates = ranges.facts.estimates
+    columns, length = estimates.numbers(column.value(), ref.path), estimates.number(pitch.value())
+    carry = sorted(columns)[len(columns) // 2] // length if columns and length else 0
+    column -= pitch * carry
+    reason = "rows do not run into each other"
+    margins = column, pitch - column - ref.size
+    holds = all(ranges.require(x, ref.path, "shape", reason, ref.access.guard) for x in margins)
+    return row + carry if holds else None
 
 
 def _is_quotient(atom: Value, inside: frozenset[Value]) -> bool:
@@ -167,7 +236,7 @@ def _split(
                 quotient, amount = amount.divide(pitch)
             else:
                 # The fields of a structure stay in their element, and a[i][j - 1] in its row.
-                fields = is_offset and pitch == constants[-1] and not bytewise
+                fields = is_offset and [pitch] == constants[-1:] and not bytewise
                 bias = base.offset % pitch.offset if fields else pitch.offset // 2
                 quotient = (amount - amount.offset).divide(pitch)[0]
                 quotient += (amount.offset + bias) // pitch.offset

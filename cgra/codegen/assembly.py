@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cgra.arch.control import CLUSTER_REGISTER, FIRST_ARGUMENT_REGISTER, Instruction
 from cgra.arch.machine import Controller
-from cgra.nest.tree import Unsupported
+from cgra.nest.tree import DoesNotFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ def assemble(assembly: Assembly, controller: Controller) -> list[Instruction]:
         else:
             drafts.append(item)
     if len(drafts) > controller.instructions:
-        raise Unsupported(
+        raise DoesNotFit(
             f"its cluster program has {len(drafts)} instructions, "
             f"and controller.instructions is {controller.instructions}"
         )
@@ -104,7 +104,7 @@ def _allocate(
         while taken and taken[0][0] < start:
             heapq.heappush(free, heapq.heappop(taken)[1])
         if first_free >= registers or (register not in numbers and not free):
-            raise Unsupported(
+            raise DoesNotFit(
                 f"its cluster program needs more than controller.registers, {registers}"
             )
         if register not in numbers:

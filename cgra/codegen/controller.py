@@ -13,6 +13,7 @@ from cgra.arch.control import Control, configure_immediate
 from cgra.arch.fabric import Fabric
 from cgra.arch.ops import OPS
 from cgra.codegen.assembly import CLUSTER, TICKET, ZERO, Assembly, Draft, Label, Register
+from cgra.codegen.entries import Entry
 from cgra.kernel.select import ANY, Range, Selector, canonical_range, signed_range, within
 from cgra.nest.build import word
 from cgra.nest.tree import Command, Load, Loop, Statement, Store, Unsupported, operands, statements
@@ -36,6 +37,7 @@ class StoredConfiguration:
     address: int
     bytes: int
     ii: int
+    entry: Entry
 
 
 @dataclass
@@ -85,17 +87,8 @@ class _Generator:
             elif isinstance(statement, Load | Command) and statement.value:
                 self.own.add(statement.value)
         self._define(cluster, CLUSTER, (0, 4095))
-        machine = fabric.machine
-        self.all_resident = (
-            len(configurations) <= machine.controller.configurations
-            and sum(each.ii for each in configurations) <= machine.pe.contexts
-        )
 
     def run(self, program: Sequence[Statement]) -> None:
-        context = 0
-        for entry, each in enumerate(self.configurations if self.all_resident else ()):
-            self._configure(Control.CONFIGURE_ALL, each, entry, context)
-            context += each.ii
         self._body(program)
         self._emit(Control.HALT)
 
@@ -244,10 +237,9 @@ class _Generator:
                 self._emit(OPS["mov"].code, d=register, a=TICKET)
                 self._define(command.value, register, ANY)
         elif name == "use":
-            if not self.all_resident:
-                self._emit(Control.JOIN)
-                self._configure(Control.CONFIGURE, self.configurations[number], 0, 0)
-            self._emit(Control.USE, imm=number if self.all_resident else 0)
+            self._emit(Control.USE, imm=self.configurations[number].entry.number)
+        elif name in ("configure", "configure_all"):
+            self._configure(Control[name.upper()], self.configurations[number])
         elif name == "set":
             fields = self._with_offset(self.selector.word(command.args[0]))
             self._emit(Control.SET, d=number & 255, b=number >> 8, **fields)
@@ -263,13 +255,10 @@ class _Generator:
             fields = {"d": TICKET, "imm": number} if name in _TRANSFERS else {}
             self._emit(Control[name.upper()], **fields, **dict(zip("ab", registers, strict=False)))
 
-    def _configure(
-        self, opcode: Control, stored: StoredConfiguration, entry: int, first: int
-    ) -> None:
+    def _configure(self, opcode: Control, stored: StoredConfiguration) -> None:
         address, size = self._register(word(stored.address)), self._register(word(stored.bytes))
-        self._emit(
-            opcode, d=TICKET, a=address, b=size, imm=configure_immediate(entry, first, stored.ii)
-        )
+        place = configure_immediate(stored.entry.number, stored.entry.first_context, stored.ii)
+        self._emit(opcode, d=TICKET, a=address, b=size, imm=place)
 
     def _move(self, target: Register, source: Value) -> None:
         fields = self._with_offset(source)

@@ -13,7 +13,7 @@ from cgra.mapper.configure import configure
 from cgra.nest.build import Substitution, all_of, op, select, word
 from cgra.nest.poly import Poly
 from cgra.nest.rounding import ceil_div
-from cgra.nest.tree import Command, Unsupported, rewrite
+from cgra.nest.tree import Command, DoesNotFit, rewrite
 from cgra.nest.value import FALSE, TRUE, Value
 from cgra.plan.steps import MappedKernel, Phase
 
@@ -82,7 +82,7 @@ class KernelRun:
             stream = replace(stream, base=base, pattern=pattern, offset=offset)
             nodes[number] = replace(nodes[number], stream=stream)
         if len(bases) > BASES or len(patterns) > PATTERNS:
-            raise Unsupported(
+            raise DoesNotFit(
                 f"its addresses need {len(bases)} bases and {len(patterns)} sets of strides, "
                 f"and a cluster has {BASES} and {PATTERNS}"
             )

@@ -14,7 +14,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Loop
 from cgra.nest.value import FALSE, I64, TRUE, Value, symbol
 from cgra.plan.buffers import Buffer
-from cgra.plan.steps import Box, Phase
+from cgra.plan.steps import Box, Phase, Share
 from cgra.plan.tiling import tile_order
 
 
@@ -80,12 +80,11 @@ class TileLoop:
     def _tile(self, positions: dict[int, Value]) -> Tile:
         starts, sizes, filled = [], [], []
         for n, (count, length) in enumerate(zip(self.counts, self.lengths, strict=True)):
-            if n == 0 and (share := self.phase.scope.share):
-                first = self.values(share.start)
-                start = op("smax", first, 0)
-                end = op("smin", op("add", first, self.values(share.size)), count)
-                starts, sizes = [start], [op("smax", op("sub", end, start), 0)]
-                filled = [op("slt", start, end)]
+            if (share := self.phase.scope.share) and n == share.level:
+                start, size = self._own_part(share, count)
+                starts.append(start)
+                sizes.append(op("smax", size, 0))
+                filled.append(op("slt", word(0), size))
                 continue
             start = positions.get(n, word(0))
             if n in self.spread:
@@ -95,6 +94,16 @@ class TileLoop:
             sizes.append(op("smax", size, 0) if n in self.spread else size)
             filled.append(op("slt", start, count) if n in self.spread else TRUE)
         return Tile(tuple(starts), tuple(sizes), tuple(filled))
+
+    def _own_part(self, share: Share, count: Value) -> tuple[Value, Value]:
+        """The first of this cluster's iterations, and how many it has, or less than 0."""
+        first = self.values(share.start)
+        if share.step > 1:
+            start = op("and", first, share.step - 1)
+            span = op("add", op("sub", count, start), share.step - 1)
+            return start, op("ashr", span, share.step.bit_length() - 1)
+        start = op("smax", first, 0)
+        return start, op("sub", op("smin", op("add", first, self.values(share.size)), count), start)
 
     def _bindings(self, tile: Tile) -> dict[Value, Value]:
         levels = self.band.levels
@@ -114,11 +123,15 @@ class TileLoop:
         ]
         far = value(buffer.far_address(self.band))
         box = Box(far, near, value(row.length(self.band)), axes, self._group(buffer))
-        filled = (tile.filled[n] for n in self.spread if buffer.moves_with(n))
+        shared = [n for n, level in enumerate(self.band.levels) if level.shared]
+        filled = (tile.filled[n] for n in (*self.spread, *shared) if buffer.moves_with(n))
         self.code.transfer(name, buffer, box, all_of(guard, *filled))
 
     def _group(self, buffer: Buffer) -> tuple[Value | int, Value | int, Value | int]:
         """The clusters that read the same box."""
+        if (share := self.phase.scope.share) and self.code.machine.dma.multicast:
+            is_common = not buffer.written and not buffer.moves_with(share.level)
+            return 0, 1, share.clusters if is_common else 1
         sharing = [n for n in self.spread if not buffer.moves_with(n)]
         if buffer.written or not sharing or not self.code.machine.dma.multicast:
             return 0, 1, 1

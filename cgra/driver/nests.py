@@ -8,12 +8,13 @@ from cgra.analysis.repeats import refuse_repeats
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
 from cgra.driver.audits import with_audit
+from cgra.driver.candidates import Version
 from cgra.driver.declines import Decline, Declines
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.offload import Built, Images, build, launcher
 from cgra.driver.options import Options
 from cgra.driver.remedies import remedy_on_array, remedy_on_host
-from cgra.driver.versions import Version, plan_versions
+from cgra.driver.versions import can_roll, plan_versions
 from cgra.ir.float_environment import environment_check
 from cgra.ir.flow import NaturalLoop
 from cgra.ir.loop_tags import tag_loops
@@ -24,11 +25,12 @@ from cgra.ir.structure import nest_of
 from cgra.mapper.bounds import bounds
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
-from cgra.nest.tree import Nest, Unsupported
+from cgra.nest.dumps import trial
+from cgra.nest.tree import DoesNotFit, Nest, Unsupported
 from cgra.nest.value import I64, Value, symbol
 from cgra.plan.realise import DoesNotMap, Realiser
 from cgra.plan.spacing import Spaced, evenly_spaced
-from cgra.plan.steps import MappedKernel, with_kernels
+from cgra.plan.steps import MappedKernel, Policy, with_kernels
 from cgra.progress import stage
 
 # Below this predicted speedup, the loops inside are tried too, in case they do better alone.
@@ -112,20 +114,13 @@ class NestCompiler:
 
     def _offload(self, site: Site, spaced: Spaced | None = None) -> None:
         raw, number, output = self._nest(site), len(self.outcomes), symbol(I64, "output")
-        nest, largest = spaced.nest if spaced else raw, None
+        nest, policy = spaced.nest if spaced else raw, Policy()
         while True:
             try:
-                versions, notes = self._versions(site, nest, number, output, largest)
+                versions, notes = self._versions(site, nest, number, output, policy)
                 break
-            except DoesNotMap as error:
-                if self.options.ii:
-                    raise InputError(
-                        f"--ii {self.options.ii}: {error}; give another --ii or none, "
-                        "or use --loop to name the nests that it is meant for"
-                    ) from None
-                if error.nodes < _SMALLEST_PIECE:
-                    raise
-                largest = min(error.nodes, largest or error.nodes) * 2 // 3
+            except DoesNotFit as error:
+                policy = self._smaller(nest, policy, error)
         name = f"__cgra_launch{number}"
         declines, rounding = Declines(number), environment_check(site)
 
@@ -140,22 +135,33 @@ class NestCompiler:
             Outcome(site, tuple(versions), None, tuple(notes), tuple(declines.found), remedy)
         )
 
+    def _smaller(self, nest: Nest, policy: Policy, error: DoesNotFit) -> Policy:
+        """One that cuts bodies into smaller pieces, or else leaves short loops rolled."""
+        if isinstance(error, DoesNotMap) and self.options.ii:
+            raise InputError(
+                f"--ii {self.options.ii}: {error}; give another --ii or none, "
+                "or use --loop to name the nests that it is meant for"
+            ) from None
+        if isinstance(error, DoesNotMap) and error.nodes >= _SMALLEST_PIECE:
+            return replace(policy, largest=min(error.nodes, policy.largest or error.nodes) * 2 // 3)
+        if can_roll(nest, self.fabric, self.options, policy):
+            return Policy(unrolls=False)
+        raise error
+
     def _versions(
-        self, site: Site, raw: Nest, number: int, output: Value, largest: int | None
+        self, site: Site, raw: Nest, number: int, output: Value, policy: Policy
     ) -> tuple[list[Built], list[str]]:
         """Those that could be built, and why others could not."""
         versions: list[Built] = []
         notes: list[str] = []
-        for version in plan_versions(raw, self.fabric, self.options, largest):
+        for version in plan_versions(raw, self.fabric, self.options, policy):
             try:
                 self._judge(version, site, first=not versions)
-                plan = Realiser(version.context, self._map, self._tighten).step(version.plan, {})
-                self._judge(replace(version, plan=plan), site, first=False)
-                version = replace(version, plan=with_kernels(plan, self._finished))
-                versions.append(build(version, number, output, self.images, self.fabric))
+                versions.append(self._built(version, site, number, output))
             except Unsupported as reason:
                 is_final = not versions and (self.options.ii or not notes)
-                if isinstance(reason, DoesNotMap) and is_final:
+                rolls = can_roll(raw, self.fabric, self.options, policy)
+                if isinstance(reason, DoesNotFit if rolls else DoesNotMap) and is_final:
                     raise
                 notes.append(str(reason))
                 if isinstance(reason, _NotWorthIt):
@@ -163,6 +169,19 @@ class NestCompiler:
         if not versions:
             raise Unsupported(notes[0])
         return versions, notes
+
+    def _built(self, version: Version, site: Site, number: int, output: Value) -> Built:
+        """A plan that does not map, fit or pay once it is mapped gives way to the next."""
+        try:
+            self._judge(version, site, first=False)
+            plan = Realiser(version.context, self._map, self._tighten).step(version.plan, {})
+            self._judge(replace(version, plan=plan), site, first=False)
+            mapped = replace(version, plan=with_kernels(plan, self._finished))
+            return build(mapped, number, output, self.images, self.fabric)
+        except Unsupported:
+            if version.runner_up is None or not (self.always or version.runner_up.pays):
+                raise
+        return self._built(version.runner_up, site, number, output)
 
     def _judge(self, version: Version, site: Site, first: bool) -> None:
         if self.always:
@@ -177,6 +196,7 @@ class NestCompiler:
         if modest and min(map(self._speedup, site.children), default=0) > speedup:
             raise _NotWorthIt("the loops inside it run faster when the host launches each")
 
+    @trial()
     def _speedup(self, site: Site) -> float:
         try:
             version = next(plan_versions(self._nest(site), self.fabric, self.options))

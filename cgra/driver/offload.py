@@ -14,10 +14,11 @@ from cgra.codegen.assembly import assemble
 from cgra.codegen.cluster import cluster_program
 from cgra.codegen.code import when
 from cgra.codegen.controller import StoredConfiguration, controller_code
+from cgra.codegen.entries import assign_entries, with_loads
 from cgra.codegen.launcher import launcher_text
 from cgra.codegen.settings import thin_settings
+from cgra.driver.candidates import Version
 from cgra.driver.declines import Declines
-from cgra.driver.versions import Version
 from cgra.ir.float_environment import OTHER_MODE
 from cgra.kernel.body import RESULT_BYTES
 from cgra.nest.build import cast, negate, op, resize, word
@@ -69,15 +70,20 @@ def build(version: Version, number: int, output: Value, images: Images, fabric: 
     nest, name = version.nest, version.nest.loop.location
     wanted = frozenset().union(*(each.symbols for each in nest.outputs))
     results = [each.result for each in nest.loop.carried if each.result in wanted]
-    program = cluster_program(version.plan, results, version.cluster, version.mailbox, fabric)
+    program = cluster_program(
+        version.plan, results, version.context.cluster, version.mailbox, fabric
+    )
     own = Images(list(images.found))
     stored = []
-    for configuration, phase in program.configurations:
+    iis = [configuration.ii for configuration, _ in program.configurations]
+    entries = assign_entries(program.statements, iis, fabric.machine)
+    for (configuration, phase), entry in zip(program.configurations, entries, strict=True):
         bits = encode_configuration(configuration, fabric)
         address = own.add(Image("configuration", phase.band.root.location, number, 0, bits))
-        stored.append(StoredConfiguration(address, len(bits), configuration.ii))
+        stored.append(StoredConfiguration(address, len(bits), configuration.ii, entry))
 
-    thinned, controller = thin_settings(program.statements), fabric.machine.controller
+    thinned = thin_settings(with_loads(program.statements, entries, program.cluster))
+    controller = fabric.machine.controller
     try:
         assembly, arguments = controller_code(thinned, program.cluster, stored, fabric)
         instructions = assemble(assembly, controller)

@@ -8,7 +8,18 @@ from pathlib import Path
 
 from cgra.arch.errors import InputError
 
-PASSES = ("split", "spread", "banking", "similarity", "factor", "lanes", "hoist")
+PASSES = (
+    "split",
+    "spread",
+    "banking",
+    "similarity",
+    "factor",
+    "lanes",
+    "hoist",
+    "unroll",
+    "reorder",
+    "source-order",
+)
 OFFLOAD_MODES = ("profitable", "always")
 
 

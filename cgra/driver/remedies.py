@@ -8,8 +8,10 @@ from cgra.analysis.reductions import find_reductions
 from cgra.arch.fabric import Fabric, build_fabric
 from cgra.arch.machine import Machine
 from cgra.arch.rules import first_problem
+from cgra.driver.candidates import Version
 from cgra.driver.options import Options
-from cgra.driver.versions import Version, plan_versions
+from cgra.driver.versions import plan_versions
+from cgra.nest.dumps import trial
 from cgra.nest.tree import Nest, Unsupported, loops
 
 # A nest that gains this much has no need of advice, and planning it again takes time.
@@ -73,6 +75,7 @@ def _has_ordered_sum(nest: Nest, options: Options) -> bool:
     )
 
 
+@trial()
 def _fastest(nest: Nest, fabric: Fabric, options: Options) -> Version | None:
     try:
         return next(plan_versions(nest, fabric, options))

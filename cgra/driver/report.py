@@ -14,7 +14,7 @@ from cgra.ir.variables import Variables
 from cgra.ir.wording import Wording
 from cgra.plan.steps import MappedKernel, Phase, clusters_of
 
-_NO_KERNEL = dict.fromkeys(("ops", "ii", "res_mii", "rec_mii", "copies", "clusters"))
+_NO_KERNEL = dict.fromkeys(("ops", "ii", "res_mii", "rec_mii", "copies", "clusters", "schedule"))
 
 
 def compile_report(
@@ -67,6 +67,7 @@ def _version(built: Built, fabric: Fabric, worded: Wording) -> dict[str, Any]:
     return {
         **{key: value for key, value in kernels[busiest].items() if key != "location"},
         "clusters": clusters_of(version.plan),
+        "schedule": version.schedule,
         "predicted_cycles": round(version.cycles),
         "predicted_host_cycles": round(version.host_cycles),
         "checks": list(dict.fromkeys(worded(check.reason) for check in version.checks)),

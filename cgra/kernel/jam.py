@@ -91,7 +91,11 @@ class _Jam:
 
     def _live(self, index: int, lane: int) -> Value:
         count = self.band.levels[index].count
-        whole = count.is_const and count.bits % self.recipe.unroll[index] == 0
+        whole = (
+            count.is_const
+            and count.bits % self.recipe.unroll[index] == 0
+            and not self.band.levels[index].shared
+        )
         if lane == 0 or whole:
             return TRUE
         return self._state("live", self.depth - 1 - index | lane << 2)
@@ -194,10 +198,12 @@ class _Jam:
 
     def _copies(self, index: int, parent: _Copy) -> list[_Copy]:
         level, unroll = self.band.levels[index], self.recipe.unroll[index]
-        first = op("add", op("mul", self.kernel.counters[-1 - index], unroll), level.start)
+        first = op(
+            "add", op("mul", self.kernel.counters[-1 - index], unroll * level.step), level.start
+        )
         copies = [parent.child(lane) for lane in range(unroll)]
         for lane, copy in enumerate(copies):
-            copy.values[level.loop.counter] = op("add", first, lane)
+            copy.values[level.loop.counter] = op("add", first, lane * level.step)
         return copies
 
     def _mask(self, index: int, copy: _Copy) -> Value | None:

@@ -20,7 +20,7 @@ from cgra.kernel.select import (
 )
 from cgra.mapper.graph import Constant, Graph, Init, Node, Operand, Order, Parameter, Use
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Unsupported
+from cgra.nest.tree import DoesNotFit, Unsupported
 from cgra.nest.value import I1, I64, Value, symbol, walk
 
 # On a 32-bit machine these give the right low half whatever the high halves were.
@@ -94,7 +94,7 @@ class _Lowering:
             orders += [Order(numbers["exit"], nodes[m], 1) for m in kernel.memory if m.is_store]
         graph.orders = list(dict.fromkeys(orders))
         if len(self.parameters) > PARAMETERS:
-            raise Unsupported(f"it needs {len(self.parameters)} loop-invariant values on the array")
+            raise DoesNotFit(f"it needs {len(self.parameters)} loop-invariant values on the array")
         return Lowered(graph, nodes, tuple(self.parameters), len(kernel.results))
 
     def _sign_votes(self) -> Counter[Value]:

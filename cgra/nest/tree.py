@@ -21,6 +21,7 @@ class Load:
     address: Value
     guard: Value = TRUE
     location: str = ""
+    subscripts: tuple[Value, ...] = ()  # if its pointer has a `Shape`
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Store:
     address: Value
     guard: Value = TRUE
     location: str = ""
+    subscripts: tuple[Value, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +86,11 @@ class Loop:
     exit: Value = FALSE
     guard: Value = TRUE
     location: str = ""
-    # Work-items or their groups: the language promises that its iterations do not race.
+    # Its iterations do not race: OpenCL promises that of work-items, and a schedule proves it.
     independent: bool = False
     group: int | None = None  # the dimension, if it runs over all the work-groups of one
+    # If it runs a band of a schedule: the band's variable in its first iteration.
+    first: Value | None = None
 
     @property
     def runs_once(self) -> bool:
@@ -111,6 +115,17 @@ class Input:
     size: int | None = None  # of the object that starts here, in bytes, if known
 
 
+@dataclass(frozen=True)
+class Shape:
+    """An array: each address in it is `base` plus the sum of pitch * subscript.
+
+    The first pitch is 1. If the array is written, different subscripts are different bytes.
+    """
+
+    base: Value
+    pitches: tuple[Value, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Nest:
     """A loop with all inside it. The host runs `setup`, then `loop`, then takes `outputs`."""
@@ -133,10 +148,16 @@ class Nest:
     # For inputs that stand for an array of row pointers: the bytes from one row to the next. The
     # rows may be separate objects.
     row_pitches: Mapping[Value, Value] = field(default_factory=dict)
+    # By pointer. Only a nest that was generated from a schedule has any.
+    shapes: Mapping[Value, Shape] = field(default_factory=dict)
 
 
 class Unsupported(Exception):
     """Why a loop stays on the host, and what would change that."""
+
+
+class DoesNotFit(Unsupported):
+    """It needs more contexts, registers or instructions than the machine has."""
 
 
 def statements(body: Sequence[Statement]) -> Iterator[Statement]:
@@ -198,11 +219,12 @@ def rewrite(statement: Statement, change: Callable[[Value], Value]) -> Statement
     """The statement with `change` applied to all that it reads, at any depth."""
     guard = change(statement.guard)
     match statement:
-        case Load():
-            return replace(statement, guard=guard, address=change(statement.address))
-        case Store():
-            address, value = change(statement.address), change(statement.value)
-            return replace(statement, guard=guard, address=address, value=value)
+        case Load() | Store():
+            address, subscripts = change(statement.address), (*map(change, statement.subscripts),)
+            value = change(statement.value) if isinstance(statement, Store) else statement.value
+            return replace(
+                statement, guard=guard, address=address, value=value, subscripts=subscripts
+            )
         case Require():
             return replace(statement, guard=guard, margin=change(statement.margin))
         case Command():
@@ -215,6 +237,7 @@ def rewrite_loop(loop: Loop, change: Callable[[Value], Value]) -> Loop:
         loop,
         guard=change(loop.guard),
         count=None if loop.count is None else change(loop.count),
+        first=None if loop.first is None else change(loop.first),
         body=tuple(rewrite(each, change) for each in loop.body),
         carried=tuple(replace(c, init=change(c.init), next=change(c.next)) for c in loop.carried),
         exit=change(loop.exit),

@@ -7,6 +7,8 @@ only when they move together, as the points of a stencil do; their offsets becom
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
+from statistics import fmean
 
 import networkx as nx
 
@@ -22,6 +24,7 @@ from cgra.nest.value import I64, Value, symbol
 _SHORTEST_PITCH = 192
 # Accesses that move together share a box when they are at most this many bytes, or rows, apart.
 _WIDEST_HALO = (1024, 16)
+_NEARLY_FULL = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,16 +175,18 @@ def _box(refs: list[Reference], space: Space, band: Band, facts: Facts) -> Buffe
     axes: list[Axis] = []
     for number, (pitch, column) in enumerate(zip(pitches, columns, strict=True)):
         steps = []
-        rest = dict(column)
+        rest, courses = dict(column), [_course(*entry, band, facts) for entry in column.items()]
         for level in band.levels:
             counter = level.loop.counter
-            factors = {subscript.coefficient(counter) for subscript in column.values()}
+            factors = {course.coefficient(counter) for course in courses}
             step = (factors.pop().constant or 0) if len(factors) == 1 else 0
             rest = {ref: subscript - Poly.of(counter) * step for ref, subscript in rest.items()}
             steps.append(step)
         ends = extent(ranges, rest, len(band.outer), in_bytes=number == 0)
         if ends is None:
             return None
+        if facts.nest.shapes:
+            ends = ends[0], ends[0] + _steadied(ends[1] - ends[0], band, ranges)
         assert inside.isdisjoint(ends[0].symbols | ends[1].symbols)
         if number and not any(steps) and (ends[1] - ends[0]).constant == 1:
             base += ends[0] * pitch
@@ -190,6 +195,34 @@ def _box(refs: list[Reference], space: Space, band: Band, facts: Facts) -> Buffe
             kept.append(column)
     subscripts = {ref: tuple(column[ref] for column in kept) for ref in refs}
     return Buffer(_name(refs), base, tuple(axes), subscripts, tuple(ranges.checks))
+
+
+def _course(ref: Reference, subscript: Poly, band: Band, facts: Facts) -> Poly:
+    """What a subscript follows while the band's loops run. Inside a generated tile, that shows
+    only in the bounds of the loops below the band: it is the end of the narrowest pair."""
+    depth = len(band.outer) + len(band.levels)
+    if not facts.nest.shapes or len(ref.path) <= depth:
+        return subscript
+    if subscript.symbols.isdisjoint(varying(ref.path[depth])):
+        return subscript
+    lows, highs = facts.limits(subscript, ref.path, depth, ref.access.guard)
+    pairs = [
+        (width, low)
+        for low, high in product(lows, highs)
+        if (high - low).symbols.isdisjoint(varying(band.root))
+        if (width := facts.estimates.number((high - low).value(), band.outer)) is not None
+    ]
+    return min(pairs, key=lambda pair: pair[0])[1] if pairs else Poly()
+
+
+def _steadied(width: Poly, band: Band, ranges: Ranges) -> Poly:
+    """A tile's full width, where only the last tiles are narrower."""
+    most = Ranges(ranges.facts)
+    widest = most.extreme(width, band.outer, 0, upper=True) if width.degree else None
+    if widest is None or widest.degree or most.checks:
+        return width
+    likely = ranges.facts.estimates.numbers(width.value(), band.outer)
+    return widest if likely and fmean(likely) >= _NEARLY_FULL * widest.offset else width
 
 
 def _table(refs: list[Reference], band: Band, facts: Facts) -> Buffer | None:

@@ -43,7 +43,7 @@ def plan_groups(root: Loop, scope: Scope, planner: Planner) -> Step:
     around = regrouping.loops(root)
     planner = planner.for_nests(around[:1], frozenset(regrouping.copier.pointers))
 
-    dependences = planner.dependences(around[0], scope)
+    dependences = planner.dependences(around[0], scope.path)
     if any(ref.root is None or ref.root in varying(around[0]) for ref in dependences.references):
         raise Unsupported("it has a pointer that may lead into the memory of a work-group")
     pairs = [pair for pair in dependences.pairs if pair.first.root not in sizes]

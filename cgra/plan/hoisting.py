@@ -3,11 +3,12 @@
 A PE has no cheaper place for an outer loop's arithmetic than a slot of every iteration, and only
 jammed copies share it. So it leaves the kernel altogether: a small kernel runs over just the loops
 that it varies with, and the main one loads the results. What varies with none and needs no loop is
-the host's or the controller's already. The parallel loops may change places too.
+the host's or the controller's already.
 """
 
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from cgra.analysis.dimensions import Dimensions, data, operations, runs
 from cgra.analysis.estimates import Path
@@ -16,12 +17,13 @@ from cgra.nest.build import Substitution, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Statement, Store, varying
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
-from cgra.plan.order import reordered
-from cgra.plan.planner import DOUBT, Planner
-from cgra.plan.steps import Scope, Series, Step
-from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
+from cgra.plan.steps import DOUBT, Scope, Series, Step
+from cgra.plan.workspace import PARTIALS_END
 from cgra.transform.edit import Copier, once
 from cgra.transform.prune import prune
+
+if TYPE_CHECKING:
+    from cgra.plan.planner import Planner
 
 # A table costs a load, and must save more operations than this.
 _LEAST_OPERATIONS = 3
@@ -49,30 +51,29 @@ class _Table:
         return math.prod(counts, start=Poly.of(self.value.type.bytes))
 
 
-def plan_hoisted(loop: Loop, scope: Scope, planner: Planner) -> Step | None:
-    """None if there is nothing to hoist and the loops are in their best order."""
+def plan_hoisted(loop: Loop, scope: Scope, planner: "Planner") -> Step | None:
+    """None if there is nothing to hoist."""
     if "hoist" in planner.context.disabled or not planner.context.policy.trust:
         return None
-    dependences = planner.dependences(loop, scope)
+    dependences = planner.dependences(loop, scope.path)
     dimensions = Dimensions(loop, dependences.references)
     tables = _Search(dimensions, planner.facts).tables()
-    ordered = reordered(loop, dependences, planner.facts)
-    if not tables and ordered is loop:
+    if not tables:
         return None
 
-    room = PARTIALS_BYTES // max(len(tables), 1) // 64 * 64
+    room = (PARTIALS_END - scope.workspace) // len(tables) // 64 * 64
     ranges = Ranges(planner.facts)
     reason = "the workspace holds the hoisted values"
     may_fit = all(ranges.require(-each.bytes + room, (), "fit", reason) for each in tables)
     if not may_fit or (ranges.checks and not planner.context.policy.limits):
         return None
-    bindings = {each.start: word(PARTIALS_START + n * room) for n, each in enumerate(tables)}
+    bindings = {each.start: word(scope.workspace + n * room) for n, each in enumerate(tables)}
     pointers = {*planner.facts.nest.pointers, *bindings}
     nests = [
         Copier(pointers).loop(_filling([x for x in tables if x.path == path], dimensions))
         for path in dict.fromkeys(each.path for each in tables)
     ]
-    nests.append(prune(replace(planner.facts.nest, loop=_reading(ordered, tables))).loop)
+    nests.append(prune(replace(planner.facts.nest, loop=_reading(loop, tables))).loop)
 
     inner = planner.for_nests(nests, frozenset(pointers))
     steps = tuple(inner.plan(each, scope) for each in nests)

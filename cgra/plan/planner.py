@@ -16,23 +16,28 @@ from statistics import fmean
 
 from cgra.analysis.band import Band, chain, make_band
 from cgra.analysis.dependence import Dependences, find_dependences
+from cgra.analysis.dimensions import data, operations, paths, runs
+from cgra.analysis.estimates import Path
 from cgra.kernel.ordering import carried_between_rows
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop, Unsupported, accesses, children, operands, varying
 from cgra.nest.value import FALSE, Value, walk
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
+from cgra.plan.hoisting import plan_hoisted
 from cgra.plan.limits import with_limits
 from cgra.plan.pieces import cut_body
 from cgra.plan.split import TooLarge, fitting, grids, plan_kernel
 from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Series, Share, Step
+from cgra.plan.tables import plan_private_tables
 from cgra.plan.tiling import TileCycles
+from cgra.schedule.residency import plan_resident
 
 # Controller instructions, beyond the arithmetic that the source has.
 _LOOP_OVERHEAD, _SCALAR_TRANSFER = 4, 8
 # For a body that runs in pieces: iterations in a tile, and cycles to load a piece's configuration.
 _LIKELY_TILE, _SWITCH_CYCLES = 64, 150
-# Estimates are rough, so a nest that is changed to run faster must promise this much.
-DOUBT = 1.06
+
+_Way = Callable[[Loop, Scope], Step | None]
 
 
 def cheapest(
@@ -63,22 +68,70 @@ class Planner:
         facts = self.facts.extended(nests, pointers)
         return Planner(replace(self.context, facts=facts))
 
-    def dependences(self, loop: Loop, scope: Scope) -> Dependences:
+    def dependences(self, loop: Loop, outer: Path) -> Dependences:
         if loop not in self._dependences:
             trust = self.context.policy.trust
-            self._dependences[loop] = find_dependences(loop, scope.path, self.facts, trust)
-        found = self._dependences[loop]
+            self._dependences[loop] = find_dependences(loop, outer, self.facts, trust)
+        return self._dependences[loop]
+
+    def _open_dependences(self, loop: Loop, scope: Scope) -> Dependences:
+        """Those that no private table has taken away."""
+        found = self.dependences(loop, scope.path)
         private = scope.tables.updates if scope.tables else ()
         return replace(found, pairs=[p for p in found.pairs if p.first.access not in private])
 
     def plan(self, loop: Loop, scope: Scope) -> Step:
-        nested = children(loop)
-        ways = (self.kernel, self._tiled, self._stepwise) if nested else (self._kernel_or_pieces,)
+        if not children(loop):
+            return cheapest([partial(self._kernel_or_pieces, loop, scope)])
+        is_spread = scope.team > 1 and self._single(loop, scope).levels[0].free
+        found: list[Step] = []
+
+        def unless_beaten(way: _Way, least_cycles: float = 0) -> Step | None:
+            """Planning a body again at every level would take exponential time."""
+            is_beaten = any(step.cycles < least_cycles for step in found)
+            found.extend(filter(None, [None if is_beaten else way(loop, scope)]))
+            return found[-1] if found else None
+
+        meeting = 2 * self.machine.main_memory.latency + self.machine.host.barrier_cycles
+        steps = self._trips(loop, scope) * meeting * (scope.team > 1)
+        alone = 0 if is_spread or scope.team == 1 else self._least_cycles_alone(loop, scope)
+        tiled, stepwise = (self._tiled, alone), (self._stepwise, steps)
+        others = (tiled, stepwise) if is_spread else (stepwise, tiled)
+        ways = ((self.kernel, 0), (self._resident, 0), *others)
         return cheapest(
-            [partial(way, loop, scope) for way in ways], lambda step: self._is_good(step, scope)
+            [partial(unless_beaten, *way) for way in ways], lambda step: self.is_good(step, scope)
         )
 
-    def _is_good(self, step: Step, scope: Scope) -> bool:
+    def _least_cycles_alone(self, loop: Loop, scope: Scope) -> float:
+        """For one cluster's PEs to do its arithmetic."""
+        inside, estimates = varying(loop), self.facts.estimates
+        outer = max(runs(scope.path, estimates), 1)
+        work = (
+            runs(path, estimates) * operations(data(path[-1]), inside)
+            for path in paths(loop, scope.path).values()
+        )
+        return sum(work) / outer / len(self.context.fabric.pes)
+
+    def sequence(self, root: Loop, scope: Scope) -> tuple[Step, ...]:
+        """The steps of a generated nest, whose outermost loop may only hold others together."""
+        if not root.runs_once or root.carried:
+            return (self.outermost(root, scope),)
+        return tuple(
+            self.outermost(part, scope) if isinstance(part, Loop) else self._scalar(part, scope)
+            for part in root.body
+            if isinstance(part, Loop | Access)
+        )
+
+    def outermost(self, loop: Loop, scope: Scope) -> Step:
+        """A loop with none around it can also keep tables in the workspace."""
+        ways = (
+            self.plan,
+            partial(plan_private_tables, planner=self),
+            partial(plan_hoisted, planner=self),
+        )
+        return cheapest(partial(way, loop, scope) for way in ways)
+
+    def is_good(self, step: Step, scope: Scope) -> bool:
         """A kernel that has its data at hand and the whole team at work is not worth a rival."""
         if not isinstance(step, Phase) or not isinstance(step.work, tuple):
             return False
@@ -94,9 +147,18 @@ class Planner:
             return None
         if len(loops) > 1 and loop.exit is not FALSE:
             return None
-        dependences = self.dependences(loop, scope)
+        dependences = self._open_dependences(loop, scope)
         band = make_band(loops, scope.path, dependences.pairs, self.facts, self.context.reassociate)
+        if band and (share := scope.share):
+            levels = list(band.levels)
+            levels[share.level] = replace(levels[share.level], shared=True, step=share.step)
+            band = replace(band, levels=tuple(levels))
         return self._joined(plan_kernel(band, dependences, scope, self.context)) if band else None
+
+    def _resident(self, loop: Loop, scope: Scope) -> Step | None:
+        """Inside one cluster's share of the work, tiles already keep all that fits."""
+        is_own = scope.team == 1 and bool(scope.path)
+        return None if is_own else plan_resident(loop, scope, self)
 
     def _joined(self, phase: Phase) -> Phase:
         return replace(phase, cycles=phase.cycles + self.meeting_cycles(phase))
@@ -121,7 +183,7 @@ class Planner:
             each = repeat.cycles / max(self._trips(loop, scope), 1)
             return repeat, lambda sizes: sizes[0] * each
 
-        return self.around(self._single(loop, scope), scope, [], body)
+        return self.around(self._single(loop, scope), scope, [], body, is_needed=scope.team > 1)
 
     def _kernel_or_pieces(self, loop: Loop, scope: Scope) -> Step | None:
         try:
@@ -164,7 +226,7 @@ class Planner:
         return self.facts.estimates.mean_trips(loop, scope.path)
 
     def _single(self, loop: Loop, scope: Scope) -> Band:
-        pairs = self.dependences(loop, scope).pairs
+        pairs = self._open_dependences(loop, scope).pairs
         band = make_band([loop], scope.path, pairs, self.facts, self.context.reassociate)
         assert band, "an outermost level always has a count"
         return band
@@ -175,9 +237,10 @@ class Planner:
         scope: Scope,
         private: list[Buffer],
         body: Callable[[Scope], tuple[Repeat | Series, TileCycles]],
+        is_needed: bool = True,
     ) -> Phase | None:
         """A phase that brings in all the data it can, for `body` to work on."""
-        dependences = self.dependences(band.root, scope)
+        dependences = self._open_dependences(band.root, scope)
         wanted = find_buffers(band, dependences, scope.resident, self.facts) + private
         room, cuttable = scope.end - scope.start, [True] * len(band.levels)
         tiler = fitting(band, wanted, cuttable, room, scope, self.context)
@@ -186,6 +249,9 @@ class Planner:
             # The loops inside will have buffers of their own.
             room = room * 3 // 4
             tiler = fitting(band, wanted, cuttable, room, scope, self.context)
+            room *= bool(tiler.buffers)
+        if not tiler.buffers and not is_needed:
+            return None  # it would be the loop step by step, in one cluster
         resident = dict(scope.resident)
         for buffer in tiler.buffers:
             for ref, subscripts in buffer.subscripts.items():
@@ -216,8 +282,8 @@ class Planner:
             if isinstance(statement, Loop):
                 steps.append(self.plan(statement, inner))
                 samples = self.facts.estimates.samples(inner.path)
-                runs = fmean(sample(statement.guard) is not FALSE for sample in samples)
-                cycles += steps[-1].cycles * runs
+                share = fmean(sample(statement.guard) is not FALSE for sample in samples)
+                cycles += steps[-1].cycles * share
             elif isinstance(statement, Access):
                 steps.append(self._scalar(statement, inner))
                 cycles += steps[-1].cycles

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping as GraphMapping
-from cgra.nest.tree import Unsupported
+from cgra.nest.tree import DoesNotFit, Unsupported
 from cgra.nest.value import Value
 from cgra.plan.banking import layout_numbers
 from cgra.plan.fitting import Fit, Fitter
@@ -27,7 +27,7 @@ Mapper = Callable[[Graph, int | None, Sequence[GraphMapping]], GraphMapping]
 Tightener = Callable[[Graph, GraphMapping], GraphMapping]
 
 
-class DoesNotMap(Unsupported):
+class DoesNotMap(DoesNotFit):
     """The mapper gave up on a kernel of `nodes` nodes, with one copy of its body."""
 
     def __init__(self, message: str, nodes: int) -> None:

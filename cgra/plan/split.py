@@ -13,7 +13,7 @@ from cgra.kernel.jam import jam
 from cgra.kernel.ordering import carried_between_rows
 from cgra.kernel.recipe import Recipe, Spill
 from cgra.nest.rounding import ceil_div
-from cgra.nest.tree import Unsupported
+from cgra.nest.tree import DoesNotFit, Unsupported
 from cgra.nest.value import FALSE
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
 from cgra.plan.limits import with_limits
@@ -32,7 +32,7 @@ _CYCLES_A_NODE, _RISK_A_NODE = 0.15, 2e-4
 FEW_CONFLICTS, _RISK_OF_CONFLICTS = 0.025, 2.0
 
 
-class TooLarge(Unsupported):
+class TooLarge(DoesNotFit):
     """One copy of the body is `excess` times what a configuration can hold."""
 
     def __init__(self, message: str, excess: float) -> None:
@@ -190,7 +190,7 @@ def _checked_size(draft: Draft, context: Context) -> int:
     limits, contexts = draft.bounds, context.machine.pe.contexts
     message = f"{limits.explain()}, and pe.contexts is {contexts}"
     if limits.rec_mii > contexts:
-        raise Unsupported(message)
+        raise DoesNotFit(message)
     if limits.res_mii > contexts:
         raise TooLarge(message, limits.res_mii / contexts / _FILL_OF_A_PIECE)
     nodes, largest = len(draft.lowered.graph.nodes), context.policy.largest
@@ -224,7 +224,7 @@ def _unrollings(
         count = band.levels[n].count
         if n not in levels:
             return [1]
-        if count.is_const and count.bits <= MAX_LANES:
+        if count.is_const and count.bits <= MAX_LANES and not band.levels[n].shared:
             return [each for each in range(1, count.bits + 1) if count.bits % each == 0]
         return [each for each in _FACTORS if each <= tiler.counts[n]]
 

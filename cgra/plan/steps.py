@@ -21,6 +21,10 @@ from cgra.plan.buffers import Buffer
 from cgra.plan.layout import Layout
 from cgra.plan.profile import Forecast
 from cgra.plan.tiling import Tiler, Tiling
+from cgra.plan.workspace import PARTIALS_START
+
+# Estimates are rough, so a nest that is changed to run faster must promise this much.
+DOUBT = 1.06
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Policy:
     limits: bool = True  # inner loops and windows are short enough for the scratchpad
     tables: bool = True  # so are the objects behind indexed accesses
     resident: bool = True  # a serial loop's arrays fit the scratchpads together
+    reorder: bool = True  # its arrays are apart and have the shapes that the model takes
+    unrolls: bool = True  # its short loops fit the machine when they are unrolled
     most_nodes: int = 280  # what unrolling may grow a graph to
     largest: int | None = None  # a body with more nodes is cut into pieces
 
@@ -40,6 +46,7 @@ class Context:
     facts: Facts
     fabric: Fabric
     policy: Policy
+    cluster: Value  # the symbol for a cluster's number
     disabled: frozenset[str] = frozenset()
     reassociate: bool = False
 
@@ -51,11 +58,15 @@ class Context:
 @dataclass(frozen=True)
 class Share:
     """The iterations of a loop that a cluster has the data for: `size` from `start`, within the
-    loop's own bounds. `likely` is the size that is expected."""
+    loop's own bounds. `likely` is the size that is expected. With a `step` above 1, which is a
+    power of two, they are all those that are a multiple of it from `start`."""
 
     start: Value
     size: Value
     likely: int
+    level: int = 0  # of the band
+    step: int = 1
+    clusters: int = 1  # that run their shares at the same time
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,7 @@ class Scope:
     tables: Tables | None = None
     crowd: int = 1  # how many such teams share the path to main memory
     share: Share | None = None
+    workspace: int = PARTIALS_START  # where its free part starts, in main memory
 
 
 @dataclass(frozen=True)
@@ -211,9 +223,8 @@ def phases(step: Step) -> list[Phase]:
 
 
 def clusters_of(plan: Step) -> int:
-    if isinstance(plan, Series) and plan.clusters:
-        return plan.clusters
-    return max(phase.tiling.clusters for phase in phases(plan))
+    given = (step.clusters or 1 for step in all_steps(plan) if isinstance(step, Series))
+    return max(1, *given, *(phase.tiling.clusters for phase in phases(plan)))
 
 
 def unbuffered_pointers(plan: Step) -> frozenset[Value]:

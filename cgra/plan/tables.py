@@ -11,6 +11,7 @@ another object, or no memory at all.
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TYPE_CHECKING
 
 from cgra.analysis.dependence import Dependences
 from cgra.analysis.ranges import Check, Facts, Ranges
@@ -33,9 +34,11 @@ from cgra.nest.tree import (
     varying,
 )
 from cgra.nest.value import I64, Type, Value, const, symbol
-from cgra.plan.planner import Planner
 from cgra.plan.steps import Box, Meet, Phase, Scope, Series, Step, Transfer
-from cgra.plan.workspace import PARTIALS_BYTES, PARTIALS_START
+from cgra.plan.workspace import PARTIALS_END
+
+if TYPE_CHECKING:
+    from cgra.plan.planner import Planner
 
 _MOST_COPIES = 8
 
@@ -63,11 +66,11 @@ class _Table:
         return self.refs[0].access.location
 
 
-def plan_private_tables(loop: Loop, scope: Scope, cluster: Value, planner: Planner) -> Step | None:
+def plan_private_tables(loop: Loop, scope: Scope, planner: "Planner") -> Step | None:
     context = planner.context
     if not context.policy.trust:
         return None
-    dependences = planner.dependences(loop, scope)
+    dependences = planner.dependences(loop, scope.path)
     groups: dict[Value | None, list[Reference]] = {}
     for ref in dependences.references:
         groups.setdefault(ref.root, []).append(ref)
@@ -78,9 +81,11 @@ def plan_private_tables(loop: Loop, scope: Scope, cluster: Value, planner: Plann
     if not tables or not copies:
         return None
     copies = 1 if "split" in context.disabled else copies
-    fits = PARTIALS_BYTES // sum(table.room for table in tables)
+    fits = (PARTIALS_END - scope.workspace) // sum(table.room for table in tables)
     teams = {1} if "spread" in context.disabled else {1, min(scope.team, fits)}
-    plans = []
+    if context.facts.nest.shapes:
+        teams &= {scope.team}  # it may be one of several nests in a launch
+    plans, cluster = [], context.cluster
     for team in sorted(teams):
         try:
             plans.append(
@@ -109,7 +114,7 @@ def _update(loop: Loop, load: Reference, store: Reference) -> str | None:
     return name if private and before.guard is after.guard else None
 
 
-def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: Planner) -> _Table | None:
+def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: "Planner") -> _Table | None:
     facts, root = planner.facts, refs[0].root
     loaded = {each.value for each in statements([loop]) if isinstance(each, Load)}
     if root is None or root in varying(loop) or root in facts.nest.row_pitches or len(refs) % 2:
@@ -154,7 +159,7 @@ def _plan(
     copies: int,
     scope: Scope,
     cluster: Value,
-    planner: Planner,
+    planner: "Planner",
     dependences: Dependences,
 ) -> Step | None:
     machine = planner.machine
@@ -194,12 +199,12 @@ def _plan(
     meeting = [Meet(machine.host.barrier_cycles)] if totals else []
     steps = (*fills, main, *merges, *meeting, *totals)
     checks = tuple(check for table in tables for check in table.checks)
-    bindings = {workspace: word(PARTIALS_START)}
+    bindings = {workspace: word(scope.workspace)}
     return Series(steps, scope.team, bindings, checks, sum(s.cycles for s in steps))
 
 
 def _fill(
-    table: _Table, home: int, copies: int, scope: Scope, workspace: Value, planner: Planner
+    table: _Table, home: int, copies: int, scope: Scope, workspace: Value, planner: "Planner"
 ) -> Step:
     """Sets a cluster's copies to the identity."""
     size = copies * table.room
@@ -213,20 +218,22 @@ def _fill(
     return _planned(loop, replace(scope, resident={store: near}), table, workspace, planner)
 
 
-def _bounded(merge: Loop, table: _Table, planner: Planner) -> Loop:
+def _bounded(merge: Loop, table: _Table, planner: "Planner") -> Loop:
     """A table of unknown size is planned as one that fills its room."""
     if planner.facts.estimates.is_exact(table.size.value()):
         return merge
     return replace(merge, count=op("smin", table.entries, table.room // table.type.bytes))
 
 
-def _planned(loop: Loop, scope: Scope, table: _Table, workspace: Value, planner: Planner) -> Step:
+def _planned(loop: Loop, scope: Scope, table: _Table, workspace: Value, planner: "Planner") -> Step:
     nest, estimates = planner.facts.nest, planner.facts.estimates
     hints = {each: estimates.known[each] for each in estimates.exact}
-    facts = Facts(replace(nest, loop=loop, pointers=nest.pointers | {workspace}, hints=hints))
+    facts = Facts(
+        replace(nest, loop=loop, pointers=nest.pointers | {workspace}, hints=hints, shapes={})
+    )
     facts.estimates.guess = table.room // table.type.bytes
     policy = replace(planner.context.policy, most_nodes=64)
-    return Planner(replace(planner.context, facts=facts, policy=policy)).plan(loop, scope)
+    return type(planner)(replace(planner.context, facts=facts, policy=policy)).plan(loop, scope)
 
 
 def _entry(table: _Table, start: Poly, counter: Value) -> Poly:

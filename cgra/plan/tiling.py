@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from cgra.analysis.band import Band
-from cgra.analysis.ranges import Facts
+from cgra.analysis.ranges import Facts, Ranges
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES, Machine
+from cgra.nest.poly import Poly
 from cgra.nest.rounding import ceil_div, round_up
 from cgra.nest.tree import loops, varying
 from cgra.nest.value import FALSE
@@ -22,6 +23,7 @@ _TILE_OVERHEAD, _LOOP_OVERHEAD, _BUFFER_OVERHEAD = 8, 12, 14
 # The share of them that the array waits for, when the next fetch is issued behind its run.
 _EXPOSED = 0.6
 _SHARPNESS = 5
+_MOST_SAMPLES = 3
 # How much longer than the mean the slowest cluster takes over one tile of uneven work.
 _IMBALANCE = 0.7
 # Instructions before the first transfer.
@@ -69,7 +71,8 @@ def tile_order(band: Band) -> list[int]:
 class Tiler:
     """`cuttable` are the levels that may have several tiles, and `room` is in bytes.
 
-    `crowd` such tilings share main memory, and each has at most `most` of the root's iterations.
+    `crowd` such tilings share main memory, and each has at most `most` iterations of a shared
+    level.
     """
 
     def __init__(
@@ -91,7 +94,20 @@ class Tiler:
         self.matters = [any(b.moves_with(n) for b in buffers) for n in range(len(band.levels))]
         self.samples = self._sample_counts()
         self.counts = tuple(map(max, zip(*self.samples, strict=True)))
+        self.counts = tuple(
+            count
+            if level.shared or ((cut or level.masked) and not facts.nest.shapes)
+            else max(count, self._largest(Poly.of(level.count)) or 0)
+            for count, level, cut in zip(self.counts, band.levels, cuttable, strict=True)
+        )
+        if len(self.samples) > _MOST_SAMPLES:
+            ranked = sorted(self.samples, key=math.prod)
+            self.samples = [
+                ranked[len(ranked) * (2 * n + 1) // (2 * _MOST_SAMPLES)]
+                for n in range(_MOST_SAMPLES)
+            ]
         self.widths = {axis: self._likely_width(b, axis) for b in buffers for axis in b.axes}
+        self.mean_widths = {axis: self._mean_width(axis) for axis in self.widths}
         inner, inside = loops(band.root.body), varying(band.root)
         self.uneven = any(
             loop.exit is not FALSE or not (loop.count and inside.isdisjoint(loop.count.symbols))
@@ -110,13 +126,17 @@ class Tiler:
         estimates, band = self.facts.estimates, self.band
         found = []
         for sample in estimates.samples(band.outer):
-            counts = [min(estimates.trips(band.root, sample), self.most)]
+            counts = [estimates.trips(band.root, sample)]
             for level in band.levels[1:]:
                 if level.masked:
                     bound = sample(level.count)
                     counts.append(bound.signed if bound.is_const else estimates.guess)
                 else:
                     counts.append(estimates.trips(level.loop, sample))
+            for n, level in enumerate(band.levels):
+                counts[n] = (
+                    min(ceil_div(counts[n], level.step), self.most) if level.shared else counts[n]
+                )
             found += [tuple(counts)] if all(counts) else []
         return found[:1] if len(set(found)) == 1 else found or [(1,) * len(band.levels)]
 
@@ -125,10 +145,26 @@ class Tiler:
         if owner.is_table and not width.is_const and (walked := self._walked(owner)):
             return walked
         likely = estimates.number(width, self.band.outer)
+        likely = self._largest(axis.width) or likely
         if likely is not None and not estimates.is_guessed(width):
             return max(likely, 1)
         unknown = sum(any(each.width.degree for each in buffer.axes) for buffer in self.buffers)
         return max(min(likely or self.room, self.room // (4 * unknown)), 1)
+
+    def _largest(self, size: Poly) -> int | None:
+        """Samples miss the longest side of a triangle, and a check on it would then fail."""
+        counters = {loop.counter for loop in self.band.outer}
+        if not self.facts.nest.shapes and not size.symbols <= counters | self.facts.estimates.exact:
+            return None
+        most = Ranges(self.facts).extreme(size, self.band.outer, 0, upper=True)
+        return None if most is None else self.facts.estimates.number(most.value())
+
+    def _mean_width(self, axis: Axis) -> int:
+        likely = self.facts.estimates.numbers(axis.width.value(), self.band.outer)
+        is_known = len(set(likely)) > 1
+        return (
+            min(max(round(fmean(likely)), 1), self.widths[axis]) if is_known else self.widths[axis]
+        )
 
     def _is_aligned(self, buffer: Buffer) -> bool:
         """Whether its rows are likely to start on lines, as large heap blocks do."""
@@ -228,7 +264,7 @@ class Tiler:
     ) -> float:
         """Cycles of the chip's memory path for one transfer of a tile in every cluster."""
         actual = [min(size, count) for size, count in zip(sizes, counts, strict=True)]
-        row, *others = _extents(buffer, actual, self.widths)
+        row, *others = _extents(buffer, actual, self.mean_widths)
         shared = self.machine.dma.multicast and not buffer.written
         clusters = math.prod(
             min(grid[n], counts[n] / actual[n])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from cgra.nest.build import Substitution, all_of, select, word
+from cgra.nest.build import Substitution, all_of, word
 from cgra.nest.tree import (
     Carried,
     Load,
@@ -106,6 +106,7 @@ class Copier:
         )
         count = None if loop.count is None else change(loop.count)
         exit_, guard = change(loop.exit), change(loop.guard)
+        loop = replace(loop, first=loop.first and change(loop.first))
         return replace(
             loop, counter=counter, count=count, body=body, carried=carried, exit=exit_, guard=guard
         )
@@ -154,9 +155,3 @@ def renumber(nest: Nest) -> Nest:
         pointers=frozenset(pointers & symbols),
         hints={change(x): hint for x, hint in nest.hints.items() if change(x) in symbols},
     )
-
-
-def storable(load: Load) -> Value:
-    """Its value, for what is stored in passing. A load may read ahead from a bad address where
-    its guard fails, and it is a fault to store anything that is computed from that."""
-    return select(load.guard, load.value, const(load.value.type, 0))

@@ -50,7 +50,7 @@ PASSES = {
     "promote": Pass(lambda nest, given: promote(nest, given.optimistic)),
     "guards": Pass(lambda nest, _: assume_work(nest)),
     "short-loops": Pass(lambda nest, _: bound_short_loops(nest)),
-    "unroll": Pass(lambda nest, _: unroll(nest)),
+    "unroll": Pass(lambda nest, _: unroll(nest), "unroll"),
     "tables": Pass(lambda nest, _: fold_tables(nest)),
     "unwrap": Pass(lambda nest, _: unwrap(nest)),
     "idle-stores": Pass(lambda nest, _: drop_unchanged(nest), "lanes"),
@@ -91,7 +91,7 @@ PIPELINE = (
 # For `--disable`, beside the planner's and the mapper's.
 SWITCHES = tuple(dict.fromkeys(entry.switch for entry in PASSES.values() if entry.switch))
 # For `--print-after`, in order. Each has a call of `dump`.
-STAGES = ("lift", *PASSES, "normalize")
+STAGES = ("lift", *PASSES, "normalize", "model", "schedule", "plan")
 
 
 def normalize(

@@ -5,13 +5,6 @@ import pytest
 from opencl.support import QUICK, integers
 
 import cgra
-from cgra.analysis.dependence import Trust, find_dependences
-from cgra.analysis.ranges import Facts
-from cgra.nest.build import word
-from cgra.nest.poly import Poly
-from cgra.nest.tree import Input, Load, Loop, Nest, Store
-from cgra.nest.value import I32, I64, symbol
-from cgra.plan.order import reordered
 
 NORMS = """
 void f(int n, const int *a, const int *b, int *out) {
@@ -102,17 +95,3 @@ def test_a_guard_becomes_the_bounds_of_its_loop(tmp_path):
         )
         np.testing.assert_array_equal(out, expected)
     assert cycles[0] < cycles[1] / 2
-
-
-def test_parallel_loops_are_ordered_along_memory():
-    array, x, y, value = *(symbol(I64, name) for name in "axy"), symbol(I32, "value")
-    address = Poly.of(array) + Poly.of(x) * 4 + Poly.of(y) * 400
-
-    def outermost(shift):
-        body = Load(value, (address + shift).value()), Store(value, address.value())
-        root = Loop(x, word(50), (Loop(y, word(50), body),))
-        facts = Facts(Nest("f", (Input(array, "argument"),), root, pointers=frozenset([array])))
-        return reordered(root, find_dependences(root, (), facts, Trust.PARTS), facts).counter
-
-    assert outermost(shift=0) is y
-    assert outermost(shift=400 - 4) is x  # the dependence would be reversed

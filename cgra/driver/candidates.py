@@ -1,0 +1,200 @@
+"""The plans for one version of a nest: one in the source's order, and one for each schedule."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+
+from cgra.analysis.dependence import Trust
+from cgra.analysis.estimates import Estimates
+from cgra.analysis.overlap import overlap_checks, source_checks
+from cgra.analysis.ranges import Check
+from cgra.codegen.code import Mailbox
+from cgra.model.swaps import unswapped
+from cgra.nest.dumps import dump
+from cgra.nest.tree import Loop, Nest, Unsupported
+from cgra.nest.value import Value
+from cgra.plan.clamps import split_clamps
+from cgra.plan.groups import plan_groups
+from cgra.plan.host_cost import host_cycles
+from cgra.plan.packing import plan_packed
+from cgra.plan.planner import Planner
+from cgra.plan.steps import (
+    DOUBT,
+    Context,
+    Scope,
+    Series,
+    Step,
+    checks_of,
+    phases,
+    unbuffered_pointers,
+)
+from cgra.plan.text import plan_text
+from cgra.schedule.search import Reordering, reorderings
+from cgra.transform.traced import group_arrays
+
+# The array must promise at least this much, since both estimates are rough.
+_LEAST_GAIN = 1.15
+# Host instructions for a launch, and for each check and buffer in it.
+_HOST_BASE, _HOST_PER_CHECK, _HOST_PER_BUFFER = 25, 9, 8
+# Cycles to fetch a cluster program, and for its first instructions.
+_PROGRAM_LOAD = 30
+# How much slower a plan is likely to become without an assumption that the program refutes.
+_COST_OF_RELAXING = 2
+REFUTED = "the array needs that {}, and with this program's sizes that is never so"
+
+
+@dataclass(frozen=True)
+class Version:
+    context: Context
+    plan: Step
+    nest_checks: tuple[Check, ...]  # those that do not depend on the plan
+    mailbox: Mailbox
+    nest: Nest  # with its loops in the order that the plan runs them
+    schedule: str | None = None  # how that differs from the source's order
+    runner_up: "Version | None" = None  # for when this one does not map or fit
+
+    @property
+    def checks(self) -> list[Check]:
+        return list(dict.fromkeys([*self.nest_checks, *checks_of(self.plan)]))
+
+    @property
+    def fixed_cycles(self) -> float:
+        """What a launch costs before the cluster program starts on its data."""
+        machine = self.context.machine
+        buffers = sum(len(phase.buffers) for phase in phases(self.plan))
+        host = _HOST_BASE + _HOST_PER_CHECK * len(self.checks) + _HOST_PER_BUFFER * buffers
+        results = machine.main_memory.latency * bool(self.nest.outputs)
+        chip = (
+            machine.host.launch_cycles + machine.host.barrier_cycles + machine.main_memory.latency
+        )
+        return host * machine.host.cycles_per_instruction + chip + _PROGRAM_LOAD + results
+
+    @property
+    def cycles(self) -> float:
+        return self.fixed_cycles + self.plan.cycles
+
+    @cached_property
+    def host_cycles(self) -> float:
+        instructions = host_cycles(self.context.facts.nest.loop, self.context.facts)
+        return instructions * self.context.machine.host.cycles_per_instruction
+
+    @property
+    def pays(self) -> bool:
+        return self.host_cycles > _LEAST_GAIN * self.cycles
+
+    @property
+    def is_refuted(self) -> bool:
+        return False in self.verdicts().values()
+
+    def verdicts(self) -> dict[Check, bool | None]:
+        """How each check will turn out, where the program's own constants tell."""
+        estimates = self.context.facts.estimates
+        return {check: estimates.verdict(check.condition) for check in self.checks}
+
+
+def refuse_if_refuted(checks: list[Check], estimates: Estimates) -> None:
+    for check in checks:
+        if estimates.verdict(check.condition) is False:
+            raise Unsupported(REFUTED.format(check.reason))
+
+
+def cheapest_version(raw: Nest, context: Context) -> Version:
+    """The cheapest candidate, with the others behind it."""
+    found: list[Version] = []
+    failure = Unsupported()
+    for candidate in _candidates(raw, context):
+        if isinstance(candidate, Unsupported):
+            failure = candidate if not failure.args else failure
+        else:
+            found.append(candidate)
+    if not found:
+        raise failure
+    avoids_source = "source-order" in context.disabled
+
+    def rank(version: Version) -> tuple[bool, float]:
+        is_source = version.schedule is None
+        doubt = _COST_OF_RELAXING if version.is_refuted else 1 if is_source else DOUBT
+        return is_source and avoids_source, version.cycles * doubt
+
+    found.sort(key=rank)
+    for version in found:
+        subject = f"{raw.loop.location}, {version.schedule or 'as written'}"
+        dump("plan", subject, partial(plan_text, version.plan))
+    found[1:] = [version for version in found[1:] if not version.is_refuted]
+    return reduce(lambda rest, version: replace(version, runner_up=rest), reversed(found))
+
+
+def _candidates(raw: Nest, context: Context) -> Iterator[Version | Unsupported]:
+    facts, machine = context.facts, context.machine
+    planner = Planner(context)
+    mailbox = Mailbox.for_loop(facts.nest.loop, machine)
+    scope = Scope((), mailbox.clusters, mailbox.end, machine.scratchpad.size)
+    checks = source_checks(facts)
+    refuse_if_refuted(checks, facts.estimates)
+
+    def overlap(unbuffered: frozenset[Value]) -> list[Check]:
+        if not context.policy.trust:
+            return []
+        return overlap_checks(facts, planner.dependences(facts.nest.loop, ()), raw, unbuffered)
+
+    apart = overlap(frozenset())  # first, as it may show that there is no use in planning
+    try:
+        plan, needed = _in_source_order(scope, planner)
+    except Unsupported as refusal:
+        yield refusal
+    else:
+        unbuffered = unbuffered_pointers(plan) & facts.nest.pointers
+        own = overlap(unbuffered) if len(unbuffered) > 1 else apart
+        yield Version(context, plan, (*checks, *own, *needed), mailbox, facts.nest)
+        if planner.is_good(plan, scope) and "source-order" not in context.disabled:
+            return
+    policy = context.policy
+    is_wanted = policy.reorder and "reorder" not in context.disabled
+    if policy.trust < Trust.PARTS or not is_wanted or group_arrays(facts.nest):
+        return
+    if (nest := unswapped(facts.nest)) is not facts.nest:
+        facts = facts.extended([nest.loop], frozenset())
+        facts.nest = nest
+        planner = Planner(context := replace(context, facts=facts))
+    # The model takes different pointers for different arrays, even in a call that works in place.
+    try:
+        strict = [c if c in apart else replace(c, kind="order") for c in overlap(nest.pointers)]
+    except Unsupported as refusal:
+        yield refusal
+        return
+    for found in reorderings(facts, scope.team, scope.team * (scope.end - scope.start)):
+        mailbox = Mailbox.for_loop(found.nest.loop, machine)
+        try:
+            plan = _in_order(
+                found, replace(scope, team=mailbox.clusters, start=mailbox.end), context
+            )
+        except Unsupported as refusal:
+            yield refusal
+            continue
+        version = Version(context, plan, (*checks, *strict), mailbox, found.nest, str(found.style))
+        if not version.is_refuted:
+            yield version
+
+
+def _in_source_order(scope: Scope, planner: Planner) -> tuple[Step, list[Check]]:
+    facts = planner.facts
+
+    def planned(root: Loop, planner: Planner) -> Step:
+        if group_arrays(facts.nest):
+            return plan_groups(root, scope, planner)
+        return planner.outermost(root, scope)
+
+    # The checks keep the clamps, from which they get tighter ranges.
+    root, unwrapped = split_clamps(facts) if planner.context.policy.trust else (facts.nest.loop, [])
+    own = planner if root is facts.nest.loop else planner.for_nests([root], frozenset())
+    plan, aligned = plan_packed(root, own, planned)
+    return plan, [*unwrapped, *aligned]
+
+
+def _in_order(found: Reordering, scope: Scope, context: Context) -> Step:
+    """A generated nest needs no trust beyond its pointers', and its sums keep their order."""
+    policy = replace(context.policy, trust=Trust.POINTERS)
+    facts = context.facts.reordered(found.nest)
+    planner = Planner(replace(context, facts=facts, policy=policy, reassociate=False))
+    steps = planner.sequence(found.nest.loop, replace(scope, workspace=found.free_workspace))
+    return Series(steps, None, found.bindings, found.checks, sum(step.cycles for step in steps))

@@ -1,0 +1,1 @@
+"""The polyhedral model of a nest: statements, their instances, and exact dependences."""

@@ -1,0 +1,155 @@
+"""The orders in which a nest could run, other than the source's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+from cgra.analysis.affine import TooHard, bounded_effort, everything, variable, without
+from cgra.analysis.ranges import Check, Facts
+from cgra.model.extract import model_of
+from cgra.model.statements import Model, dependences
+from cgra.model.text import model_text
+from cgra.nest.build import op, word
+from cgra.nest.dumps import dump
+from cgra.nest.poly import Poly
+from cgra.nest.rounding import ceil_div
+from cgra.nest.tree import Nest, Unsupported, accesses
+from cgra.nest.value import Value
+from cgra.plan.workspace import PARTIALS_END, PARTIALS_START
+from cgra.schedule.arrange import Arranger, Style
+from cgra.schedule.check import faults
+from cgra.schedule.parts import Member
+from cgra.schedule.registers import in_registers
+from cgra.schedule.scan import scanned
+from cgra.schedule.tree import Schedule, schedule_text
+
+_BLOCKS = (16,)
+_SMALLEST_TILE = 2
+# A slab may take this share of the scratchpads, less some rows for halos and bytes for padding.
+_FILL, _HALO_ROWS, _ROW_PADDING = 0.97, 48, 128
+# One in so many of a slab's rows is there only because it leans.
+_SKEWED_SHARE = 4
+
+
+@dataclass(frozen=True)
+class Reordering:
+    """A nest that computes what the source's does, if the checks hold."""
+
+    style: Style
+    schedule: Schedule
+    nest: Nest
+    checks: tuple[Check, ...]
+    bindings: dict[Value, Value]  # where its temporary arrays lie
+    free_workspace: int  # the address after them
+
+
+@lru_cache(maxsize=4)  # each version of a nest asks again
+def reorderings(facts: Facts, clusters: int, room: int) -> tuple[Reordering, ...]:
+    """For so many clusters, whose scratchpads have `room` bytes together."""
+    return tuple(_search(facts, clusters, room))
+
+
+def _search(facts: Facts, clusters: int, room: int) -> Iterator[Reordering]:
+    location = facts.nest.loop.location
+    try:
+        with bounded_effort():
+            model = model_of(facts)
+            edges = dependences(model)
+            dump("model", location, partial(model_text, model, edges))
+            arranger = Arranger(model, edges)
+            styles = list(_styles(arranger, facts, clusters, room))
+    except (TooHard, Unsupported) as refusal:
+        dump("model", f"{location}: none, as {refusal}")
+        return
+    is_blocked = False
+    for style in styles:
+        # Tiles of a factorisation would repeat the kernels of its blocks, with less parallelism.
+        if style.tile and is_blocked:
+            continue
+        try:
+            with bounded_effort():
+                schedule = arranger.schedule(style)
+                found = list(faults(schedule, model, edges))
+                assert not found, f"{location}: {found[0]}"
+                nest = in_registers(scanned(schedule, model), model.temporaries.keys())
+        except (TooHard, Unsupported):
+            continue
+        dump("schedule", f"{location}, {style}", partial(schedule_text, schedule))
+        is_blocked |= bool(style.block)
+        yield _with_workspace(style, schedule, nest, model)
+
+
+def _styles(arranger: Arranger, facts: Facts, clusters: int, room: int) -> Iterator[Style]:
+    yield Style()
+    if any(map(arranger.holds_cycle, arranger.graph.components(arranger.whole))):
+        yield Style(sunk=True)
+    cycles = arranger.cycles()
+    if max(map(len, cycles), default=0) < 2:
+        return
+    yield from (Style(block=size) for size in _BLOCKS)
+    members = max(cycles, key=len)
+    if len(members) < max(part.rank for part in members[0]):
+        return  # a tile would need whole rows and columns
+    lengths = [_length(member, arranger, facts) for member in members]
+    if not arranger.needs_skewing(members):
+        yield from (Style(slab=sizes) for sizes in _slabs(members, lengths, arranger, facts, room))
+        return
+    a, b = (_tile_size(length, clusters) for length in lengths[:2])
+    yield Style(tile=(a, b))
+    yield Style(tile=(a, b), diagonals=True)
+
+
+def _slabs(
+    members: list[Member], lengths: list[int], arranger: Arranger, facts: Facts, room: int
+) -> Iterator[tuple[int, int]]:
+    """For a time loop whose arrays outgrow the scratchpads, which have `room` bytes together."""
+    part = max(members[0], key=lambda part: part.rank)
+    steps, rows = members[0][part], members[1][part]
+    if len(steps.atoms) != 1 or not (slope := rows.coefficient(steps.atoms[0]).offset):
+        return
+    model = arranger.model
+    refs = [ref for other in members[0] for ref in model.references(other.statement)]
+    if any(
+        steps.atoms[0] in ref.address.symbols
+        for ref in model.references(part.statement)
+        if ref.writes
+    ):
+        return
+    pitches = {ref.root: model.nest.shapes[ref.root].pitches for ref in refs if ref.root}
+    sizes = {ref.root: ref.size for ref in refs}
+    row_bytes = sum(
+        (facts.estimates.number(x[-1]) or 0) + _ROW_PADDING if len(x) > 1 else 0
+        for x in pitches.values()
+    ) or sum(sizes.values())
+    fitting, total = int(_FILL * room / row_bytes) - _HALO_ROWS, lengths[1] - slope * lengths[0]
+    if not 2 * slope < fitting < total:
+        return
+    length = min(lengths[0], max(fitting // (_SKEWED_SHARE * slope), 2))
+    length = ceil_div(lengths[0], ceil_div(lengths[0], length))
+    height = fitting - slope * length
+    yield length, ceil_div(total + slope * length, ceil_div(total + slope * length, height))
+
+
+def _length(member: Member, arranger: Arranger, facts: Facts) -> int:
+    """How many values it is likely to take."""
+    part = max(member, key=lambda part: part.rank)
+    taken = part.conditions & variable("v").eq_set(arranger.graph.function(member[part]))
+    lows, highs, _ = arranger.model.affine.bounds(without(taken, part.names), "v", everything())
+    spans = (facts.estimates.number((high - low).value()) for low in lows for high in highs)
+    return min((span + 1 for span in spans if span is not None), default=facts.estimates.guess)
+
+
+def _tile_size(length: int, clusters: int) -> int:
+    """The least power of two that gives no cluster two tiles of a diagonal."""
+    return max(1 << max((length - 1) // clusters, 0).bit_length(), _SMALLEST_TILE)
+
+
+def _with_workspace(style: Style, schedule: Schedule, nest: Nest, model: Model) -> Reordering:
+    used = frozenset().union(*(access.address.symbols for access in accesses([nest.loop])))
+    arrays = {array: size for array, size in model.temporaries.items() if array in used}
+    room = (PARTIALS_END - PARTIALS_START) // (len(arrays) + 1) // 64 * 64
+    reason = "the workspace holds its intermediate values"
+    checks = [Check("order", op("ule", Poly.of(x).value(), room), reason) for x in arrays.values()]
+    bindings = {array: word(PARTIALS_START + n * room) for n, array in enumerate(arrays)}
+    free = PARTIALS_START + len(arrays) * room
+    return Reordering(style, schedule, nest, (*model.checks, *checks), bindings, free)
