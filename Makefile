@@ -26,7 +26,7 @@ kernels: $(INSTALLED)
 
 # Work for the cores that `kernels` leaves idle. Whatever needs a library first would build it.
 libraries: $(INSTALLED)
-	nice $(BIN)/python -c 'from cgra.host.libraries import *; c_library(); cxx_library()'
+	nice $(BIN)/python -c 'from cgra.codegen.host.libraries import *; c_library(); cxx_library()'
 
 # The tests have taken the first 30 damaged files of each reader.
 spot-checks: kernels

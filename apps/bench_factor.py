@@ -14,24 +14,24 @@ from unittest import mock
 
 import cgra
 from cgra import progress
+from cgra.analysis.aliasing import Aliasing
+from cgra.analysis.scope import ValueScope
+from cgra.analysis.slots import Units, cost
 from cgra.commands.common import argument_parser, command
 from cgra.nest.build import COMMUTATIVE, make, select
+from cgra.nest.edit import roots
 from cgra.nest.tree import Loop, varying
 from cgra.nest.value import I1, walk
+from cgra.passes.arms import Arms
+from cgra.passes.factor import exclusive_pairs
 from cgra.reports.table import table
-from cgra.transform.aliasing import Aliasing
-from cgra.transform.arms import Arms
-from cgra.transform.edit import roots
-from cgra.transform.factor import exclusive_pairs
-from cgra.transform.scope import Scope
-from cgra.transform.slots import Units, cost
 
 APPS = Path(__file__).parent
 PROGRAMS = [APPS / "workloads/tonemap.c", *sorted((APPS / "branchy").glob("*.c"))]
 METHODS = ("none", "naive", "factored")
 
 
-def pair_naively(loop: Loop, aliasing: Aliasing, scope: Scope, units: Units) -> Loop:
+def pair_naively(loop: Loop, aliasing: Aliasing, scope: ValueScope, units: Units) -> Loop:
     """Pairs equal operators in program order, whatever they depend on.
 
     To be fair to it, it joins accesses and commutes operands as factoring does, and stops at the
@@ -70,7 +70,7 @@ def measure(source: Path, arch: str, method: str) -> tuple[int, int]:
     """Slots and cycles."""
     swap: AbstractContextManager[object] = nullcontext()
     if method == "naive":
-        swap = mock.patch("cgra.transform.factor.factor_loop", pair_naively)
+        swap = mock.patch("cgra.passes.factor.factor_loop", pair_naively)
     with swap:
         disable = ["factor"] if method == "none" else []
         program = cgra.compile(source, arch, function="kernel", disable=disable)

@@ -20,10 +20,10 @@ from typing import Any
 import cgra
 from cgra.arch.errors import InputError, RunError
 from cgra.frontend.toolchain import run_zig
+from cgra.frontend.x86.image import Image
+from cgra.frontend.x86.program import translate
+from cgra.frontend.x86.signatures import recorded_signature
 from cgra.reports.table import table
-from cgra.translate.image import Image
-from cgra.translate.program import translate
-from cgra.translate.signatures import recorded_signature
 
 WORKLOADS = Path(__file__).parent / "workloads"
 CLOSE = 2.0  # the factor of the source's cycles within which a translation is to run

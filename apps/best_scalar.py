@@ -5,9 +5,9 @@ from pathlib import Path
 from cgra.arch.errors import RunError
 from cgra.arch.loader import load_machine
 from cgra.arch.package import Package
+from cgra.codegen.host.build import build_baseline
 from cgra.frontend.latitude import find_latitude
 from cgra.frontend.read import read_program
-from cgra.host.build import build_baseline
 from cgra.sim.run import run_package
 
 # For a generic RISC-V processor, -funroll-loops unrolls only short loops of a constant length.

@@ -21,6 +21,7 @@ from apps.fuzz_readers.mutate import Mutation, mutate_bytes, mutate_json, mutate
 from cgra.arch.errors import InputError, blaming
 from cgra.arch.loader import ImpossibleMachine, shipped_machines
 from cgra.arch.package import read_package
+from cgra.codegen.host.build import build_host
 from cgra.commands import compile as compile_command
 from cgra.commands import objdump, sim
 from cgra.commands.common import BAD_INPUT, Main
@@ -34,10 +35,9 @@ from cgra.explore.study_file import read_study
 from cgra.frontend.load import load_input
 from cgra.frontend.read import read_program
 from cgra.frontend.toolchain import run_clang
-from cgra.host.build import build_host
-from cgra.ir.reader import read_module
-from cgra.ir.sites import find_sites
-from cgra.ir.structure import nest_of
+from cgra.lift.structure import nest_of
+from cgra.llvm.reader import read_module
+from cgra.llvm.sites import find_sites
 from cgra.nest.tree import Unsupported
 
 _SAMPLES = Path(__file__).with_name("samples")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from apps.opencl.launches import FOLDER, Launch, Local
+from cgra.codegen.host.build import build_baseline
 from cgra.driver.arguments import parameter_names
 from cgra.frontend.read import read_program
-from cgra.host.build import build_baseline
 from cgra.sim.host import Host, Settings
 from cgra.sim.host_call import Argument, Call, Outcome, perform_call
 from cgra.sim.host_files import Files

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from cgra.analysis.dependence import Dependence
-from cgra.analysis.estimates import Path
-from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.estimates import LoopStack
+from cgra.analysis.ranges import Check, NestAnalyses, Ranges
 from cgra.analysis.reductions import Reduction, find_reductions
 from cgra.arch.context import MAX_LANES
 from cgra.nest.build import op, select, word
@@ -31,7 +31,7 @@ class Level:
     # Several iterations may run side by side in one graph.
     jammable: bool
     # Its iterations may be cut anywhere and run in any order, on any cluster.
-    free: bool
+    parallel: bool
     # It may be cut into tiles that run in order. Below the root, its carried values then wait in
     # the scratchpad from tile to tile.
     tileable: bool
@@ -42,7 +42,7 @@ class Level:
 
 @dataclass(frozen=True, eq=False)
 class Band:
-    outer: Path
+    outer: LoopStack
     levels: tuple[Level, ...]  # outermost first
     reductions: tuple[Reduction, ...]
     pairs: tuple[Dependence, ...]
@@ -71,7 +71,11 @@ def chain(loop: Loop) -> list[Loop] | None:
 
 
 def make_band(
-    loops: list[Loop], outer: Path, pairs: list[Dependence], facts: Facts, reassociate: bool
+    loops: list[Loop],
+    outer: LoopStack,
+    pairs: list[Dependence],
+    facts: NestAnalyses,
+    reassociate: bool,
 ) -> Band | None:
     """None if an inner loop's iterations have no bound. `pairs` are those of `loops[0]`."""
     reductions: list[Reduction] = []
@@ -98,22 +102,22 @@ def make_band(
         # In the innermost loop, copies keep their order, so known distances are no obstacle.
         in_order = loop is loops[-1] and all(p.distance(index) is not None for p in inside)
         # Rows can run side by side as a wavefront if none needs what is ahead in an earlier one.
-        in_order |= index == len(loops) - 2 and all(_trails(pair, index) for pair in inside)
+        in_order |= index == len(loops) - 2 and all(_is_permutable(pair, index) for pair in inside)
 
         around = loops[:index]
         repeatable = not any(isinstance(each, Store) for other in around for each in other.body)
         repeatable &= not any(owner in around for each in whole for owner, _ in each.terms)
         only_totals = totals.issuperset(c for other in (*around, loop) for c in other.carried)
-        free = independent and steady and only_totals and repeatable and not straddling
-        in_turn = all(level.free for level in levels) and not masked and not straddling
-        tileable = free or (in_turn and _resumable(around, pairs))
+        parallel = independent and steady and only_totals and repeatable and not straddling
+        in_turn = all(level.parallel for level in levels) and not masked and not straddling
+        tileable = parallel or (in_turn and _resumable(around, pairs))
         start, size = symbol(I64, "start"), symbol(I64, "size")
         jammable = steady and (independent or in_order)
-        levels.append(Level(loop, count, start, size, masked, jammable, free, tileable))
+        levels.append(Level(loop, count, start, size, masked, jammable, parallel, tileable))
     return Band(outer, tuple(levels), tuple(reductions), tuple(pairs), tuple(ranges.checks))
 
 
-def _trails(pair: Dependence, level: int) -> bool:
+def _is_permutable(pair: Dependence, level: int) -> bool:
     rows, along = pair.distance(level), pair.distance(level + 1)
     return rows == 0 or along == 0 or bool(rows and along and rows * along > 0)
 
@@ -129,7 +133,7 @@ def _position(loop: Loop) -> int:
     return next(index for index, each in enumerate(loop.body) if isinstance(each, Loop))
 
 
-def _bound(path: Path, depth: int, ranges: Ranges) -> Value | None:
+def _bound(path: LoopStack, depth: int, ranges: Ranges) -> Value | None:
     loop, inside = path[-1], ranges.facts.inside(path, depth)
     if len(path) == depth + 1:
         return loop.count or word(ENDLESS)

@@ -3,7 +3,7 @@
 The tests are the separable ones of Goff, Kennedy and Tseng, "Practical Dependence Testing" (PLDI
 1991), on delinearised subscripts, with distances propagated between dimensions. What they leave
 open goes to isl, which also sees the loops' bounds. What hinges on a parameter becomes a run-time
-check, as far as the `Trust` allows.
+check, as far as the `AliasAssumption` allows.
 """
 
 import math
@@ -13,9 +13,9 @@ from enum import IntEnum
 from itertools import combinations_with_replacement, takewhile
 
 from cgra.analysis.affine import Affine, TooHard, bounded_effort
-from cgra.analysis.estimates import Path
+from cgra.analysis.estimates import LoopStack
 from cgra.analysis.exact import OPERATIONS_A_QUESTION, affine_in, distances, touched, unit_of
-from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.ranges import Check, NestAnalyses, Ranges
 from cgra.analysis.subscripts import Reference, Space, delinearise, flat_space, references
 from cgra.nest.build import op
 from cgra.nest.poly import Poly
@@ -30,7 +30,7 @@ _LONG_DISTANCE = 256
 _MOST_EXACT_TESTS = 64
 
 
-class Trust(IntEnum):
+class AliasAssumption(IntEnum):
     """What run-time checks are asked to establish. Each level includes those below it."""
 
     NOTHING = 0
@@ -66,12 +66,14 @@ class Dependences:
     checks: tuple[Check, ...]
 
 
-def find_dependences(loop: Loop, outer: Path, facts: Facts, trust: Trust) -> Dependences:
+def find_dependences(
+    loop: Loop, outer: LoopStack, facts: NestAnalyses, trust: AliasAssumption
+) -> Dependences:
     refs = references(loop, outer, facts.nest.pointers)
     inside, depth = varying(loop), len(outer)
     groups: dict[Value | None, list[Reference]] = {}
     for ref in refs:
-        tracked = trust > Trust.NOTHING and ref.root not in inside
+        tracked = trust > AliasAssumption.NOTHING and ref.root not in inside
         groups.setdefault(ref.root if tracked else None, []).append(ref)
 
     ranges = Ranges(facts)
@@ -87,7 +89,7 @@ def find_dependences(loop: Loop, outer: Path, facts: Facts, trust: Trust) -> Dep
 
 
 def _pairs(
-    group: list[Reference], space: Space | None, ranges: Ranges, depth: int, trust: Trust
+    group: list[Reference], space: Space | None, ranges: Ranges, depth: int, trust: AliasAssumption
 ) -> Iterator[Dependence]:
     """Pairs that are alike but for a common offset, as an unrolled body has, are tested once."""
     kinds: dict[object, int] = {}
@@ -110,10 +112,10 @@ def _pairs(
             yield Dependence(first, second, found.distances, found.far)
 
 
-def _space(group: list[Reference], ranges: Ranges, depth: int, trust: Trust) -> Space:
+def _space(group: list[Reference], ranges: Ranges, depth: int, trust: AliasAssumption) -> Space:
     trial = Ranges(ranges.facts)
     space = delinearise(group, trial, depth, unique=True)
-    if trial.checks and trust < Trust.ROWS:
+    if trial.checks and trust < AliasAssumption.ROWS:
         return flat_space(group, ranges.facts.inside(group[0].path, depth))
     ranges.checks |= trial.checks
     return space
@@ -126,7 +128,7 @@ class _Test:
         second: Reference,
         ranges: Ranges,
         depth: int,
-        trust: Trust,
+        trust: AliasAssumption,
         affine: Affine | None,
     ) -> None:
         self.first, self.second, self.affine = first, second, affine
@@ -145,7 +147,7 @@ class _Test:
         """Pointers that vary or are not trusted: only accesses through the same one compare."""
         if self.first.root is None or self.first.root is not self.second.root:
             return self._found()
-        self.trust = Trust.NOTHING
+        self.trust = AliasAssumption.NOTHING
         return self.run(_space([self.first, self.second], self.ranges, self.depth, self.trust))
 
     def run(self, space: Space) -> Dependence | None:
@@ -204,9 +206,9 @@ class _Test:
         """Work-items never meet, so the distances that no test has found are 0. Whether any was."""
         promised = takewhile(lambda loop: loop.independent or loop.runs_once, self.common)
         unknown = [loop.counter for loop in promised if self.distances[loop.counter] is None]
-        if self.trust > Trust.NOTHING:
+        if self.trust > AliasAssumption.NOTHING:
             self.distances |= dict.fromkeys(unknown, 0)
-        return bool(unknown) and self.trust > Trust.NOTHING
+        return bool(unknown) and self.trust > AliasAssumption.NOTHING
 
     def _solve(self, a: Poly, b: Poly, a_size: int, b_size: int) -> bool | None:
         """False if the subscripts never meet, True once they have given all that they can."""
@@ -255,7 +257,10 @@ class _Test:
             condition = op("or", condition, trial.holds(margin, outer, guard))
         if condition is TRUE and not trial.checks:
             return True
-        if self.trust < Trust.PARTS or self.ranges.facts.estimates.verdict(condition) is False:
+        if (
+            self.trust < AliasAssumption.PARTS
+            or self.ranges.facts.estimates.verdict(condition) is False
+        ):
             return False
         self.ranges.checks |= trial.checks
         self.ranges.checks[Check("apart", condition, "two parts of one array are apart")] = None
@@ -264,7 +269,7 @@ class _Test:
     def _is_far(self, a: Poly, b: Poly, size: int) -> bool:
         """For one loop, and subscripts that differ by a parameter."""
         gap, step = a - b, a.split(self.inside)[0].coefficient(self.common[0].counter).constant
-        if self.trust < Trust.ROWS or len(self.first.path) != self.depth + 1 or not step:
+        if self.trust < AliasAssumption.ROWS or len(self.first.path) != self.depth + 1 or not step:
             return False
         if a.split(self.inside)[0] != Poly.of(self.common[0].counter) * step:
             return False

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from cgra.analysis.estimates import Estimates, Path
+from cgra.analysis.estimates import Estimates, LoopStack
 from cgra.analysis.subscripts import Reference
 from cgra.nest.build import all_of
 from cgra.nest.tree import Carried, Load, Loop, Statement, Store
@@ -112,7 +112,7 @@ class Dimensions:
         return extract([self.root], TRUE)
 
 
-def paths(loop: Loop, outer: Path = ()) -> dict[Value, Path]:
+def paths(loop: Loop, outer: LoopStack = ()) -> dict[Value, LoopStack]:
     """To the loop and to each inside it, by counter."""
     found = {loop.counter: (*outer, loop)}
     for each in loop.body:
@@ -121,7 +121,7 @@ def paths(loop: Loop, outer: Path = ()) -> dict[Value, Path]:
     return found
 
 
-def runs(path: Path, estimates: Estimates) -> float:
+def runs(path: LoopStack, estimates: Estimates) -> float:
     """How often the body of the innermost loop is likely to run."""
     return math.prod(estimates.mean_trips(loop, path[:depth]) for depth, loop in enumerate(path))
 

@@ -9,7 +9,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Loop, Nest, children, loops, varying
 from cgra.nest.value import FALSE, TRUE, Value, const
 
-Path = tuple[Loop, ...]
+LoopStack = tuple[Loop, ...]
 
 # What an unknown size is taken to be, by the depth of the nest.
 _GUESSED_SIZE = (65536, 512, 128, 48, 24)
@@ -54,7 +54,7 @@ class Estimates:
         if nest.loop.runs_once:
             self.inner -= {each.counter for each in children(nest.loop)}
         self._doubts_guesses = True
-        self._samples: dict[Path, list[Substitution]] = {}
+        self._samples: dict[LoopStack, list[Substitution]] = {}
         self._steps: dict[tuple[Loop, object], list[Substitution]] = {}
         for symbol in [each.value for each in nest.inputs] + [each.value for each in nest.setup]:
             if symbol not in self.known and symbol not in nest.pointers:
@@ -81,7 +81,7 @@ class Estimates:
     def is_guessed(self, value: Value) -> bool:
         return not value.symbols.isdisjoint(self.known.keys() - self.exact)
 
-    def samples(self, path: Path) -> list[Substitution]:
+    def samples(self, path: LoopStack) -> list[Substitution]:
         """Some iterations of the innermost loop of `path`, spread over the whole nest."""
         if not path:
             return [Substitution(self.known)]
@@ -90,14 +90,14 @@ class Estimates:
             self._samples[path] = thinned(found, _MOST_SAMPLES) or self.samples(path[:-1])
         return self._samples[path]
 
-    def numbers(self, value: Value, path: Path = ()) -> list[int]:
+    def numbers(self, value: Value, path: LoopStack = ()) -> list[int]:
         results = (sample(value) for sample in self.samples(path))
         return [result.signed for result in results if result.is_const]
 
-    def number(self, value: Value, path: Path = ()) -> int | None:
+    def number(self, value: Value, path: LoopStack = ()) -> int | None:
         return max(self.numbers(value, path), default=None)
 
-    def binding(self, bounds: list[Poly], path: Path, upper: bool) -> list[Poly]:
+    def binding(self, bounds: list[Poly], path: LoopStack, upper: bool) -> list[Poly]:
         """Of bounds that all hold, the one that is mostly the tightest, or else all that ever are.
         The most often tight comes first."""
         if len(bounds) < 2:
@@ -131,7 +131,7 @@ class Estimates:
         trips = max(count.signed, 1)
         return trips if loop.exit is FALSE else (trips + 1) // 2
 
-    def mean_trips(self, loop: Loop, path: Path) -> float:
+    def mean_trips(self, loop: Loop, path: LoopStack) -> float:
         return fmean(self.trips(loop, sample) for sample in self.samples(path))
 
     def steps(self, loop: Loop, outer: Substitution) -> list[Substitution]:

@@ -6,7 +6,7 @@ has no closed form. An extent asks the run-time library for the object behind a 
 
 from dataclasses import dataclass, replace
 
-from cgra.analysis.estimates import Estimates, Path, pure_slice, thinned
+from cgra.analysis.estimates import Estimates, LoopStack, pure_slice, thinned
 from cgra.nest.build import Substitution, all_of, conjuncts, identity, op, select
 from cgra.nest.tree import Carried, Command, Loop, Nest, Statement, children, varying
 from cgra.nest.value import FALSE, I64, Value, symbol
@@ -18,7 +18,7 @@ _MOST_FOLLOWED = 32
 class _Request:
     reducer: str
     value: Value
-    path: Path
+    path: LoopStack
 
 
 class Inspections:
@@ -43,7 +43,7 @@ class Inspections:
             self._extents[pointer] = low, high
         return self._extents[pointer]
 
-    def extreme(self, reducer: str, value: Value, path: Path, guard: Value) -> Value | None:
+    def extreme(self, reducer: str, value: Value, path: LoopStack, guard: Value) -> Value | None:
         """The smin or smax of an i64 over the iterations of `path`, if the host can find it."""
         skeleton = _skeleton(value, path)
         # Repeating an innermost loop would cost the host about as much as running it.
@@ -110,7 +110,7 @@ def _controls(loop: Loop, *values: Value) -> list[Value]:
     return [loop.guard, *count, _own_exit(loop), *(v for c in carried for v in (c.init, c.next))]
 
 
-def _skeleton(value: Value, path: Path) -> Path | None:
+def _skeleton(value: Value, path: LoopStack) -> LoopStack | None:
     """The loops of `path` that a value varies with, or None if it needs a loaded value."""
     kept: list[Loop] = []
     needed = value.symbols

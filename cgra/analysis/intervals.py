@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from cgra.analysis.estimates import Path
+from cgra.analysis.estimates import LoopStack
 from cgra.analysis.reductions import contribution
 from cgra.nest.build import conjuncts, op, resize, word
 from cgra.nest.poly import Poly
@@ -28,7 +28,7 @@ _FEW_VALUES = 1 << 10
 class Intervals:
     """Over the loops of `path` from `depth` on, where `guard` holds. Checks go to `ranges`."""
 
-    def __init__(self, ranges: "Ranges", path: Path, depth: int, guard: Value) -> None:
+    def __init__(self, ranges: "Ranges", path: LoopStack, depth: int, guard: Value) -> None:
         self.ranges, self.path, self.depth, self.guard = ranges, path, depth, guard
         self.inside = ranges.facts.inside(path, depth)
         self.known: dict[Value, Interval] = {}

@@ -4,16 +4,16 @@ from collections.abc import Set
 from dataclasses import dataclass
 from itertools import combinations
 
+from cgra.analysis.aliasing import never_alias
 from cgra.analysis.dependence import Dependences
-from cgra.analysis.estimates import Path
-from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.estimates import LoopStack
+from cgra.analysis.ranges import Check, NestAnalyses, Ranges
 from cgra.analysis.subscripts import Reference, extent, references
 from cgra.nest.build import all_of, any_of, op, select, substitute, word
 from cgra.nest.infix import condition_text
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Input, Load, Loop, Nest, Require, Unsupported, accesses, varying
 from cgra.nest.value import FALSE, TRUE, Value, walk
-from cgra.transform.aliasing import never_alias
 
 _LARGEST_LIMIT = 1 << 40
 _LOOSE_OPERATIONS = frozenset({"smin", "umin", "sdiv", "udiv"})
@@ -25,7 +25,7 @@ class _Footprint:
 
     root: Value | None
     refs: list[Reference]
-    path: Path
+    path: LoopStack
     low: Poly
     high: Poly
 
@@ -42,10 +42,10 @@ def entry_checks(nest: Nest) -> list[Check]:
     return [Check("source", test, f"{condition_text(test)} holds") for test in nest.checks]
 
 
-def source_checks(facts: Facts) -> list[Check]:
+def source_checks(facts: NestAnalyses) -> list[Check]:
     ranges = Ranges(facts)
 
-    def visit(path: Path) -> None:
+    def visit(path: LoopStack) -> None:
         loop = path[-1]
         if loop.count and loop.exit is not FALSE:
             # A limit such as SIZE_MAX would overflow the arithmetic on ranges.
@@ -72,7 +72,10 @@ def source_checks(facts: Facts) -> list[Check]:
 
 
 def overlap_checks(
-    facts: Facts, dependences: Dependences, original: Nest, unbuffered: Set[Value] = frozenset()
+    facts: NestAnalyses,
+    dependences: Dependences,
+    original: Nest,
+    unbuffered: Set[Value] = frozenset(),
 ) -> list[Check]:
     """`dependences` are those of the whole nest, and `original` is the nest before any rewrite.
 
@@ -166,7 +169,7 @@ def _setup_footprints(nest: Nest) -> list[_Footprint]:
     return footprints
 
 
-def _disjoint(a: _Footprint, b: _Footprint, path: Path, ranges: Ranges) -> Value:
+def _disjoint(a: _Footprint, b: _Footprint, path: LoopStack, ranges: Ranges) -> Value:
     below = op("sle", a.high.value(), b.low.value())
     above = op("sle", b.high.value(), a.low.value())
     if not path:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from cgra.analysis.affine import TooHard
-from cgra.analysis.estimates import Estimates, Path, pure_slice
+from cgra.analysis.constant_ranges import ConstantRanges
+from cgra.analysis.estimates import Estimates, LoopStack, pure_slice
 from cgra.analysis.exact import limits
 from cgra.analysis.inspection import Inspections
 from cgra.analysis.intervals import Interval, Intervals
@@ -17,7 +18,6 @@ from cgra.nest.build import all_of, conjuncts, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, children, varying
 from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
-from cgra.transform.ranges import Ranges as ConstantRanges
 
 CheckKind = Literal[
     "source", "overlap", "shape", "apart", "far", "fit", "table", "resident", "order"
@@ -33,7 +33,7 @@ class Check:
     reason: str
 
 
-class Facts:
+class NestAnalyses:
     """What the analyses of one nest share."""
 
     def __init__(self, nest: Nest) -> None:
@@ -45,21 +45,21 @@ class Facts:
         self.extremes: dict[tuple[object, ...], tuple[Poly | None, dict[Check, None]]] = {}
         self._limits: dict[tuple[object, ...], tuple[list[Poly], list[Poly]]] = {}
 
-    def extended(self, roots: list[Loop], pointers: frozenset[Value]) -> "Facts":
+    def extended(self, roots: list[Loop], pointers: frozenset[Value]) -> "NestAnalyses":
         """For further outermost loops. They share what the host finds out before the launch."""
         facts = copy.copy(self)
         facts.nest = replace(self.nest, pointers=self.nest.pointers | pointers)
         self.inspections.inside |= frozenset().union(*map(varying, roots))
         return facts
 
-    def reordered(self, nest: Nest) -> "Facts":
+    def reordered(self, nest: Nest) -> "NestAnalyses":
         """For a nest that was generated from this one's schedule."""
         facts = self.extended([nest.loop], frozenset())
         facts.nest, facts.estimates = nest, self.estimates.for_generated_loops()
         return facts
 
     def limits(
-        self, poly: Poly, path: Path, depth: int, guard: Value
+        self, poly: Poly, path: LoopStack, depth: int, guard: Value
     ) -> tuple[list[Poly], list[Poly]]:
         """isl's lower and upper bounds, or none."""
         key = poly - poly.offset, path, depth, guard
@@ -71,7 +71,7 @@ class Facts:
         lows, highs = self._limits[key]
         return [low + poly.offset for low in lows], [high + poly.offset for high in highs]
 
-    def inside(self, path: Path, depth: int) -> frozenset[Value]:
+    def inside(self, path: LoopStack, depth: int) -> frozenset[Value]:
         """The symbols that vary in the loops of `path` from `depth` on."""
         return varying(path[depth]) if depth < len(path) else frozenset()
 
@@ -91,12 +91,12 @@ def extreme_of(polys: list[Poly], upper: bool) -> Poly:
 class Ranges:
     """Bounds, with the checks on which they rest."""
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: NestAnalyses) -> None:
         self.facts = facts
         self.checks: dict[Check, None] = {}
 
     def require(
-        self, margin: Poly, path: Path, kind: CheckKind, reason: str, guard: Value = TRUE
+        self, margin: Poly, path: LoopStack, kind: CheckKind, reason: str, guard: Value = TRUE
     ) -> bool:
         """Makes the host check that margin >= 0 all through `path`; False if it cannot."""
         condition = self.holds(margin, path, guard)
@@ -104,7 +104,7 @@ class Ranges:
             self.checks[Check(kind, condition, reason)] = None
         return condition is not FALSE
 
-    def holds(self, margin: Poly, path: Path, guard: Value = TRUE) -> Value:
+    def holds(self, margin: Poly, path: LoopStack, guard: Value = TRUE) -> Value:
         """A condition for the host that implies margin >= 0 all through `path`."""
         least = self.extreme(margin, path, 0, upper=False, guard=guard)
         if least is None:
@@ -114,7 +114,7 @@ class Ranges:
         return op("sle", word(-least.offset), (least - least.offset).value())
 
     def span(
-        self, poly: Poly, path: Path, depth: int, guard: Value = TRUE
+        self, poly: Poly, path: LoopStack, depth: int, guard: Value = TRUE
     ) -> tuple[Poly, Poly] | None:
         """The least and greatest value in the loops of `path` from `depth` on."""
         low = self.extreme(poly, path, depth, False, guard)
@@ -122,7 +122,7 @@ class Ranges:
         return None if low is None or high is None else (low, high)
 
     def extreme(
-        self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value = TRUE
+        self, poly: Poly, path: LoopStack, depth: int, upper: bool, guard: Value = TRUE
     ) -> Poly | None:
         key = poly - poly.offset, path, depth, upper, guard
         if key not in self.facts.extremes:
@@ -133,7 +133,7 @@ class Ranges:
         return None if bound is None else bound + poly.offset
 
     def _extreme(
-        self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value
+        self, poly: Poly, path: LoopStack, depth: int, upper: bool, guard: Value
     ) -> Poly | None:
         if self.facts.nest.shapes and (exact := self._limit(poly, path, depth, upper, guard)):
             return exact[0]
@@ -151,7 +151,9 @@ class Ranges:
             poly = bound
         return poly
 
-    def _limit(self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value) -> list[Poly]:
+    def _limit(
+        self, poly: Poly, path: LoopStack, depth: int, upper: bool, guard: Value
+    ) -> list[Poly]:
         """From isl, for generated loops: their bounds are minima and maxima, which intervals bound
         loosely. Those that seldom bind are left out, which spares the controller."""
         if poly.symbols.isdisjoint(self.facts.inside(path, depth)):
@@ -161,7 +163,7 @@ class Ranges:
         return [extreme_of(binding, not upper)] if bounds else []
 
     def _eliminate(
-        self, poly: Poly, path: Path, depth: int, upper: bool, guard: Value
+        self, poly: Poly, path: LoopStack, depth: int, upper: bool, guard: Value
     ) -> Poly | None:
         """A bound that does not vary in the innermost loop of `path`."""
         loop, inside = path[-1], varying(path[-1])
@@ -182,7 +184,7 @@ class Ranges:
             poly = poly.replace({atom: end})
         return poly
 
-    def _is_positive(self, factor: Poly, path: Path) -> bool | None:
+    def _is_positive(self, factor: Poly, path: LoopStack) -> bool | None:
         if factor.constant is not None:
             return factor.constant > 0
         rising = factor.leading[1] > 0

@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from cgra.analysis.estimates import Path
+from cgra.analysis.estimates import LoopStack
 from cgra.analysis.ranges import Ranges, extreme_of
 from cgra.nest.poly import Monomial, Poly
 from cgra.nest.tree import Access, Loop, Nest, Store, accesses, varying
@@ -21,7 +21,7 @@ class Reference:
     """An access, the loops around it from the nest's root on, and the pointer that it uses."""
 
     access: Access
-    path: Path
+    path: LoopStack
     address: Poly
     root: Value | None
 
@@ -34,7 +34,7 @@ class Reference:
         return isinstance(self.access, Store)
 
 
-def references(loop: Loop, outer: Path, pointers: frozenset[Value]) -> list[Reference]:
+def references(loop: Loop, outer: LoopStack, pointers: frozenset[Value]) -> list[Reference]:
     """In program order."""
     found = []
     for statement in loop.body:
@@ -67,7 +67,7 @@ def extent(
 ) -> tuple[Poly, Poly] | None:
     """The least subscript in the loops from `depth` on, and one past the greatest."""
     lows, highs = [], []
-    spans: dict[tuple[Poly, Path, Value], tuple[Poly, Poly] | None] = {}
+    spans: dict[tuple[Poly, LoopStack, Value], tuple[Poly, Poly] | None] = {}
     for ref, subscript in subscripts.items():
         key = subscript - subscript.offset, ref.path, ref.access.guard
         if key not in spans:

@@ -12,18 +12,18 @@ from cgra.nest.build import Substitution, all_of, op, word
 from cgra.nest.tree import Carried, Load, Loop, Statement, Store, rewrite
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
 from cgra.plan.steps import (
+    Barrier,
     Box,
+    ControllerLoop,
     MappedKernel,
-    Meet,
     Phase,
-    Repeat,
     Scalar,
-    Series,
     Step,
+    StepSequence,
     Transfer,
     clusters_of,
 )
-from cgra.plan.workspace import RESULTS_START
+from cgra.schedule.workspace import RESULTS_START
 
 # A cluster is worth launching for this many iterations of a loop that has none inside it.
 _LEAST_SHARE = 16
@@ -59,7 +59,7 @@ class _Emitter:
         self.configurations = Configurations(fabric)
         self.values = Substitution()
         self.most = clusters_of(plan)
-        self.last = plan.steps[-1] if isinstance(plan, Series) else plan
+        self.last = plan.steps[-1] if isinstance(plan, StepSequence) else plan
         self.team = word(self.most)
         self.is_leader = op("eq", cluster, 0) if self.most > 1 else TRUE
         self.alone = self.most == 1  # the code at hand is one cluster's own
@@ -68,7 +68,7 @@ class _Emitter:
         match step:
             case Scalar():
                 self._scalar(step)
-            case Repeat(loop):
+            case ControllerLoop(loop):
                 with self.code.block() as body:
                     for each in step.body:
                         self.step(each)
@@ -79,9 +79,9 @@ class _Emitter:
                 self._phase(step)
             case Transfer(name, box):
                 self.code.transfer(name, step, box.rewritten(self.values), self.values(step.guard))
-            case Meet():
+            case Barrier():
                 self._meet()
-            case Series():
+            case StepSequence():
                 for old, new in step.bindings.items():
                     self.values[old] = self.values(new)
                 for each in step.steps:
@@ -96,8 +96,8 @@ class _Emitter:
     def _scalar(self, step: Scalar) -> None:
         access = rewrite(step.access, self.values)
         assert isinstance(access, Load | Store)
-        if step.near is not None:
-            self.code.add(replace(access, address=self.values(step.near.value())))
+        if step.scratchpad_address is not None:
+            self.code.add(replace(access, address=self.values(step.scratchpad_address.value())))
             return
         slot = word(self.mailbox.scalar)
         box = Box(access.address, slot, word(access.value.type.bytes))
@@ -127,7 +127,7 @@ class _Emitter:
 
     def _phase(self, phase: Phase) -> None:
         code, root = self.code, phase.band.root
-        shared = not self.alone and phase.scope.team > 1
+        shared = not self.alone and phase.scope.clusters > 1
         spread = phase.tiling.clusters > 1
         inits = [self.values(carried.init) for carried in root.carried]
         reductions = [phase.band.reduction_of(carried) for carried in root.carried]
@@ -178,7 +178,7 @@ class _Emitter:
         repeat = phase.work
 
         def run_pieces(turn: Turn) -> tuple[list[Value], Value]:
-            assert isinstance(repeat, Series)
+            assert isinstance(repeat, StepSequence)
             turn.prefetch()
             turn.await_data()
             for carried, value in zip(phase.band.root.carried, turn.state, strict=True):
@@ -187,7 +187,7 @@ class _Emitter:
             return [self.values(carried.result) for carried in phase.band.root.carried], FALSE
 
         def run(turn: Turn) -> tuple[list[Value], Value]:
-            assert isinstance(repeat, Repeat)
+            assert isinstance(repeat, ControllerLoop)
             loop, counter = repeat.loop, symbol(I64, "step")
             turn.prefetch()
             turn.await_data()
@@ -206,7 +206,7 @@ class _Emitter:
             self.code.add(Loop(counter, size, tuple(body), tuple(carried), exits, filled))
             return state, FALSE if exits is FALSE else carried[-1].result
 
-        return run if isinstance(repeat, Repeat) else run_pieces
+        return run if isinstance(repeat, ControllerLoop) else run_pieces
 
     def _exchange(
         self, phase: Phase, inits: list[Value], own: list[Value], takes_part: Value

@@ -103,8 +103,8 @@ class Code:
         if len(box.axes) >= self.machine.dma.dimensions:
             *inner, (count, far_pitch, near_pitch) = box.axes
             counter = symbol(I64, "plane")
-            far = op("add", box.far, op("mul", counter, far_pitch))
-            near = op("add", box.near, op("mul", counter, near_pitch))
+            far = op("add", box.main_address, op("mul", counter, far_pitch))
+            near = op("add", box.scratchpad_address, op("mul", counter, near_pitch))
             with self.block() as body:
                 self.transfer(name, owner, Box(far, near, box.bytes, inner, box.group))
             runs = op("and", guard, op("slt", word(0), count))
@@ -117,7 +117,7 @@ class Code:
         fields |= zip(_GROUP_FIELDS, box.group, strict=True)
         for field, value in fields.items():
             self.set(shape_setting(shape, field), value)
-        self.do(name, box.far, box.near, field=shape, guard=guard)
+        self.do(name, box.main_address, box.scratchpad_address, field=shape, guard=guard)
 
 
 _AXIS_FIELDS = (

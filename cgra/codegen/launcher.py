@@ -6,7 +6,7 @@ Symbols live in stack slots, which LLVM promotes, so no phi is needed here.
 from collections.abc import Sequence
 
 from cgra.arch.abi import LAUNCH_CALL
-from cgra.host.marks import PADDING, check_label
+from cgra.codegen.host.marks import PADDING, check_label
 from cgra.nest.tree import Command, Load, Loop, Statement, Store
 from cgra.nest.value import TRUE, Value, walk
 

@@ -24,9 +24,9 @@ from cgra.commands.running import (
 )
 from cgra.driver.options import OFFLOAD_MODES, PASSES, Options
 from cgra.nest.dumps import printing_after
+from cgra.passes.pipeline import STAGES
 from cgra.reports.compile_summary import count_loops, summarise_compilation
 from cgra.reports.graph_summary import summarise_graphs
-from cgra.transform.pipeline import STAGES
 
 if TYPE_CHECKING:
     from cgra.driver.mappings import FinalMappings

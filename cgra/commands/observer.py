@@ -101,7 +101,7 @@ class Observer:
         """Print them if they were asked for, and return what the JSON report gains."""
         if not self._coefficients:
             return {}
-        from cgra.reports.estimates import estimates_report, summarise_estimates
+        from cgra.explore.estimates import estimates_report, summarise_estimates
 
         estimates = estimates_report(self._fabric, self._coefficients, self._run)
         self.say(summarise_estimates(estimates))

@@ -55,7 +55,7 @@ def main(arguments: Sequence[str]) -> None:
         raise InputError(
             "translation needs pypcode; install it with: pip install 'cgra[translate]'"
         )
-    from cgra.translate.program import translate
+    from cgra.frontend.x86.program import translate
 
     check_outputs([options.output], [options.file])
     translation = translate(

@@ -9,7 +9,7 @@ import numpy as np
 from cgra.arch.errors import InputError
 from cgra.driver.launches import kernel_argument, with_launch
 from cgra.frontend.names import resolve_function
-from cgra.opencl.ndrange import KEYS
+from cgra.frontend.opencl.ndrange import KEYS
 from cgra.sim.host_call import Argument, Call
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from cgra.analysis.error_bounds import with_error_bounds
+from cgra.codegen.audit import AuditWriter, live_out_lanes
 from cgra.codegen.code import when
+from cgra.codegen.splice import Offload
 from cgra.driver.declines import Declines
 from cgra.driver.offload import Built
 from cgra.driver.options import Options
-from cgra.ir.audit import AuditWriter, live_out_lanes
-from cgra.ir.splice import Offload
 from cgra.nest.tree import Command, loops
 from cgra.nest.value import TRUE
 from cgra.plan.steps import phases

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
-from cgra.analysis.dependence import Trust
+from cgra.analysis.dependence import AliasAssumption
 from cgra.analysis.estimates import Estimates
 from cgra.analysis.overlap import overlap_checks, source_checks
 from cgra.analysis.ranges import Check
 from cgra.codegen.code import Mailbox
 from cgra.model.swaps import unswapped
 from cgra.nest.dumps import dump
+from cgra.nest.traced import group_arrays
 from cgra.nest.tree import Loop, Nest, Unsupported
 from cgra.nest.value import Value
 from cgra.plan.clamps import split_clamps
@@ -22,15 +23,14 @@ from cgra.plan.steps import (
     DOUBT,
     Context,
     Scope,
-    Series,
     Step,
+    StepSequence,
     checks_of,
     phases,
     unbuffered_pointers,
 )
 from cgra.plan.text import plan_text
 from cgra.schedule.search import Reordering, reorderings
-from cgra.transform.traced import group_arrays
 
 # The array must promise at least this much, since both estimates are rough.
 _LEAST_GAIN = 1.15
@@ -150,7 +150,7 @@ def _candidates(raw: Nest, context: Context) -> Iterator[Version | Unsupported]:
             return
     policy = context.policy
     is_wanted = policy.reorder and "reorder" not in context.disabled
-    if policy.trust < Trust.PARTS or not is_wanted or group_arrays(facts.nest):
+    if policy.trust < AliasAssumption.PARTS or not is_wanted or group_arrays(facts.nest):
         return
     if (nest := unswapped(facts.nest)) is not facts.nest:
         facts = facts.extended([nest.loop], frozenset())
@@ -162,11 +162,11 @@ def _candidates(raw: Nest, context: Context) -> Iterator[Version | Unsupported]:
     except Unsupported as refusal:
         yield refusal
         return
-    for found in reorderings(facts, scope.team, scope.team * (scope.end - scope.start)):
+    for found in reorderings(facts, scope.clusters, scope.clusters * (scope.end - scope.start)):
         mailbox = Mailbox.for_loop(found.nest.loop, machine)
         try:
             plan = _in_order(
-                found, replace(scope, team=mailbox.clusters, start=mailbox.end), context
+                found, replace(scope, clusters=mailbox.clusters, start=mailbox.end), context
             )
         except Unsupported as refusal:
             yield refusal
@@ -193,8 +193,10 @@ def _in_source_order(scope: Scope, planner: Planner) -> tuple[Step, list[Check]]
 
 def _in_order(found: Reordering, scope: Scope, context: Context) -> Step:
     """A generated nest needs no trust beyond its pointers', and its sums keep their order."""
-    policy = replace(context.policy, trust=Trust.POINTERS)
+    policy = replace(context.policy, trust=AliasAssumption.POINTERS)
     facts = context.facts.reordered(found.nest)
     planner = Planner(replace(context, facts=facts, policy=policy, reassociate=False))
     steps = planner.sequence(found.nest.loop, replace(scope, workspace=found.free_workspace))
-    return Series(steps, None, found.bindings, found.checks, sum(step.cycles for step in steps))
+    return StepSequence(
+        steps, None, found.bindings, found.checks, sum(step.cycles for step in steps)
+    )

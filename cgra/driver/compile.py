@@ -12,15 +12,15 @@ from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
 from cgra.arch.machine import Machine
 from cgra.arch.package import Image, Package
+from cgra.codegen.host.build import build_baseline, build_host
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.nests import NestCompiler, Outcome
 from cgra.driver.options import Options
 from cgra.driver.report import compile_report
 from cgra.frontend.latitude import find_latitude
 from cgra.frontend.read import Source, read_program
-from cgra.host.build import build_baseline, build_host
-from cgra.ir.reader import read_module
-from cgra.ir.sites import find_sites
+from cgra.llvm.reader import read_module
+from cgra.llvm.sites import find_sites
 from cgra.plan.steps import MappedKernel
 from cgra.progress import stage
 from cgra.reports.source_lines import origins_of, read_source_lines

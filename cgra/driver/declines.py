@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cgra.analysis.ranges import Check
-from cgra.ir.wording import Wording
+from cgra.lift.wording import Wording
 from cgra.nest.build import conjuncts
 from cgra.nest.infix import condition_text
 from cgra.nest.tree import Command

@@ -15,10 +15,10 @@ from cgra.driver.compile import Compilation, compile_source
 from cgra.driver.launches import integer_arguments
 from cgra.driver.npz import read_call
 from cgra.driver.options import Options
+from cgra.frontend.opencl.front import read_unit
+from cgra.frontend.opencl.ndrange import KEYS, Specialisation
+from cgra.frontend.opencl.source import kernel_signature, kernel_source
 from cgra.frontend.read import Source
-from cgra.opencl.front import read_unit
-from cgra.opencl.ndrange import KEYS, Specialisation
-from cgra.opencl.source import kernel_signature, kernel_source
 from cgra.sim.host_call import Call
 
 

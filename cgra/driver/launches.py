@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cgra.arch.errors import InputError
-from cgra.opencl.ndrange import ID_LIMIT, NDRange, read_ndrange
+from cgra.frontend.opencl.ndrange import ID_LIMIT, NDRange, read_ndrange
 from cgra.sim.host_call import Argument, Call
 
 _LARGEST_SCRATCH_BYTES = 1 << 30

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from cgra.analysis.repeats import refuse_repeats
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
+from cgra.codegen.loop_tags import tag_loops
+from cgra.codegen.splice import Offload, splice
 from cgra.driver.audits import with_audit
 from cgra.driver.candidates import Version
 from cgra.driver.declines import Decline, Declines
@@ -15,13 +17,11 @@ from cgra.driver.offload import Built, Images, build, launcher
 from cgra.driver.options import Options
 from cgra.driver.remedies import remedy_on_array, remedy_on_host
 from cgra.driver.versions import can_roll, plan_versions
-from cgra.ir.float_environment import environment_check
-from cgra.ir.flow import NaturalLoop
-from cgra.ir.loop_tags import tag_loops
-from cgra.ir.module import Module
-from cgra.ir.sites import Site
-from cgra.ir.splice import Offload, splice
-from cgra.ir.structure import nest_of
+from cgra.lift.float_environment import environment_check
+from cgra.lift.structure import nest_of
+from cgra.llvm.flow import NaturalLoop
+from cgra.llvm.module import Module
+from cgra.llvm.sites import Site
 from cgra.mapper.bounds import bounds
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
@@ -29,7 +29,7 @@ from cgra.nest.dumps import trial
 from cgra.nest.tree import DoesNotFit, Nest, Unsupported
 from cgra.nest.value import I64, Value, symbol
 from cgra.plan.realise import DoesNotMap, Realiser
-from cgra.plan.spacing import Spaced, evenly_spaced
+from cgra.plan.row_pointers import Spaced, evenly_spaced
 from cgra.plan.steps import MappedKernel, Policy, with_kernels
 from cgra.progress import stage
 

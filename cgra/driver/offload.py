@@ -19,8 +19,8 @@ from cgra.codegen.launcher import launcher_text
 from cgra.codegen.settings import thin_settings
 from cgra.driver.candidates import Version
 from cgra.driver.declines import Declines
-from cgra.ir.float_environment import OTHER_MODE
 from cgra.kernel.body import RESULT_BYTES
+from cgra.lift.float_environment import OTHER_MODE
 from cgra.nest.build import cast, negate, op, resize, word
 from cgra.nest.rounding import round_up
 from cgra.nest.tree import (
@@ -36,9 +36,9 @@ from cgra.nest.tree import (
 )
 from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value
 from cgra.plan.host_cost import host_work
-from cgra.plan.spacing import Spaced
+from cgra.plan.row_pointers import Spaced
 from cgra.plan.steps import Phase
-from cgra.plan.workspace import ARGUMENTS_START, RESULTS_START
+from cgra.schedule.workspace import ARGUMENTS_START, RESULTS_START
 
 _UNEVEN_ROWS = "its rows are not evenly spaced"
 

@@ -10,8 +10,8 @@ from cgra.driver.declines import decline_entry
 from cgra.driver.figures import config_figures, kernel_figures
 from cgra.driver.nests import Outcome
 from cgra.driver.offload import Built
-from cgra.ir.variables import Variables
-from cgra.ir.wording import Wording
+from cgra.lift.variables import Variables
+from cgra.lift.wording import Wording
 from cgra.plan.steps import MappedKernel, Phase, clusters_of
 
 _NO_KERNEL = dict.fromkeys(("ops", "ii", "res_mii", "rec_mii", "copies", "clusters", "schedule"))

@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from cgra.analysis.dependence import Trust
+from cgra.analysis.dependence import AliasAssumption
 from cgra.analysis.estimates import Estimates
 from cgra.analysis.overlap import entry_checks
-from cgra.analysis.ranges import Facts
+from cgra.analysis.ranges import NestAnalyses
+from cgra.analysis.slots import units_of
 from cgra.arch.fabric import Fabric
 from cgra.driver.candidates import REFUTED, Version, cheapest_version, refuse_if_refuted
 from cgra.driver.options import Options
+from cgra.nest.traced import group_arrays
 from cgra.nest.tree import DoesNotFit, Nest, Unsupported, accesses, loops, undefined
 from cgra.nest.value import I64, Value, symbol
+from cgra.passes.pipeline import normalize
 from cgra.plan.steps import (
     Context,
     Policy,
 )
-from cgra.transform.normalize import normalize
-from cgra.transform.slots import units_of
-from cgra.transform.traced import group_arrays
 
 # Fallbacks seldom run, so they are kept quick to compile.
 _FALLBACK_NODES = 96
@@ -36,12 +36,12 @@ def plan_versions(
     """Planned but not mapped. Raises `Unsupported` if there is none."""
     refuse_if_refuted(entry_checks(raw), Estimates(raw))
     policy: Policy | None = first or Policy()
-    facts: dict[tuple[bool, bool], Facts] = {}
+    facts: dict[tuple[bool, bool], NestAnalyses] = {}
     failures: list[Unsupported] = []
     found: list[set[Value]] = []
     # What the host has scanned holds only behind the checks for overlap.
     while policy and (policy.trust or not raw.scanned):
-        optimistic = policy.trust > Trust.NOTHING
+        optimistic = policy.trust > AliasAssumption.NOTHING
         if found and not optimistic and len(accesses([raw.loop])) > _FALLBACK_ACCESSES:
             return
         try:
@@ -49,7 +49,7 @@ def plan_versions(
                 raise Unsupported("work-groups run side by side only if their buffers are apart")
             if (key := (optimistic, policy.unrolls)) not in facts:
                 disabled = options.disabled.union([] if policy.unrolls else ["unroll"])
-                facts[key] = Facts(_normalized(raw, optimistic, disabled, units_of(fabric)))
+                facts[key] = NestAnalyses(_normalized(raw, optimistic, disabled, units_of(fabric)))
                 assert not undefined(facts[key].nest), raw.loop.location
             context = Context(
                 facts[key],
@@ -89,7 +89,9 @@ def can_roll(raw: Nest, fabric: Fabric, options: Options, policy: Policy) -> boo
 
 def _cautious(policy: Policy) -> Policy | None:
     """The policy that assumes nothing, if this is not it."""
-    nothing = replace(policy, trust=Trust.NOTHING, limits=False, tables=False, resident=False)
+    nothing = replace(
+        policy, trust=AliasAssumption.NOTHING, limits=False, tables=False, resident=False
+    )
     return nothing if policy.trust else None
 
 
@@ -104,6 +106,6 @@ def _relaxed(policy: Policy, doubtful: set[str]) -> Policy | None:
     if "fit" in doubtful and policy.limits:
         return replace(policy, limits=False)
     if doubtful & {"apart", "far"}:
-        trust = Trust.ROWS if "apart" in doubtful else Trust.POINTERS
+        trust = AliasAssumption.ROWS if "apart" in doubtful else AliasAssumption.POINTERS
         return replace(policy, trust=trust, limits=True)
     return _cautious(policy) if doubtful else None

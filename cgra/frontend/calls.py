@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from cgra.arch.errors import InputError
-from cgra.frontend.listing import NAME, Call, Function, Listing, unquote
+from cgra.llvm.listing import NAME, Call, Function, Listing, unquote
 
 _V_FUNCTION = re.compile(r"@(__)?v(f|s|sn|as|d|w|fw|sw)?(printf|scanf)(_chk)?$|@v(err|warn)x?$")
 _RENAMES = (

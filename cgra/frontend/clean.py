@@ -6,10 +6,10 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from cgra.frontend.inlining import inline_helpers
-from cgra.frontend.listing import Listing
 from cgra.frontend.load import parse_module
 from cgra.frontend.private_arrays import promote_private_arrays
 from cgra.frontend.toolchain import SCALAR_FLAGS, TRIPLE, optimise
+from cgra.llvm.listing import Listing
 
 # To forward a store to the next iteration, LLVM would copy the loop behind checks of its own.
 _NO_VERSIONING = (

@@ -7,8 +7,8 @@ they become its constrained intrinsics. Other programs are left as they are.
 import re
 from dataclasses import dataclass
 
-from cgra.frontend.listing import NAME, Call, Listing, split_list
 from cgra.frontend.load import parse_module
+from cgra.llvm.listing import NAME, Call, Listing, split_list
 
 _SETS_MODE = re.compile(
     r"^declare .*@(fesetround|fesetenv|feupdateenv|llvm\.set\.(?:rounding|fpenv|fpmode))[.(]"

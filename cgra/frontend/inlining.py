@@ -5,7 +5,7 @@ import re
 import networkx as nx
 
 from cgra.arch.symbols import is_copy_of
-from cgra.frontend.listing import Function, Listing
+from cgra.llvm.listing import Function, Listing
 
 # In instructions. Larger graphs than these fit no array's contexts.
 _LARGEST_HELPER = 4000

@@ -2,8 +2,8 @@
 
 import re
 
-from cgra.frontend.listing import NAME, Function, Listing
 from cgra.frontend.read import Source
+from cgra.llvm.listing import NAME, Function, Listing
 
 _FAST_MATH = re.compile(
     r'= (?:\w*tail )?\w+ (?:fast|reassoc|nnan|ninf|nsz|arcp|afn) |-fp-math"="true'

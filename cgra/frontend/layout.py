@@ -14,9 +14,9 @@ from functools import cache
 import llvmlite.binding as llvm
 
 from cgra.arch.errors import InputError
-from cgra.frontend.listing import NAME, Listing, split_list, split_result
 from cgra.frontend.load import parse_module
 from cgra.frontend.toolchain import DATA_LAYOUT
+from cgra.llvm.listing import NAME, Listing, split_list, split_result
 
 _SCALAR = r"i\d+|half|bfloat|float|double|fp128|ptr(?: addrspace\(\d+\))?"
 _LEAF = re.compile(rf'"[^"]*"|(?<![-\w$.%@!])(<\d+ x (?:{_SCALAR})>|(?:{_SCALAR})(?![-\w$.:]))')

@@ -4,7 +4,7 @@ import re
 from graphlib import CycleError, TopologicalSorter
 
 from cgra.arch.errors import InputError
-from cgra.frontend.listing import LOCAL, Listing
+from cgra.llvm.listing import LOCAL, Listing
 
 MAX_INPUT_BYTES = 256 << 20
 MAX_NESTING = 100  # of types and constants

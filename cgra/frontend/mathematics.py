@@ -2,7 +2,7 @@
 
 import re
 
-from cgra.frontend.listing import Listing
+from cgra.llvm.listing import Listing
 
 
 def _intrinsic_names() -> dict[str, tuple[str, str, int]]:

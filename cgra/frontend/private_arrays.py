@@ -2,9 +2,9 @@
 
 import re
 
-from cgra.frontend.listing import LOCAL, Function, Listing, split_list, split_result
 from cgra.frontend.toolchain import SCALAR_FLAGS, optimise
-from cgra.ir.flow import Flow, NaturalLoop
+from cgra.llvm.flow import Flow, NaturalLoop
+from cgra.llvm.listing import LOCAL, Function, Listing, split_list, split_result
 
 _LARGEST_UNROLLED = 4000  # instructions
 _LARGEST_PRIVATE_ARRAY = 64  # elements

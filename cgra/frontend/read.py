@@ -14,12 +14,12 @@ from cgra.frontend.calls import adapt_calls
 from cgra.frontend.clean import clean_up
 from cgra.frontend.float_environment import constrain, relax
 from cgra.frontend.limits import check_named_types
-from cgra.frontend.listing import NAME, Call, Listing
 from cgra.frontend.load import load_input, parse_module
 from cgra.frontend.mathematics import purify_mathematics
 from cgra.frontend.names import resolve_function
 from cgra.frontend.retarget import family_of, retarget
 from cgra.frontend.signatures import infer_elements, read_signatures
+from cgra.llvm.listing import NAME, Call, Listing
 
 MEASURED = '"cgra-measured"'  # the attribute of the function that --function names
 _TYPE_FIELDS = (

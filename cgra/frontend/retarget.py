@@ -11,8 +11,8 @@ from pathlib import Path
 
 from cgra.arch.errors import InputError, blaming
 from cgra.frontend.layout import keep_layout
-from cgra.frontend.listing import Listing, split_list
 from cgra.frontend.toolchain import DATA_LAYOUT, TRIPLE
+from cgra.llvm.listing import Listing, split_list
 
 _FAMILIES = {"x86_64": "x86", "amd64": "x86", "aarch64": "arm", "arm64": "arm", "riscv64": "riscv"}
 # Attributes that describe the old processor, or a way of building that is not the host's.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from cgra.arch.signatures import DTYPES
-from cgra.frontend.listing import Function, Listing, unquote
 from cgra.frontend.names import source_name
+from cgra.llvm.listing import Function, Listing, unquote
 
 _SCALARS = {"i1": "bool", "float": "float32", "double": "float64"} | {
     f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)

@@ -2,7 +2,7 @@
 
 import re
 
-from cgra.frontend.listing import NAME, split_list
+from cgra.llvm.listing import NAME, split_list
 
 _CASTS = "zext|sext|fptrunc|fpext|uitofp|sitofp|fptoui|fptosi"
 _BINARY = "and|or|mul|shl|lshr|ashr|udiv|sdiv|urem|srem|fadd|fsub|fmul|fdiv|frem|[if]cmp [a-z]+"

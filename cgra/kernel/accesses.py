@@ -4,15 +4,15 @@ held in a PE or left to the controller, wherever it can be."""
 from dataclasses import replace
 
 from cgra.kernel.body import Kernel, MemoryOp, Phi
+from cgra.kernel.options import KernelOptions
 from cgra.kernel.poison import leaking_loads
-from cgra.kernel.recipe import Recipe
 from cgra.nest.build import Substitution
 from cgra.nest.tree import Load
 from cgra.nest.value import TRUE, Value, symbol
 
 
 class Accesses:
-    def __init__(self, recipe: Recipe, kernel: Kernel) -> None:
+    def __init__(self, recipe: KernelOptions, kernel: Kernel) -> None:
         self.recipe, self.kernel, self.depth = recipe, kernel, len(kernel.counters)
         pairs = recipe.band.pairs
         self.ordered = {ref.access for pair in pairs for ref in (pair.first, pair.second)}

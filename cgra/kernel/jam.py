@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from cgra.analysis.reductions import Reduction
 from cgra.kernel.accesses import Accesses
 from cgra.kernel.body import RESULT_BYTES, Kernel, LoopState, MemoryOp, Phi, Place
+from cgra.kernel.options import KernelOptions
 from cgra.kernel.ordering import carried_between_rows, order_accesses, order_tables
-from cgra.kernel.recipe import Recipe
 from cgra.kernel.windows import slide_windows
 from cgra.nest.build import Substitution, all_of, negate, op, select, word
 from cgra.nest.poly import Poly
@@ -31,12 +31,12 @@ class _Copy:
         return replace(self, lanes=(*self.lanes, lane), values=Substitution(known))
 
 
-def jam(recipe: Recipe) -> Kernel:
+def jam(recipe: KernelOptions) -> Kernel:
     return _Jam(recipe).run()
 
 
 class _Jam:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: KernelOptions) -> None:
         self.recipe, self.band = recipe, recipe.band
         self.depth = len(self.band.levels)
         self.kernel = Kernel(tuple(symbol(I64, f"counter{n}") for n in range(self.depth)))

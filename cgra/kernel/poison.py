@@ -8,10 +8,10 @@ the compiler adds: of tables, of values between pieces and nests, and of carried
 
 from functools import lru_cache
 
+from cgra.analysis.conditions import facts, implies
 from cgra.nest.build import all_of, negate
 from cgra.nest.tree import Load, Loop, Store, varying
 from cgra.nest.value import FALSE, I1, TRUE, Value, walk
-from cgra.transform.conditions import facts, implies
 
 # Loads that reach a value, each with a part of its guard that is not known to hold.
 Doubts = frozenset[tuple[Load, Value]]

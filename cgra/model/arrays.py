@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from cgra.analysis.exact import affine_in
-from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.ranges import Check, NestAnalyses, Ranges
 from cgra.analysis.subscripts import Reference, Space, as_declared, delinearise, references
 from cgra.nest.build import Substitution, all_of, conjuncts, negate, op, resize, substitute, word
 from cgra.nest.poly import Poly
@@ -28,7 +28,7 @@ _PROBES = (1000, 1001, 1237)
 _USUAL = "its loops run and take their usual path"
 
 
-def with_usual_sizes(facts: Facts) -> tuple[Loop, list[Check]]:
+def with_usual_sizes(facts: NestAnalyses) -> tuple[Loop, list[Check]]:
     """The nest's loop as it is when its invariant guards hold, as they are likely to, and when
     casts and shifts of a size lose nothing. Each case that this rules out would be a separate
     piece of every set."""
@@ -87,7 +87,9 @@ def _as_line(atom: Value) -> Value | None:
     return None if line is atom else line
 
 
-def with_subscripts(root: Loop, facts: Facts) -> tuple[Loop, dict[Value, Shape], list[Check]]:
+def with_subscripts(
+    root: Loop, facts: NestAnalyses
+) -> tuple[Loop, dict[Value, Shape], list[Check]]:
     groups: dict[Value, list[Reference]] = {}
     for ref in references(root, (), facts.nest.pointers):
         if ref.root is None or ref.root in varying(root):
@@ -106,7 +108,7 @@ def with_subscripts(root: Loop, facts: Facts) -> tuple[Loop, dict[Value, Shape],
     return placed, shapes, checks
 
 
-def _space(group: list[Reference], facts: Facts) -> tuple[Space, list[Check]]:
+def _space(group: list[Reference], facts: NestAnalyses) -> tuple[Space, list[Check]]:
     ranges = Ranges(facts)
     space = as_declared(group, ranges)
     counters = {loop.counter for ref in group for loop in ref.path}

@@ -7,8 +7,8 @@ from itertools import takewhile
 import islpy as isl
 
 from cgra.analysis.affine import Affine, intersection
-from cgra.analysis.estimates import Path
-from cgra.analysis.ranges import Facts
+from cgra.analysis.estimates import LoopStack
+from cgra.analysis.ranges import NestAnalyses
 from cgra.analysis.reductions import find_reductions
 from cgra.model.arrays import with_subscripts, with_usual_sizes, without_first_cases
 from cgra.model.coordinates import in_array_coordinates
@@ -16,6 +16,7 @@ from cgra.model.scalars import Demotion, Temporaries, stored
 from cgra.model.statements import TIME_LENGTH, Model, ModelStatement, Occurrence, Touch
 from cgra.model.storage import mapped_back, privatised
 from cgra.nest.build import Substitution, all_of, conjuncts, op, word
+from cgra.nest.edit import depth, invariants
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
     Access,
@@ -34,13 +35,12 @@ from cgra.nest.tree import (
     statements,
 )
 from cgra.nest.value import FALSE, I1, TRUE, Value, in_order, symbol, walk
-from cgra.transform.edit import depth, invariants
 
 # Beyond these, isl's time is out of proportion to the rest of a compilation.
 _MOST_ACCESSES, _MOST_STATEMENTS = 96, 24
 
 
-def model_of(facts: Facts) -> Model:
+def model_of(facts: NestAnalyses) -> Model:
     nest = facts.nest
     if len(accesses([nest.loop])) > _MOST_ACCESSES or 2 * depth(nest.loop) >= TIME_LENGTH:
         raise Unsupported("it is too large to reorder")
@@ -91,7 +91,7 @@ def _steps(root: Loop) -> frozenset[Value]:
 class _Piece:
     """Consecutive statements of one loop body. `place` is its position at each depth."""
 
-    path: Path
+    path: LoopStack
     place: tuple[int, ...]
     body: tuple[Statement, ...]
 
@@ -149,7 +149,7 @@ class _Cutter:
         self.kept: dict[Value, Load] = {}
 
     def cut(
-        self, body: Sequence[Statement], path: Path, place: tuple[int, ...]
+        self, body: Sequence[Statement], path: LoopStack, place: tuple[int, ...]
     ) -> Iterator[_Piece]:
         run: list[Statement] = []
         body = _without_unused_loads(

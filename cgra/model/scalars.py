@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from cgra.analysis.affine import Affine
-from cgra.analysis.estimates import Path
+from cgra.analysis.estimates import LoopStack
 from cgra.analysis.exact import limits
 from cgra.analysis.ranges import extreme_of
 from cgra.analysis.reductions import Reduction
@@ -47,7 +47,7 @@ class Temporaries:
     sizes: dict[Value, Poly] = field(default_factory=dict)
 
     def add(
-        self, name: str, pitches: Sequence[Poly], path: Path, along: Path
+        self, name: str, pitches: Sequence[Poly], path: LoopStack, along: LoopStack
     ) -> tuple[Value, list[Poly]]:
         """An array with these pitches, the last of which is its size so far, and then a dimension
         for each of the loops `along`, innermost first. Also gives their subscripts."""
@@ -66,7 +66,7 @@ class Temporaries:
         self.shapes[array] = Shape(array, tuple(pitch.value() for pitch in pitches))
         return array, subscripts
 
-    def _walked(self, path: Path) -> Iterator[Poly]:
+    def _walked(self, path: LoopStack) -> Iterator[Poly]:
         """The subscripts of the source's arrays that follow the last loop. An array with the same
         is laid out and shared among the clusters as they are."""
         loop = path[-1]
@@ -78,7 +78,7 @@ class Temporaries:
                 if is_whole and subscript.symbols.isdisjoint(inner):
                     yield Poly((term, factor // step) for term, factor in subscript.terms.items())
 
-    def cell(self, value: Value, path: Path, location: str) -> Load:
+    def cell(self, value: Value, path: LoopStack, location: str) -> Load:
         """A load of the element that keeps a value through one iteration of `path`."""
         along = tuple(loop for loop in path if loop.counter not in self.steps)
         size = Poly.of(1 << (value.type.bytes - 1).bit_length())
@@ -117,7 +117,9 @@ class Demotion:
         guards = map(self.affine.holds, conjuncts(loop.guard))
         return all(part is not None for part in (self.affine.function(loop.count), *guards))
 
-    def body(self, body: Sequence[Statement], path: Path, last: Sequence[Value]) -> list[Statement]:
+    def body(
+        self, body: Sequence[Statement], path: LoopStack, last: Sequence[Value]
+    ) -> list[Statement]:
         """`last` are the values that are read after the body."""
         result: list[Statement] = []
         for position, statement in enumerate(body):
@@ -133,7 +135,7 @@ class Demotion:
     def _loop(
         self,
         loop: Loop,
-        path: Path,
+        path: LoopStack,
         before: list[Statement],
         after: Sequence[Statement],
         last: Sequence[Value],
@@ -163,7 +165,7 @@ class Demotion:
         body = (*reads, *self.body(loop.body, (*path, loop), ends), *updates)
         return [*before, *inits, replace(loop, body=body, carried=()), *results]
 
-    def implies(self, condition: Value, consequence: Value, path: Path) -> bool:
+    def implies(self, condition: Value, consequence: Value, path: LoopStack) -> bool:
         wanted = self.affine.holds(consequence)
         given = self.affine.iterations(path) & self.affine.implied(condition)
         return wanted is not None and given.is_subset(wanted)
@@ -191,7 +193,7 @@ class Demotion:
         array = store.address.symbols & self.pointers
         return any(isinstance(x, Store) and not array.isdisjoint(x.address.symbols) for x in others)
 
-    def unmerged(self, loop: Loop, outer: Path) -> Loop:
+    def unmerged(self, loop: Loop, outer: LoopStack) -> Loop:
         """Undoes the choices that LLVM makes after a loop that may be skipped: a carried value's
         result is its start then anyway, and any other choice becomes two guarded stores."""
         path = (*outer, loop)

@@ -12,7 +12,7 @@ from itertools import filterfalse
 import islpy as isl
 
 from cgra.analysis.affine import conditions_of, relation, without
-from cgra.analysis.estimates import Path
+from cgra.analysis.estimates import LoopStack
 from cgra.analysis.exact import element_names
 from cgra.model.arrays import moved, with_accesses
 from cgra.model.scalars import Temporaries
@@ -100,7 +100,7 @@ def _is_idle(statement: ModelStatement) -> bool:
     return False
 
 
-def privatised(model: Model, paths: Mapping[str, Path], temporaries: Temporaries) -> Model:
+def privatised(model: Model, paths: Mapping[str, LoopStack], temporaries: Temporaries) -> Model:
     """Gives each iteration its own copy of a scratch array, where that frees the loop."""
     paths = dict(paths)
     nests = dict.fromkeys(paths[s.name][:n] for s in model.statements for n in range(1, 8))
@@ -114,7 +114,7 @@ def privatised(model: Model, paths: Mapping[str, Path], temporaries: Temporaries
     edges = [(owners[_source(m)], owners.get(_sink(m)), m) for m in maps_of(flow)]
     from_before = {_source(m) for m in maps_of(unwritten)}
 
-    def is_private(path: Path, root: Value) -> bool:
+    def is_private(path: LoopStack, root: Value) -> bool:
         if path[-1].counter in temporaries.steps:
             return False
         for source, sink, instances in edges:
@@ -153,7 +153,7 @@ def _sink(instances: isl.Map) -> str:
     return instances.get_tuple_name(isl.dim_type.out)
 
 
-def _is_inside(touch: Touch, paths: Mapping[str, Path], path: Path) -> bool:
+def _is_inside(touch: Touch, paths: Mapping[str, LoopStack], path: LoopStack) -> bool:
     return paths[touch.statement.name][: len(path)] == path
 
 
@@ -172,7 +172,7 @@ def _is_carried(instances: isl.Map, depth: int) -> bool:
 
 
 def _reused(
-    model: Model, touches: list[Touch], paths: Mapping[str, Path], path: Path
+    model: Model, touches: list[Touch], paths: Mapping[str, LoopStack], path: LoopStack
 ) -> list[Value]:
     """The arrays of which every iteration of the loop writes and reads the same part."""
     found = []
@@ -186,7 +186,7 @@ def _reused(
 
 
 def _expanded(
-    model: Model, inside: list[Touch], path: Path, top: int, temporaries: Temporaries
+    model: Model, inside: list[Touch], path: LoopStack, top: int, temporaries: Temporaries
 ) -> Model:
     """With a copy for each iteration of `path[top:]`, and a statement after those loops that
     leaves the last values in the array itself."""

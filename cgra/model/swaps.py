@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from cgra.analysis.affine import floor_quotient
 from cgra.nest.build import Substitution, op, select
+from cgra.nest.edit import Copier
 from cgra.nest.tree import Carried, Nest, Statement
 from cgra.nest.value import FALSE, I64, TRUE, Value, symbol
-from cgra.transform.edit import Copier
 
 _LONGEST_PERIOD = 3
 

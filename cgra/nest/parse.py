@@ -10,9 +10,9 @@ from cgra.nest.build import op
 from cgra.nest.expressions import ExpressionReader
 from cgra.nest.syntax import POINTER, TYPES
 from cgra.nest.tokens import Line, Name
+from cgra.nest.traced import Traced
 from cgra.nest.tree import Carried, Command, Load, Loop, Nest, Require, Statement, Store
 from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value, in_order, symbol
-from cgra.transform.traced import Traced
 
 _POINTER_KINDS = ("pointer", "argument", "object", "private")
 

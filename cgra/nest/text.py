@@ -12,6 +12,7 @@ from cgra.nest import syntax
 from cgra.nest.build import COMMUTATIVE
 from cgra.nest.poly import is_polynomial
 from cgra.nest.syntax import OPERATORS, float_text, name_text, quoted
+from cgra.nest.traced import Traced, sources
 from cgra.nest.tree import (
     Command,
     Input,
@@ -26,7 +27,6 @@ from cgra.nest.tree import (
     statements,
 )
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, walk
-from cgra.transform.traced import Traced, sources
 
 # In characters: a longer value gets a name. Parts of addresses are never named for being shared.
 _LONGEST_INLINE, _LONGEST_SHARED = 60, 20

@@ -14,7 +14,7 @@ import networkx as nx
 
 from cgra.analysis.band import Band
 from cgra.analysis.dependence import Dependences
-from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.ranges import Check, NestAnalyses, Ranges
 from cgra.analysis.subscripts import Reference, Space, delinearise, extent
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, varying
@@ -90,7 +90,7 @@ def make_axis(far_pitch: Poly, steps: tuple[int, ...], low: Poly, width: Poly) -
 
 
 def find_buffers(
-    band: Band, dependences: Dependences, resident: Container[Access], facts: Facts
+    band: Band, dependences: Dependences, resident: Container[Access], facts: NestAnalyses
 ) -> list[Buffer]:
     """For the accesses that are not resident already. Those with no bounds get none."""
     depth = len(band.outer)
@@ -168,7 +168,7 @@ def _folded(refs: list[Reference], space: Space) -> tuple[list[Poly], list[dict[
     return pitches, columns
 
 
-def _box(refs: list[Reference], space: Space, band: Band, facts: Facts) -> Buffer | None:
+def _box(refs: list[Reference], space: Space, band: Band, facts: NestAnalyses) -> Buffer | None:
     ranges, inside = Ranges(facts), varying(band.root)
     pitches, columns = _folded(refs, space)
     base, kept = space.base, []
@@ -197,7 +197,7 @@ def _box(refs: list[Reference], space: Space, band: Band, facts: Facts) -> Buffe
     return Buffer(_name(refs), base, tuple(axes), subscripts, tuple(ranges.checks))
 
 
-def _course(ref: Reference, subscript: Poly, band: Band, facts: Facts) -> Poly:
+def _course(ref: Reference, subscript: Poly, band: Band, facts: NestAnalyses) -> Poly:
     """What a subscript follows while the band's loops run. Inside a generated tile, that shows
     only in the bounds of the loops below the band: it is the end of the narrowest pair."""
     depth = len(band.outer) + len(band.levels)
@@ -225,7 +225,7 @@ def _steadied(width: Poly, band: Band, ranges: Ranges) -> Poly:
     return widest if likely and fmean(likely) >= _NEARLY_FULL * widest.offset else width
 
 
-def _table(refs: list[Reference], band: Band, facts: Facts) -> Buffer | None:
+def _table(refs: list[Reference], band: Band, facts: NestAnalyses) -> Buffer | None:
     whole = refs[0].root and facts.inspections.extent(refs[0].root)
     if not whole:
         return None

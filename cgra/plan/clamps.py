@@ -7,16 +7,16 @@ with the tile, which then needs only a wider halo.
 
 from dataclasses import replace
 
-from cgra.analysis.estimates import Path
-from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.aliasing import enter
+from cgra.analysis.estimates import LoopStack
+from cgra.analysis.ranges import Check, NestAnalyses, Ranges
+from cgra.analysis.scope import Demands, ValueScope
 from cgra.nest.build import op, word
+from cgra.nest.edit import invariants
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Statement
 from cgra.nest.value import Value
-from cgra.transform.aliasing import enter
-from cgra.transform.edit import invariants
-from cgra.transform.evolve import outermost_scope
-from cgra.transform.scope import Demands, Scope
+from cgra.passes.simplify.scalar_evolution import outermost_scope
 
 _CLAMPS = ("smin", "smax", "umin", "umax")
 # In elements. A subscript that can be further from its clamp is better known by the clamp.
@@ -24,11 +24,11 @@ _LARGEST_CORRECTION = 16
 _NO_WRAP = "a clamped index does not wrap around"
 
 
-def split_clamps(facts: Facts) -> tuple[Loop, list[Check]]:
+def split_clamps(facts: NestAnalyses) -> tuple[Loop, list[Check]]:
     """The nest's own loop if it has none. The checks show that no subscript wraps around."""
     nest, ranges = facts.nest, Ranges(facts)
 
-    def visit(path: Path, outer: Scope) -> Loop:
+    def visit(path: LoopStack, outer: ValueScope) -> Loop:
         loop = path[-1]
         scope = enter(outer, loop)
         body: list[Statement] = []
@@ -38,7 +38,7 @@ def split_clamps(facts: Facts) -> tuple[Loop, list[Check]]:
             body.append(visit((*path, each), scope) if isinstance(each, Loop) else each)
         return loop if tuple(body) == loop.body else replace(loop, body=tuple(body))
 
-    def split(load: Load, path: Path, scope: Scope) -> Load:
+    def split(load: Load, path: LoopStack, scope: ValueScope) -> Load:
         address, sums = Poly.of(load.address), {}
         for atom in (each for each in address.atoms if _unextended(each).op in _CLAMPS):
             splitter = _Splitter(scope.assuming(load.guard), invariants(nest))
@@ -55,7 +55,7 @@ def _unextended(value: Value) -> Value:
 
 
 class _Splitter:
-    def __init__(self, scope: Scope, fixed: frozenset[Value]) -> None:
+    def __init__(self, scope: ValueScope, fixed: frozenset[Value]) -> None:
         self.scope, self.ranges, self.fixed = scope, scope.ranges, fixed
         self.demands: Demands = []
 

@@ -13,7 +13,7 @@ from cgra.nest.value import Value
 from cgra.plan.banking import Replay, bank_uses, guessed_times, layout_numbers, tune
 from cgra.plan.layout import Layout, Padding, lay_out, no_padding
 from cgra.plan.limits import with_limits
-from cgra.plan.profile import Forecast, draft_of
+from cgra.plan.profile import KernelEstimate, draft_of
 from cgra.plan.split import kernel_cycles, score
 from cgra.plan.steps import Candidate, Context, MappedKernel, Phase
 
@@ -24,11 +24,11 @@ class Fit:
     phase: Phase
     kernel: MappedKernel
     padding: Padding
-    forecast: Forecast
-    fitter: "Fitter"
+    forecast: KernelEstimate
+    fitter: "BankLayoutTuner"
 
 
-class Fitter:
+class BankLayoutTuner:
     """For one candidate. `numbers` are the addresses and pitches of the buffers around it."""
 
     def __init__(

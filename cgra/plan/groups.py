@@ -13,15 +13,15 @@ from dataclasses import replace
 from cgra.analysis.band import Band, make_band
 from cgra.analysis.dimensions import runs
 from cgra.nest.build import op, word
+from cgra.nest.edit import Copier
 from cgra.nest.poly import Poly
+from cgra.nest.traced import group_arrays
 from cgra.nest.tree import Access, Loop, Statement, Store, Unsupported, loops, varying
 from cgra.nest.value import FALSE, I64, Value, symbol
 from cgra.plan.buffers import Buffer, make_axis
 from cgra.plan.planner import Planner
-from cgra.plan.steps import Repeat, Scope, Series, Step
+from cgra.plan.steps import ControllerLoop, Scope, Step, StepSequence
 from cgra.plan.tiling import TileCycles
-from cgra.transform.edit import Copier
-from cgra.transform.traced import group_arrays
 
 # Of the scratchpad, for the own memory of a batch. The rest is for what it reads and writes.
 _SHARE_OF_A_BATCH = 4
@@ -35,10 +35,10 @@ def plan_groups(root: Loop, scope: Scope, planner: Planner) -> Step:
     if nest.outputs or not counts:
         raise Unsupported(_IRREGULAR)
     likely = [estimates.number(count) or 1 for count in counts.values()]
-    if math.prod(likely) < scope.team:
+    if math.prod(likely) < scope.clusters:
         raise Unsupported("it has fewer work-groups than there are clusters")
     room = (scope.end - scope.start) // _SHARE_OF_A_BATCH
-    most = min(room // sum(sizes.values()), math.prod(likely) // scope.team)
+    most = min(room // sum(sizes.values()), math.prod(likely) // scope.clusters)
     regrouping = _Regrouping(counts, _batch_size(likely[-1], most), set(nest.pointers))
     around = regrouping.loops(root)
     planner = planner.for_nests(around[:1], frozenset(regrouping.copier.pointers))
@@ -48,7 +48,7 @@ def plan_groups(root: Loop, scope: Scope, planner: Planner) -> Step:
         raise Unsupported("it has a pointer that may lead into the memory of a work-group")
     pairs = [pair for pair in dependences.pairs if pair.first.root not in sizes]
     band = make_band(around, (), pairs, planner.facts, planner.context.reassociate)
-    if band is None or not all(level.free for level in band.levels):
+    if band is None or not all(level.parallel for level in band.levels):
         raise Unsupported("its work-groups depend on each other")
 
     buffers = {
@@ -61,10 +61,12 @@ def plan_groups(root: Loop, scope: Scope, planner: Planner) -> Step:
         if ref.root is array
     }
 
-    def body(inner: Scope) -> tuple[Series, TileCycles]:
+    def body(inner: Scope) -> tuple[StepSequence, TileCycles]:
         return _batches_of_a_tile(band, inner, planner)
 
-    phase = planner.around(band, replace(scope, resident=resident), list(buffers.values()), body)
+    phase = planner.stage_buffers(
+        band, replace(scope, resident=resident), list(buffers.values()), body
+    )
     if phase is None:
         raise Unsupported("the memory of a work-group does not fit the scratchpad")
     return phase
@@ -150,7 +152,9 @@ def _buffer(array: Value, size: int, band: Band) -> Buffer:
     return Buffer(array.name, Poly(), (axis,), {})
 
 
-def _batches_of_a_tile(band: Band, scope: Scope, planner: Planner) -> tuple[Series, TileCycles]:
+def _batches_of_a_tile(
+    band: Band, scope: Scope, planner: Planner
+) -> tuple[StepSequence, TileCycles]:
     path = tuple(level.loop for level in band.levels)
     regions = planner.repeat(path[-1], replace(scope, path=path[:-1]))
     each = regions.cycles / planner.facts.estimates.mean_trips(path[-1], path[:-1])
@@ -158,7 +162,9 @@ def _batches_of_a_tile(band: Band, scope: Scope, planner: Planner) -> tuple[Seri
     steps = regions.body
     for level in reversed(band.levels):
         step = symbol(I64, "step")
-        bound = Series(steps, None, {level.loop.counter: op("add", level.start, step)}, (), cycles)
+        bound = StepSequence(
+            steps, None, {level.loop.counter: op("add", level.start, step)}, (), cycles
+        )
         loop = Loop(step, level.size, (), guard=op("slt", word(0), level.size))
-        steps = (Repeat(loop, (bound,), cycles),)
-    return Series(steps, None, {}, (), cycles), lambda sizes: math.prod(sizes) * each
+        steps = (ControllerLoop(loop, (bound,), cycles),)
+    return StepSequence(steps, None, {}, (), cycles), lambda sizes: math.prod(sizes) * each

@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cgra.analysis.dimensions import Dimensions, data, operations, runs
-from cgra.analysis.estimates import Path
-from cgra.analysis.ranges import Facts, Ranges
+from cgra.analysis.estimates import LoopStack
+from cgra.analysis.ranges import NestAnalyses, Ranges
 from cgra.nest.build import Substitution, word
+from cgra.nest.edit import Copier, once
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Statement, Store, varying
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
-from cgra.plan.steps import DOUBT, Scope, Series, Step
-from cgra.plan.workspace import PARTIALS_END
-from cgra.transform.edit import Copier, once
-from cgra.transform.prune import prune
+from cgra.passes.simplify.prune import prune
+from cgra.plan.steps import DOUBT, Scope, Step, StepSequence
+from cgra.schedule.workspace import PARTIALS_END
 
 if TYPE_CHECKING:
     from cgra.plan.planner import Planner
@@ -35,7 +35,7 @@ _LEAST_SHARE = 0.1
 @dataclass(frozen=True)
 class _Table:
     value: Value
-    path: Path  # the loops that it varies with
+    path: LoopStack  # the loops that it varies with
     start: Value  # the symbol for its address
 
     @property
@@ -79,14 +79,14 @@ def plan_hoisted(loop: Loop, scope: Scope, planner: "Planner") -> Step | None:
     steps = tuple(inner.plan(each, scope) for each in nests)
     meetings = 2 * planner.machine.host.barrier_cycles * (len(steps) - 1)
     cycles = DOUBT * (meetings + sum(step.cycles for step in steps))
-    return Series(steps, None, bindings, (*dependences.checks, *ranges.checks), cycles)
+    return StepSequence(steps, None, bindings, (*dependences.checks, *ranges.checks), cycles)
 
 
 class _Search:
     """Finds the largest expressions that are worth a table. Addresses and guards are left whole,
     for the analyses to read."""
 
-    def __init__(self, dimensions: Dimensions, facts: Facts) -> None:
+    def __init__(self, dimensions: Dimensions, facts: NestAnalyses) -> None:
         self.dimensions, self.facts = dimensions, facts
         self.varying = varying(dimensions.root)
 
@@ -119,7 +119,7 @@ class _Search:
             work += round(trips) * operations(updates, self.varying)
         return work
 
-    def _worth_a_table(self, value: Value, path: Path) -> Path | None:
+    def _worth_a_table(self, value: Value, path: LoopStack) -> LoopStack | None:
         """The loops of `path` that it varies with."""
         found = self.dimensions.slice([value])
         varies = tuple(loop for loop in path if loop.counter in found.counters)

@@ -2,8 +2,8 @@
 
 from statistics import fmean
 
-from cgra.analysis.estimates import Path
-from cgra.analysis.ranges import Facts
+from cgra.analysis.estimates import LoopStack
+from cgra.analysis.ranges import NestAnalyses
 from cgra.nest.build import Substitution, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop, Store, children, loops, varying
@@ -20,7 +20,7 @@ _COSTLY |= {"rotl": 3.0, "rotr": 3.0, "ctlz": 12.0, "cttz": 10.0, "ctpop": 12.0,
 _COSTLY |= dict.fromkeys(("eq", "ne", "slt", "sle", "ult", "ule"), 0.6)
 
 
-def iteration_cycles(loop: Loop, facts: Facts) -> float:
+def iteration_cycles(loop: Loop, facts: NestAnalyses) -> float:
     """Of one iteration, without its inner loops."""
     own = varying(loop)
     inner = children(loop)
@@ -41,7 +41,7 @@ def iteration_cycles(loop: Loop, facts: Facts) -> float:
     return 1 + work + memory + max(min(moving, 4), 1) + 3 * len(inner)
 
 
-def host_cycles(loop: Loop, facts: Facts) -> float:
+def host_cycles(loop: Loop, facts: NestAnalyses) -> float:
     """Likely cycles of one run of a nest."""
     costs = {each: iteration_cycles(each, facts) for each in loops([loop])}
 
@@ -58,7 +58,7 @@ def host_cycles(loop: Loop, facts: Facts) -> float:
     return cycles(loop, facts.estimates.samples(())[0], 1)
 
 
-def host_work(loop: Loop, outer: Path, facts: Facts) -> Value:
+def host_work(loop: Loop, outer: LoopStack, facts: NestAnalyses) -> Value:
     """The same as an expression for the host, with the counts that it knows before the nest."""
     path = (*outer, loop)
     each_time = word(round(iteration_cycles(loop, facts)))

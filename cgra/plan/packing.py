@@ -12,9 +12,9 @@ from cgra.analysis.subscripts import Reference, references
 from cgra.nest.build import op
 from cgra.nest.tree import Loop, Unsupported, loops, varying
 from cgra.nest.value import Value
+from cgra.passes.merge import Word, find_words, merge
 from cgra.plan.planner import Planner
 from cgra.plan.steps import DOUBT, Step
-from cgra.transform.merge import Word, find_words, merge
 
 # What a resource that is not the busiest counts for, beside the one that is.
 _WEIGHT_OF_OTHERS = 0.1

@@ -17,7 +17,7 @@ from statistics import fmean
 from cgra.analysis.band import Band, chain, make_band
 from cgra.analysis.dependence import Dependences, find_dependences
 from cgra.analysis.dimensions import data, operations, paths, runs
-from cgra.analysis.estimates import Path
+from cgra.analysis.estimates import LoopStack
 from cgra.kernel.ordering import carried_between_rows
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop, Unsupported, accesses, children, operands, varying
@@ -26,11 +26,11 @@ from cgra.plan.buffers import Buffer, find_buffers, private_buffer
 from cgra.plan.hoisting import plan_hoisted
 from cgra.plan.limits import with_limits
 from cgra.plan.pieces import cut_body
+from cgra.plan.residency import plan_resident
 from cgra.plan.split import TooLarge, fitting, grids, plan_kernel
-from cgra.plan.steps import Context, Phase, Repeat, Scalar, Scope, Series, Share, Step
+from cgra.plan.steps import Context, ControllerLoop, Phase, Scalar, Scope, Share, Step, StepSequence
 from cgra.plan.tables import plan_private_tables
 from cgra.plan.tiling import TileCycles
-from cgra.schedule.residency import plan_resident
 
 # Controller instructions, beyond the arithmetic that the source has.
 _LOOP_OVERHEAD, _SCALAR_TRANSFER = 4, 8
@@ -68,7 +68,7 @@ class Planner:
         facts = self.facts.extended(nests, pointers)
         return Planner(replace(self.context, facts=facts))
 
-    def dependences(self, loop: Loop, outer: Path) -> Dependences:
+    def dependences(self, loop: Loop, outer: LoopStack) -> Dependences:
         if loop not in self._dependences:
             trust = self.context.policy.trust
             self._dependences[loop] = find_dependences(loop, outer, self.facts, trust)
@@ -83,7 +83,7 @@ class Planner:
     def plan(self, loop: Loop, scope: Scope) -> Step:
         if not children(loop):
             return cheapest([partial(self._kernel_or_pieces, loop, scope)])
-        is_spread = scope.team > 1 and self._single(loop, scope).levels[0].free
+        is_spread = scope.clusters > 1 and self._single(loop, scope).levels[0].parallel
         found: list[Step] = []
 
         def unless_beaten(way: _Way, least_cycles: float = 0) -> Step | None:
@@ -93,8 +93,8 @@ class Planner:
             return found[-1] if found else None
 
         meeting = 2 * self.machine.main_memory.latency + self.machine.host.barrier_cycles
-        steps = self._trips(loop, scope) * meeting * (scope.team > 1)
-        alone = 0 if is_spread or scope.team == 1 else self._least_cycles_alone(loop, scope)
+        steps = self._trips(loop, scope) * meeting * (scope.clusters > 1)
+        alone = 0 if is_spread or scope.clusters == 1 else self._least_cycles_alone(loop, scope)
         tiled, stepwise = (self._tiled, alone), (self._stepwise, steps)
         others = (tiled, stepwise) if is_spread else (stepwise, tiled)
         ways = ((self.kernel, 0), (self._resident, 0), *others)
@@ -137,7 +137,9 @@ class Planner:
             return False
         near = all(place.memory == "scratchpad" for place in step.work[0].recipe.places.values())
         regular = not any(level.masked for level in step.band.levels)
-        shared = 2 * step.tiling.clusters > scope.team or all(x.free for x in step.band.levels)
+        shared = 2 * step.tiling.clusters > scope.clusters or all(
+            x.parallel for x in step.band.levels
+        )
         between_rows = any(carried_between_rows(p, len(step.band.levels)) for p in step.band.pairs)
         return near and regular and shared and not between_rows
 
@@ -157,7 +159,7 @@ class Planner:
 
     def _resident(self, loop: Loop, scope: Scope) -> Step | None:
         """Inside one cluster's share of the work, tiles already keep all that fits."""
-        is_own = scope.team == 1 and bool(scope.path)
+        is_own = scope.clusters == 1 and bool(scope.path)
         return None if is_own else plan_resident(loop, scope, self)
 
     def _joined(self, phase: Phase) -> Phase:
@@ -165,7 +167,7 @@ class Planner:
 
     def meeting_cycles(self, phase: Phase) -> float:
         """For the clusters to exchange results and meet."""
-        if phase.scope.team == 1:
+        if phase.scope.clusters == 1:
             return 0
         barrier, clusters = self.machine.host.barrier_cycles, phase.tiling.clusters
         results = len(phase.band.root.carried) * (clusters > 1 or bool(phase.scope.path))
@@ -175,15 +177,17 @@ class Planner:
     def _tiled(self, loop: Loop, scope: Scope) -> Step | None:
         # With nothing to fetch or to share, it is the loop step by step. Planning that twice at
         # every level would take exponential time.
-        if scope.team == 1 and all(each in scope.resident for each in accesses([loop])):
+        if scope.clusters == 1 and all(each in scope.resident for each in accesses([loop])):
             return None
 
-        def body(inner: Scope) -> tuple[Repeat, TileCycles]:
+        def body(inner: Scope) -> tuple[ControllerLoop, TileCycles]:
             repeat = self.repeat(loop, inner)
             each = repeat.cycles / max(self._trips(loop, scope), 1)
             return repeat, lambda sizes: sizes[0] * each
 
-        return self.around(self._single(loop, scope), scope, [], body, is_needed=scope.team > 1)
+        return self.stage_buffers(
+            self._single(loop, scope), scope, [], body, is_needed=scope.clusters > 1
+        )
 
     def _kernel_or_pieces(self, loop: Loop, scope: Scope) -> Step | None:
         try:
@@ -201,7 +205,7 @@ class Planner:
         arrays = [private_buffer(band, [size]) for size in cut.sizes]
         planner = self.for_nests([each.loop for each in cut.pieces], frozenset(cut.arrays))
 
-        def body(inner: Scope) -> tuple[Series, TileCycles]:
+        def body(inner: Scope) -> tuple[StepSequence, TileCycles]:
             share = Share(level.start, level.size, _LIKELY_TILE)
             steps = []
             for piece in cut.pieces:
@@ -215,10 +219,10 @@ class Planner:
                 steps.append(phase)
             each = sum(step.cycles for step in steps) / _LIKELY_TILE
             switches = _SWITCH_CYCLES * len(steps)
-            sequence = Series(tuple(steps), None, {}, (), each * self._trips(loop, scope))
+            sequence = StepSequence(tuple(steps), None, {}, (), each * self._trips(loop, scope))
             return sequence, lambda sizes: sizes[0] * each + switches
 
-        if phase := self.around(band, scope, [buffer for buffer, _ in arrays], body):
+        if phase := self.stage_buffers(band, scope, [buffer for buffer, _ in arrays], body):
             return phase
         raise Unsupported("it must run in pieces, and their data does not fit scratchpad.size")
 
@@ -231,12 +235,12 @@ class Planner:
         assert band, "an outermost level always has a count"
         return band
 
-    def around(
+    def stage_buffers(
         self,
         band: Band,
         scope: Scope,
         private: list[Buffer],
-        body: Callable[[Scope], tuple[Repeat | Series, TileCycles]],
+        body: Callable[[Scope], tuple[ControllerLoop | StepSequence, TileCycles]],
         is_needed: bool = True,
     ) -> Phase | None:
         """A phase that brings in all the data it can, for `body` to work on."""
@@ -256,13 +260,19 @@ class Planner:
         for buffer in tiler.buffers:
             for ref, subscripts in buffer.subscripts.items():
                 resident[ref.access] = buffer.near_address(subscripts, band)
-        crowd = scope.crowd * (scope.team if band.levels[0].free else 1)
-        inner = replace(scope, team=1, crowd=crowd, start=scope.start + room, resident=resident)
+        memory_sharers = scope.memory_sharers * (scope.clusters if band.levels[0].parallel else 1)
+        inner = replace(
+            scope,
+            clusters=1,
+            memory_sharers=memory_sharers,
+            start=scope.start + room,
+            resident=resident,
+        )
         work, cycles = body(inner)
 
-        team = 1 if "spread" in self.context.disabled else scope.team
+        clusters = 1 if "spread" in self.context.disabled else scope.clusters
         ones = (1,) * len(band.levels)
-        tilings = (tiler.search(ones, grid, cycles) for grid in grids(band, tiler.counts, team))
+        tilings = (tiler.search(ones, grid, cycles) for grid in grids(band, tiler.counts, clusters))
         best = min(filter(None, tilings), key=lambda tiling: tiling.cycles, default=None)
         finished = with_limits(tiler, best) if best else None
         if not finished:
@@ -274,7 +284,7 @@ class Planner:
     def _stepwise(self, loop: Loop, scope: Scope) -> Step | None:
         return self.repeat(loop, scope)
 
-    def repeat(self, loop: Loop, scope: Scope) -> Repeat:
+    def repeat(self, loop: Loop, scope: Scope) -> ControllerLoop:
         inner = replace(scope, path=(*scope.path, loop))
         steps: list[Step] = []
         cycles = float(self._arithmetic(loop) * self.machine.controller.cycles_per_instruction)
@@ -287,12 +297,12 @@ class Planner:
             elif isinstance(statement, Access):
                 steps.append(self._scalar(statement, inner))
                 cycles += steps[-1].cycles
-        return Repeat(loop, tuple(steps), cycles * self._trips(loop, scope))
+        return ControllerLoop(loop, tuple(steps), cycles * self._trips(loop, scope))
 
     def _scalar(self, access: Access, scope: Scope) -> Scalar:
         near = scope.resident.get(access)
         transfer = _SCALAR_TRANSFER + self.machine.main_memory.latency
-        meeting = self.machine.host.barrier_cycles * (scope.team > 1)
+        meeting = self.machine.host.barrier_cycles * (scope.clusters > 1)
         return Scalar(access, near, 2 if near is not None else transfer + meeting)
 
     def _arithmetic(self, loop: Loop) -> int:

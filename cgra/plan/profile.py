@@ -16,7 +16,7 @@ from cgra.arch.ops import OPS
 from cgra.kernel.body import Kernel, MemoryOp
 from cgra.kernel.jam import jam
 from cgra.kernel.lower import Lowered, lower
-from cgra.kernel.recipe import Recipe
+from cgra.kernel.options import KernelOptions
 from cgra.mapper.bounds import Bounds, bounds
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph, Use
@@ -50,7 +50,7 @@ class _Motion:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class KernelEstimate:
     nodes: int
     ii: int
     stall: float  # cycles an iteration
@@ -72,7 +72,7 @@ class Draft:
     bounds: Bounds
 
 
-def draft_of(recipe: Recipe, fabric: Fabric) -> Draft:
+def draft_of(recipe: KernelOptions, fabric: Fabric) -> Draft:
     kernel, name = jam(recipe), recipe.band.root.location
     lowered = lower(kernel, fabric.machine, name)
     try:
@@ -92,10 +92,12 @@ def _offers(fabric: Fabric) -> dict[str, frozenset[int]]:
     return {name: frozenset(tile.index for tile in fabric.offering(name)) for name in OPS}
 
 
-class Profile:
+class ResourceModel:
     """`single` is the recipe's own draft, and `levels` are those that may be unrolled."""
 
-    def __init__(self, recipe: Recipe, single: Draft, levels: list[int], fabric: Fabric) -> None:
+    def __init__(
+        self, recipe: KernelOptions, single: Draft, levels: list[int], fabric: Fabric
+    ) -> None:
         self.fabric, self.levels, self.recipe = fabric, levels, recipe
         self.offers = _offers(fabric)
         self.depth = _critical_path(single.lowered.graph, fabric)
@@ -153,7 +155,7 @@ class Profile:
                 totals[key] += weight * count
         return totals
 
-    def forecast(self, unroll: tuple[int, ...], clusters: int = 1) -> Forecast:
+    def forecast(self, unroll: tuple[int, ...], clusters: int = 1) -> KernelEstimate:
         totals, machine = self._at(unroll), self.fabric.machine
         pressure = 0.0
         for key, count in totals.items():
@@ -182,7 +184,7 @@ class Profile:
         far = totals.get("far", 0) * clusters / machine.main_memory.lines_per_cycle
         other = max(other, far - ii)
         depth = self.depth * _PATH_STRETCH + _PATH_EXTRA + 2 * math.log2(math.prod(unroll)) + ii
-        return Forecast(
+        return KernelEstimate(
             round(totals["nodes"]), ii, conflicts + other, other, round(depth), self.lead
         )
 

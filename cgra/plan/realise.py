@@ -9,10 +9,10 @@ from cgra.mapper.mapping import Mapping as GraphMapping
 from cgra.nest.tree import DoesNotFit, Unsupported
 from cgra.nest.value import Value
 from cgra.plan.banking import layout_numbers
-from cgra.plan.fitting import Fit, Fitter
+from cgra.plan.fitting import BankLayoutTuner, Fit
 from cgra.plan.layout import Layout, Padding, lay_out, no_padding
 from cgra.plan.split import FEW_CONFLICTS, score
-from cgra.plan.steps import Candidate, Context, Phase, Repeat, Series, Step
+from cgra.plan.steps import Candidate, Context, ControllerLoop, Phase, Step, StepSequence
 
 # Another candidate is mapped only if it promises to be this much better than what there is.
 _WORTH_A_TRY = 0.97
@@ -44,16 +44,16 @@ class Realiser:
     def step(self, step: Step, numbers: Mapping[Value, int]) -> Step:
         """`numbers` are the addresses and pitches of the buffers around the step."""
         match step:
-            case Repeat():
+            case ControllerLoop():
                 body = tuple(self.step(each, numbers) for each in step.body)
                 return replace(step, body=body, cycles=_rescaled(step.cycles, step.body, body))
-            case Series():
+            case StepSequence():
                 steps = tuple(self.step(each, numbers) for each in step.steps)
                 return replace(step, steps=steps, cycles=_rescaled(step.cycles, step.steps, steps))
-            case Phase(work=Repeat() | Series() as repeat):
+            case Phase(work=ControllerLoop() | StepSequence() as repeat):
                 layout = self._odd_layout(step)
                 work = self.step(repeat, layout_numbers(layout, numbers))
-                assert isinstance(work, Repeat | Series)
+                assert isinstance(work, ControllerLoop | StepSequence)
                 cycles = step.cycles + (work.cycles - repeat.cycles) / step.tiling.clusters
                 return replace(step, work=work, layout=layout, cycles=cycles)
             case Phase(work=tuple() as candidates):
@@ -83,7 +83,7 @@ class Realiser:
             if best and promise > _WORTH_A_TRY * best.score:
                 break
             try:
-                fitter = Fitter(phase, candidate, numbers, self.context)
+                fitter = BankLayoutTuner(phase, candidate, numbers, self.context)
                 for fit in self._fits(fitter, last=not (pending or best)):
                     spent += candidate.forecast.nodes + _SMALLEST_CHARGE
                     best = fit if not best or fit.score < best.score else best
@@ -97,7 +97,7 @@ class Realiser:
         final = self._tightened(best).phase
         return replace(final, cycles=final.cycles + phase.cycles - candidates[0].tiling.cycles)
 
-    def _fits(self, fitter: Fitter, last: bool) -> Iterator[Fit]:
+    def _fits(self, fitter: BankLayoutTuner, last: bool) -> Iterator[Fit]:
         """While banks conflict, the layout and the mapping are fitted to each other in turn."""
         padding, ii = fitter.first_padding(), fitter.candidate.forecast.ii
         earlier: list[GraphMapping] = []

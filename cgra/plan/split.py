@@ -10,14 +10,14 @@ from cgra.analysis.dependence import Dependences
 from cgra.arch.context import MAX_LANES, PARAMETERS
 from cgra.kernel.body import RESULT_BYTES, Kernel, Place
 from cgra.kernel.jam import jam
+from cgra.kernel.options import KernelOptions, Spill
 from cgra.kernel.ordering import carried_between_rows
-from cgra.kernel.recipe import Recipe, Spill
 from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import DoesNotFit, Unsupported
 from cgra.nest.value import FALSE
 from cgra.plan.buffers import Buffer, find_buffers, private_buffer
 from cgra.plan.limits import with_limits
-from cgra.plan.profile import Draft, Forecast, Profile, draft_of
+from cgra.plan.profile import Draft, KernelEstimate, ResourceModel, draft_of
 from cgra.plan.steps import Candidate, Context, Phase, Scope
 from cgra.plan.tiling import TileCycles, Tiler
 
@@ -55,22 +55,26 @@ def plan_kernel(band: Band, dependences: Dependences, scope: Scope, context: Con
     raise Unsupported("its data does not fit the scratchpad; scratchpad.size would change that")
 
 
-def score(cycles: float, forecast: Forecast) -> float:
+def score(cycles: float, forecast: KernelEstimate) -> float:
     risk = _RISK_A_NODE * forecast.nodes
     risk += _RISK_OF_CONFLICTS * min(max(forecast.conflict_share - FEW_CONFLICTS, 0), 0.1)
     return (cycles + _CYCLES_A_NODE * forecast.nodes) * (1 + risk)
 
 
-def grids(band: Band, counts: Sequence[int], team: int) -> list[tuple[int, ...]]:
+def grids(band: Band, counts: Sequence[int], clusters: int) -> list[tuple[int, ...]]:
     """Clusters along each level: any power of two along one, or the whole team over two."""
-    free = [n for n, level in enumerate(band.levels) if level.free and counts[n] > 1]
+    free = [n for n, level in enumerate(band.levels) if level.parallel and counts[n] > 1]
     shares: list[dict[int, int]] = [{}]
     for n in free:
-        sizes = {min(max(team >> shift, 1), counts[n]) for shift in range(team.bit_length())}
+        sizes = {
+            min(max(clusters >> shift, 1), counts[n]) for shift in range(clusters.bit_length())
+        }
         shares += [{n: size} for size in sorted(sizes - {1})]
     for a, b in itertools.combinations(free, 2):
         shares += [
-            {a: size, b: team // size} for size in range(2, team // 2 + 1) if team % size == 0
+            {a: size, b: clusters // size}
+            for size in range(2, clusters // 2 + 1)
+            if clusters % size == 0
         ]
     return [tuple(share.get(n, 1) for n in range(len(counts))) for share in shares]
 
@@ -103,7 +107,14 @@ def fitting(
     ones, most = [1] * len(band.levels), scope.share.likely if scope.share else ENDLESS
     while True:
         tiler = Tiler(
-            band, buffers, cuttable, room, context.facts, context.machine, scope.crowd, most
+            band,
+            buffers,
+            cuttable,
+            room,
+            context.facts,
+            context.machine,
+            scope.memory_sharers,
+            most,
         )
         movable = [buffer for buffer in buffers if buffer.subscripts]
         if tiler.fits(ones) or not movable:
@@ -117,7 +128,9 @@ def _arrangements(
 ) -> Iterator[tuple[Tiler, Spill | None]]:
     """With inner loops whole, then with one cut into tiles if that might be better."""
     room = scope.end - scope.start
-    costly = next((n for n, x in enumerate(band.levels) if n and x.tileable and not x.free), None)
+    costly = next(
+        (n for n, x in enumerate(band.levels) if n and x.tileable and not x.parallel), None
+    )
     cuttable = [level.tileable and n != costly for n, level in enumerate(band.levels)]
     whole = fitting(band, buffers, cuttable, room, scope, context)
     yield whole, None
@@ -147,7 +160,9 @@ def _candidates(
             places[ref.access] = Place(buffer.near_address(subscripts, band))
     preloads = min(len(context.fabric.pes) * machine.pe.registers // 4, PARAMETERS * 3 // 4)
     ones = (1,) * len(band.levels)
-    plain = Recipe(band, places, ones, spill=spill, most_preloads=preloads, tables=scope.tables)
+    plain = KernelOptions(
+        band, places, ones, spill=spill, most_preloads=preloads, tables=scope.tables
+    )
 
     single = draft_of(plain, context.fabric)
     nodes = _checked_size(single, context)
@@ -155,7 +170,7 @@ def _candidates(
     levels = [
         n for n, x in enumerate(band.levels) if splitting and x.jammable and tiler.counts[n] > 1
     ]
-    team = 1 if "spread" in context.disabled else scope.team
+    clusters = 1 if "spread" in context.disabled else scope.clusters
     recipes = [plain]
     if splitting and _busy_loads(jam(replace(plain, holds=True))) < _busy_loads(single.kernel):
         recipes.append(replace(plain, holds=True))
@@ -165,11 +180,11 @@ def _candidates(
     ranked = []
     for recipe in recipes:
         draft = single if recipe is plain else draft_of(recipe, context.fabric)
-        profile = Profile(recipe, draft, levels, context.fabric)
+        profile = ResourceModel(recipe, draft, levels, context.fabric)
         for unroll in _unrollings(band, levels, tiler, profile, context):
             alone = profile.forecast(unroll)
-            for grid in grids(band, tiler.counts, team):
-                sharing = math.prod(grid) * scope.crowd
+            for grid in grids(band, tiler.counts, clusters):
+                sharing = math.prod(grid) * scope.memory_sharers
                 forecast = profile.forecast(unroll, sharing) if profile.is_direct else alone
                 work = kernel_cycles(band, unroll, forecast, context)
                 rank = score(tiler.bound(unroll, grid, work) + 200, forecast)
@@ -203,7 +218,7 @@ def _busy_loads(kernel: Kernel) -> int:
     return sum(not (each.is_store or each.first or each.last) for each in kernel.memory)
 
 
-_Ranked = tuple[float, Recipe, tuple[int, ...], Forecast, TileCycles]
+_Ranked = tuple[float, KernelOptions, tuple[int, ...], KernelEstimate, TileCycles]
 
 
 def _varied(ranked: list[_Ranked]) -> list[_Ranked]:
@@ -218,7 +233,7 @@ def _varied(ranked: list[_Ranked]) -> list[_Ranked]:
 
 
 def _unrollings(
-    band: Band, levels: list[int], tiler: Tiler, profile: Profile, context: Context
+    band: Band, levels: list[int], tiler: Tiler, profile: ResourceModel, context: Context
 ) -> Iterator[tuple[int, ...]]:
     def factors(n: int) -> list[int]:
         count = band.levels[n].count
@@ -240,7 +255,7 @@ def _unrollings(
 
 
 def kernel_cycles(
-    band: Band, unroll: tuple[int, ...], forecast: Forecast, context: Context
+    band: Band, unroll: tuple[int, ...], forecast: KernelEstimate, context: Context
 ) -> TileCycles:
     """The cycles of one run, given the tile's sizes."""
     inner = band.levels[-1]

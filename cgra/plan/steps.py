@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from cgra.analysis.band import Band
-from cgra.analysis.dependence import Trust
-from cgra.analysis.estimates import Path
-from cgra.analysis.ranges import Check, Facts
+from cgra.analysis.dependence import AliasAssumption
+from cgra.analysis.estimates import LoopStack
+from cgra.analysis.ranges import Check, NestAnalyses
 from cgra.arch.fabric import Fabric
 from cgra.arch.machine import Machine
 from cgra.kernel.body import Kernel, Tables
 from cgra.kernel.lower import Lowered
-from cgra.kernel.recipe import Recipe
+from cgra.kernel.options import KernelOptions
 from cgra.mapper.mapping import Mapping as GraphMapping
 from cgra.nest.build import word
 from cgra.nest.poly import Poly
@@ -19,9 +19,9 @@ from cgra.nest.tree import Access, Loop, accesses
 from cgra.nest.value import TRUE, Value
 from cgra.plan.buffers import Buffer
 from cgra.plan.layout import Layout
-from cgra.plan.profile import Forecast
+from cgra.plan.profile import KernelEstimate
 from cgra.plan.tiling import Tiler, Tiling
-from cgra.plan.workspace import PARTIALS_START
+from cgra.schedule.workspace import PARTIALS_START
 
 # Estimates are rough, so a nest that is changed to run faster must promise this much.
 DOUBT = 1.06
@@ -31,7 +31,7 @@ DOUBT = 1.06
 class Policy:
     """What one version of a nest may assume. Later versions assume less and run more slowly."""
 
-    trust: Trust = Trust.PARTS
+    trust: AliasAssumption = AliasAssumption.PARTS
     limits: bool = True  # inner loops and windows are short enough for the scratchpad
     tables: bool = True  # so are the objects behind indexed accesses
     resident: bool = True  # a serial loop's arrays fit the scratchpads together
@@ -43,7 +43,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class Context:
-    facts: Facts
+    facts: NestAnalyses
     fabric: Fabric
     policy: Policy
     cluster: Value  # the symbol for a cluster's number
@@ -73,14 +73,14 @@ class Share:
 class Scope:
     """Where a loop is planned."""
 
-    path: Path
-    team: int  # the clusters that run it together
+    path: LoopStack
+    clusters: int  # the clusters that run it together
     start: int  # of the free part of the scratchpad
     end: int
     # The scratchpad addresses of accesses whose data the steps around have brought in.
     resident: Mapping[Access, Poly] = field(default_factory=dict)
     tables: Tables | None = None
-    crowd: int = 1  # how many such teams share the path to main memory
+    memory_sharers: int = 1  # how many such teams share the path to main memory
     share: Share | None = None
     workspace: int = PARTIALS_START  # where its free part starts, in main memory
 
@@ -89,10 +89,10 @@ class Scope:
 class Candidate:
     """One way to run a band on the array, not mapped yet."""
 
-    recipe: Recipe
+    recipe: KernelOptions
     tiler: Tiler
     tiling: Tiling
-    forecast: Forecast
+    forecast: KernelEstimate
 
 
 @dataclass(frozen=True)
@@ -108,12 +108,12 @@ class Scalar:
     """A load or store by the controller, through the mailbox unless its data is resident."""
 
     access: Access
-    near: Poly | None
+    scratchpad_address: Poly | None
     cycles: float
 
 
 @dataclass(frozen=True)
-class Repeat:
+class ControllerLoop:
     """A loop in the controllers."""
 
     loop: Loop
@@ -134,7 +134,7 @@ class Phase:
     tiling: Tiling
     checks: tuple[Check, ...]
     size_checks: tuple[Check, ...]  # those that come with the tiling
-    work: "Repeat | Series | MappedKernel | tuple[Candidate, ...]"
+    work: "ControllerLoop | StepSequence | MappedKernel | tuple[Candidate, ...]"
     cycles: float
     layout: Layout | None = None
 
@@ -149,8 +149,8 @@ class Phase:
 class Box:
     """What a transfer moves: a length in bytes, then for each further axis a count and pitches."""
 
-    far: Value
-    near: Value
+    main_address: Value
+    scratchpad_address: Value
     bytes: Value
     axes: Sequence[tuple[Value, Value, Value]] = ()  # count, far pitch, near pitch
     group: tuple[Value | int, Value | int, Value | int] = (0, 1, 1)  # first, step, size
@@ -159,13 +159,17 @@ class Box:
         axes = [(change(count), change(far), change(near)) for count, far, near in self.axes]
         first, step, size = (change(word(each)) for each in self.group)
         return Box(
-            change(self.far), change(self.near), change(self.bytes), axes, (first, step, size)
+            change(self.main_address),
+            change(self.scratchpad_address),
+            change(self.bytes),
+            axes,
+            (first, step, size),
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Transfer:
-    """One that is not part of a phase. Only a `Meet` waits for it."""
+    """One that is not part of a phase. Only a `Barrier` waits for it."""
 
     name: str
     box: Box
@@ -174,14 +178,14 @@ class Transfer:
 
 
 @dataclass(frozen=True)
-class Meet:
+class Barrier:
     """Each cluster waits for its transfers, and then for the others."""
 
     cycles: float
 
 
 @dataclass(frozen=True)
-class Series:
+class StepSequence:
     """Steps in turn, on `clusters` clusters if that matters. `bindings` give symbols a value."""
 
     steps: tuple["Step", ...]
@@ -191,29 +195,29 @@ class Series:
     cycles: float
 
 
-Step = Scalar | Repeat | Phase | Transfer | Meet | Series
+Step = Scalar | ControllerLoop | Phase | Transfer | Barrier | StepSequence
 
 
 def all_steps(step: Step) -> Iterator[Step]:
     yield step
-    if isinstance(step, Phase) and isinstance(step.work, Repeat | Series):
+    if isinstance(step, Phase) and isinstance(step.work, ControllerLoop | StepSequence):
         yield from all_steps(step.work)
-    elif isinstance(step, Repeat | Series):
-        for inner in step.body if isinstance(step, Repeat) else step.steps:
+    elif isinstance(step, ControllerLoop | StepSequence):
+        for inner in step.body if isinstance(step, ControllerLoop) else step.steps:
             yield from all_steps(inner)
 
 
 def with_kernels(step: Step, change: Callable[[MappedKernel], MappedKernel]) -> Step:
     match step:
-        case Repeat():
+        case ControllerLoop():
             return replace(step, body=tuple(with_kernels(each, change) for each in step.body))
-        case Series():
+        case StepSequence():
             return replace(step, steps=tuple(with_kernels(each, change) for each in step.steps))
         case Phase(work=MappedKernel() as kernel):
             return replace(step, work=change(kernel))
-        case Phase(work=Repeat() | Series() as inner):
+        case Phase(work=ControllerLoop() | StepSequence() as inner):
             work = with_kernels(inner, change)
-            assert isinstance(work, Repeat | Series)
+            assert isinstance(work, ControllerLoop | StepSequence)
             return replace(step, work=work)
     return step
 
@@ -223,7 +227,7 @@ def phases(step: Step) -> list[Phase]:
 
 
 def clusters_of(plan: Step) -> int:
-    given = (step.clusters or 1 for step in all_steps(plan) if isinstance(step, Series))
+    given = (step.clusters or 1 for step in all_steps(plan) if isinstance(step, StepSequence))
     return max(1, *given, *(phase.tiling.clusters for phase in phases(plan)))
 
 
@@ -234,7 +238,7 @@ def unbuffered_pointers(plan: Step) -> frozenset[Value]:
         if isinstance(phase.work, tuple):
             places = (place for each in phase.work for place in each.recipe.places.values())
             found += [place.address for place in places if place.memory == "main"]
-        elif isinstance(phase.work, Series):
+        elif isinstance(phase.work, StepSequence):
             held = {*phase.scope.resident, *(r.access for b in phase.buffers for r in b.subscripts)}
             found += [each.address for each in accesses([phase.band.root]) if each not in held]
     return frozenset().union(*(each.symbols for each in found))
@@ -242,6 +246,6 @@ def unbuffered_pointers(plan: Step) -> frozenset[Value]:
 
 def checks_of(step: Step) -> list[Check]:
     checks = [
-        c for each in all_steps(step) if isinstance(each, Phase | Series) for c in each.checks
+        c for each in all_steps(step) if isinstance(each, Phase | StepSequence) for c in each.checks
     ]
     return list(dict.fromkeys(checks + [c for each in phases(step) for c in each.size_checks]))

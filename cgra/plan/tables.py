@@ -14,7 +14,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from cgra.analysis.dependence import Dependences
-from cgra.analysis.ranges import Check, Facts, Ranges
+from cgra.analysis.ranges import Check, NestAnalyses, Ranges
 from cgra.analysis.reductions import combining_ops, contribution
 from cgra.analysis.subscripts import Reference, extent
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES
@@ -34,8 +34,8 @@ from cgra.nest.tree import (
     varying,
 )
 from cgra.nest.value import I64, Type, Value, const, symbol
-from cgra.plan.steps import Box, Meet, Phase, Scope, Series, Step, Transfer
-from cgra.plan.workspace import PARTIALS_END
+from cgra.plan.steps import Barrier, Box, Phase, Scope, Step, StepSequence, Transfer
+from cgra.schedule.workspace import PARTIALS_END
 
 if TYPE_CHECKING:
     from cgra.plan.planner import Planner
@@ -82,15 +82,21 @@ def plan_private_tables(loop: Loop, scope: Scope, planner: "Planner") -> Step | 
         return None
     copies = 1 if "split" in context.disabled else copies
     fits = (PARTIALS_END - scope.workspace) // sum(table.room for table in tables)
-    teams = {1} if "spread" in context.disabled else {1, min(scope.team, fits)}
+    teams = {1} if "spread" in context.disabled else {1, min(scope.clusters, fits)}
     if context.facts.nest.shapes:
-        teams &= {scope.team}  # it may be one of several nests in a launch
+        teams &= {scope.clusters}  # it may be one of several nests in a launch
     plans, cluster = [], context.cluster
-    for team in sorted(teams):
+    for clusters in sorted(teams):
         try:
             plans.append(
                 _plan(
-                    loop, tables, copies, replace(scope, team=team), cluster, planner, dependences
+                    loop,
+                    tables,
+                    copies,
+                    replace(scope, clusters=clusters),
+                    cluster,
+                    planner,
+                    dependences,
                 )
             )
         except Unsupported:
@@ -147,7 +153,7 @@ def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: "Planner
     return _Table(refs, name, type_, ends[0], size, room, checks)
 
 
-def _object(root: Value, facts: Facts) -> tuple[Poly, Poly]:
+def _object(root: Value, facts: NestAnalyses) -> tuple[Poly, Poly]:
     whole = facts.inspections.extent(root)
     assert whole, "the root does not vary"
     return Poly.of(whole[0]), Poly.of(whole[1])
@@ -184,23 +190,23 @@ def _plan(
     partials = Poly.of(workspace)
     for table, home in zip(tables, homes, strict=True):
         addresses = [home + n * table.room for n in range(copies)]
-        fills.append(_fill(table, home, copies, replace(free, team=1), workspace, planner))
+        fills.append(_fill(table, home, copies, replace(free, clusters=1), workspace, planner))
         pitch = round_up(table.room, LINE_BYTES)
-        target = partials + Poly.of(cluster) * pitch if scope.team > 1 else None
+        target = partials + Poly.of(cluster) * pitch if scope.clusters > 1 else None
         merge, near = _merge_copies(table, addresses, target)
-        alone = replace(free, team=1, resident=near)
+        alone = replace(free, clusters=1, resident=near)
         merges.append(_planned(_bounded(merge, table, planner), alone, table, workspace, planner))
-        if scope.team > 1:
-            total = _merge_clusters(table, partials, pitch, scope.team)
+        if scope.clusters > 1:
+            total = _merge_clusters(table, partials, pitch, scope.clusters)
             totals.append(
                 _planned(_bounded(total, table, planner), free, table, workspace, planner)
             )
-        partials += pitch * scope.team
-    meeting = [Meet(machine.host.barrier_cycles)] if totals else []
+        partials += pitch * scope.clusters
+    meeting = [Barrier(machine.host.barrier_cycles)] if totals else []
     steps = (*fills, main, *merges, *meeting, *totals)
     checks = tuple(check for table in tables for check in table.checks)
     bindings = {workspace: word(scope.workspace)}
-    return Series(steps, scope.team, bindings, checks, sum(s.cycles for s in steps))
+    return StepSequence(steps, scope.clusters, bindings, checks, sum(s.cycles for s in steps))
 
 
 def _fill(
@@ -228,7 +234,7 @@ def _bounded(merge: Loop, table: _Table, planner: "Planner") -> Loop:
 def _planned(loop: Loop, scope: Scope, table: _Table, workspace: Value, planner: "Planner") -> Step:
     nest, estimates = planner.facts.nest, planner.facts.estimates
     hints = {each: estimates.known[each] for each in estimates.exact}
-    facts = Facts(
+    facts = NestAnalyses(
         replace(nest, loop=loop, pointers=nest.pointers | {workspace}, hints=hints, shapes={})
     )
     facts.estimates.guess = table.room // table.type.bytes
@@ -274,11 +280,11 @@ def _merge_copies(
     return Loop(counter, table.entries, body, location=location), near
 
 
-def _merge_clusters(table: _Table, partials: Poly, pitch: int, team: int) -> Loop:
+def _merge_clusters(table: _Table, partials: Poly, pitch: int, clusters: int) -> Loop:
     counter, sender = symbol(I64, "entry"), symbol(I64, "sender")
     part, total, result = (symbol(table.type, name) for name in ("part", "sum", "sum"))
     load = Load(part, _entry(table, partials + Poly.of(sender) * pitch, counter).value())
     carried = Carried(total, table.untouched, op(table.op, total, part), result)
-    inner = Loop(sender, const(I64, team), (load,), (carried,), location=table.location)
+    inner = Loop(sender, const(I64, clusters), (load,), (carried,), location=table.location)
     body = (inner, *_commit(table, counter, result))
     return Loop(counter, table.entries, body, location=table.location)

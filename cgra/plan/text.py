@@ -2,7 +2,16 @@
 
 from collections.abc import Iterator
 
-from cgra.plan.steps import MappedKernel, Meet, Phase, Repeat, Scalar, Series, Step, Transfer
+from cgra.plan.steps import (
+    Barrier,
+    ControllerLoop,
+    MappedKernel,
+    Phase,
+    Scalar,
+    Step,
+    StepSequence,
+    Transfer,
+)
 
 
 def plan_text(plan: Step) -> str:
@@ -16,15 +25,15 @@ def _lines(step: Step) -> Iterator[str]:
             head = f"scalar {type(step.access).__name__.lower()}"
         case Transfer():
             head = step.name
-        case Meet():
+        case Barrier():
             head = "barrier"
-        case Repeat():
+        case ControllerLoop():
             head, inner = f"controller loop {step.loop.location}", step.body
-        case Series():
+        case StepSequence():
             head, inner = "sequence", step.steps
         case Phase():
             head = _phase_text(step)
-            inner = (step.work,) if isinstance(step.work, Repeat | Series) else ()
+            inner = (step.work,) if isinstance(step.work, ControllerLoop | StepSequence) else ()
     yield f"{head}: {step.cycles:.0f}"
     for child in inner:
         yield from (f"  {line}" for line in _lines(child))
@@ -32,7 +41,10 @@ def _lines(step: Step) -> Iterator[str]:
 
 def _phase_text(phase: Phase) -> str:
     tiling, work = phase.tiling, phase.work
-    words = ["tiles" if isinstance(work, Repeat | Series) else "kernel", phase.band.root.location]
+    words = [
+        "tiles" if isinstance(work, ControllerLoop | StepSequence) else "kernel",
+        phase.band.root.location,
+    ]
     if isinstance(work, MappedKernel | tuple):
         ii = work[0].forecast.ii if isinstance(work, tuple) else work.mapping.ii
         words.append(f"ii {ii} copies {_product(tiling.unroll)}")

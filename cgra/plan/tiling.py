@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from cgra.analysis.band import Band
-from cgra.analysis.ranges import Facts, Ranges
+from cgra.analysis.ranges import NestAnalyses, Ranges
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES, Machine
 from cgra.nest.poly import Poly
 from cgra.nest.rounding import ceil_div, round_up
@@ -65,13 +65,14 @@ def _extents(buffer: Buffer, sizes: Sequence[int], widths: dict[Axis, int]) -> l
 
 def tile_order(band: Band) -> list[int]:
     """The levels as the controller steps through tiles, outermost first."""
-    return sorted(range(len(band.levels)), key=lambda number: not band.levels[number].free)
+    return sorted(range(len(band.levels)), key=lambda number: not band.levels[number].parallel)
 
 
 class Tiler:
     """`cuttable` are the levels that may have several tiles, and `room` is in bytes.
 
-    `crowd` such tilings share main memory, and each has at most `most` iterations of a shared
+    `memory_sharers` such tilings share main memory, and
+    each has at most `most` iterations of a shared
     level.
     """
 
@@ -81,12 +82,12 @@ class Tiler:
         buffers: list[Buffer],
         cuttable: list[bool],
         room: int,
-        facts: Facts,
+        facts: NestAnalyses,
         machine: Machine,
-        crowd: int,
+        memory_sharers: int,
         most: int,
     ) -> None:
-        self.crowd, self.most = crowd, most
+        self.memory_sharers, self.most = memory_sharers, most
         self.band, self.buffers, self.cuttable = band, buffers, cuttable
         self.room, self.facts, self.machine = room, facts, machine
         self.order = tile_order(band)
@@ -119,7 +120,9 @@ class Tiler:
             for buffer in buffers
             for pair in band.pairs
             if pair.first in buffer.subscripts
-            and any(pair.distance(n) != 0 and not band.levels[n].free for n in self.moves[buffer])
+            and any(
+                pair.distance(n) != 0 and not band.levels[n].parallel for n in self.moves[buffer]
+            )
         }
 
     def _sample_counts(self) -> list[tuple[int, ...]]:
@@ -275,7 +278,7 @@ class Tiler:
             0 if row % LINE_BYTES == 0 and buffer in self.aligned else LINE_BYTES - min(row, 8)
         )
         lines = math.prod(others) * (row + straddled) / LINE_BYTES
-        clusters *= self.crowd
+        clusters *= self.memory_sharers
         # A cluster's own port may be the limit.
         port = LINE_BYTES / self.machine.dma.port_bytes
         cycles = lines * max(clusters / self.machine.main_memory.lines_per_cycle, port)

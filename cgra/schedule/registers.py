@@ -8,11 +8,12 @@ is asked of isl, since the loops' bounds are what keeps them apart.
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from cgra.analysis.estimates import Path
+from cgra.analysis.estimates import LoopStack
 from cgra.analysis.exact import affine_in, distances, touched, unit_of
 from cgra.analysis.subscripts import Reference, references
 from cgra.model.arrays import tidied
 from cgra.nest.build import Substitution, op, select, word
+from cgra.nest.edit import once, with_root
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
     Access,
@@ -29,8 +30,7 @@ from cgra.nest.tree import (
     varying,
 )
 from cgra.nest.value import TRUE, Value, symbol
-from cgra.transform.edit import once, with_root
-from cgra.transform.prune import prune
+from cgra.passes.simplify.prune import prune
 
 
 def in_registers(nest: Nest, temporaries: Set[Value]) -> Nest:
@@ -57,7 +57,7 @@ class _Promoter:
     def __init__(self, nest: Nest) -> None:
         self.nest = nest
 
-    def _meeting(self, access: Access, body: Sequence[Statement], path: Path) -> list[Access]:
+    def _meeting(self, access: Access, body: Sequence[Statement], path: LoopStack) -> list[Access]:
         """Those in a body that may touch what the access does, in one iteration of `path`."""
         scope = once([access, *body], "")
         own, *others = references(scope, (), self.nest.pointers)
@@ -81,7 +81,9 @@ class _Promoter:
 
         return [other.access for other in others if other.root is own.root and meets(other)]
 
-    def around(self, loop: Loop, outer: Path, siblings: Sequence[Statement]) -> list[Statement]:
+    def around(
+        self, loop: Loop, outer: LoopStack, siblings: Sequence[Statement]
+    ) -> list[Statement]:
         """The loop, between the loads and stores that have left it."""
         path = (*outer, loop)
         parts = (self.around(s, path, loop.body) if isinstance(s, Loop) else [s] for s in loop.body)
@@ -102,7 +104,7 @@ class _Promoter:
         self,
         store: Store,
         loop: Loop,
-        outer: Path,
+        outer: LoopStack,
         siblings: Sequence[Statement],
         before: list[Statement],
         after: list[Statement],
@@ -131,7 +133,9 @@ class _Promoter:
         after.append(replace(store, value=result, guard=guard))
         return replace(loop, carried=(*loop.carried, Carried(value, first, current, result)))
 
-    def _passed_on(self, store: Store, loop: Loop, outer: Path, before: list[Statement]) -> Loop:
+    def _passed_on(
+        self, store: Store, loop: Loop, outer: LoopStack, before: list[Statement]
+    ) -> Loop:
         counter, position = loop.counter, loop.body.index(store)
         if store.guard is not TRUE or store.address.symbols & varying(loop) != {counter}:
             return loop
@@ -153,7 +157,7 @@ class _Promoter:
             return replace(loop, body=tuple(s for s in loop.body if s is not load), carried=carried)
         return loop
 
-    def _forwarded(self, loop: Loop, outer: Path) -> Loop:
+    def _forwarded(self, loop: Loop, outer: LoopStack) -> Loop:
         """Without loads of what is at hand, or stores that are overwritten before any read."""
         path, change = (*outer, loop), Substitution()
         body: list[Statement] = []

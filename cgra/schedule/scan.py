@@ -16,12 +16,12 @@ from cgra.analysis.ranges import extreme_of
 from cgra.model.arrays import tidied, with_accesses
 from cgra.model.statements import ACCUMULATE, Model
 from cgra.nest.build import Substitution, all_of, op, select, substitute
+from cgra.nest.edit import Copier, once
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Command, Loop, Nest, Statement, statements
 from cgra.nest.value import I64, Value, symbol
 from cgra.schedule.parts import variable_of
 from cgra.schedule.tree import Band, Leaf, Schedule, band_variable, leaves
-from cgra.transform.edit import Copier, once
 
 _MOST_BANDS = 12
 # When a loop runs, where its variable then lies, and its first and last value.

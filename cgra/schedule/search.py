@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from cgra.analysis.affine import TooHard, bounded_effort, everything, variable, without
-from cgra.analysis.ranges import Check, Facts
+from cgra.analysis.ranges import Check, NestAnalyses
 from cgra.model.extract import model_of
 from cgra.model.statements import Model, dependences
 from cgra.model.text import model_text
@@ -15,13 +15,13 @@ from cgra.nest.poly import Poly
 from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Nest, Unsupported, accesses
 from cgra.nest.value import Value
-from cgra.plan.workspace import PARTIALS_END, PARTIALS_START
 from cgra.schedule.arrange import Arranger, Style
 from cgra.schedule.check import faults
 from cgra.schedule.parts import Member
 from cgra.schedule.registers import in_registers
 from cgra.schedule.scan import scanned
 from cgra.schedule.tree import Schedule, schedule_text
+from cgra.schedule.workspace import PARTIALS_END, PARTIALS_START
 
 _BLOCKS = (16,)
 _SMALLEST_TILE = 2
@@ -44,12 +44,12 @@ class Reordering:
 
 
 @lru_cache(maxsize=4)  # each version of a nest asks again
-def reorderings(facts: Facts, clusters: int, room: int) -> tuple[Reordering, ...]:
+def reorderings(facts: NestAnalyses, clusters: int, room: int) -> tuple[Reordering, ...]:
     """For so many clusters, whose scratchpads have `room` bytes together."""
     return tuple(_search(facts, clusters, room))
 
 
-def _search(facts: Facts, clusters: int, room: int) -> Iterator[Reordering]:
+def _search(facts: NestAnalyses, clusters: int, room: int) -> Iterator[Reordering]:
     location = facts.nest.loop.location
     try:
         with bounded_effort():
@@ -79,7 +79,7 @@ def _search(facts: Facts, clusters: int, room: int) -> Iterator[Reordering]:
         yield _with_workspace(style, schedule, nest, model)
 
 
-def _styles(arranger: Arranger, facts: Facts, clusters: int, room: int) -> Iterator[Style]:
+def _styles(arranger: Arranger, facts: NestAnalyses, clusters: int, room: int) -> Iterator[Style]:
     yield Style()
     if any(map(arranger.holds_cycle, arranger.graph.components(arranger.whole))):
         yield Style(sunk=True)
@@ -100,7 +100,7 @@ def _styles(arranger: Arranger, facts: Facts, clusters: int, room: int) -> Itera
 
 
 def _slabs(
-    members: list[Member], lengths: list[int], arranger: Arranger, facts: Facts, room: int
+    members: list[Member], lengths: list[int], arranger: Arranger, facts: NestAnalyses, room: int
 ) -> Iterator[tuple[int, int]]:
     """For a time loop whose arrays outgrow the scratchpads, which have `room` bytes together."""
     part = max(members[0], key=lambda part: part.rank)
@@ -130,7 +130,7 @@ def _slabs(
     yield length, ceil_div(total + slope * length, ceil_div(total + slope * length, height))
 
 
-def _length(member: Member, arranger: Arranger, facts: Facts) -> int:
+def _length(member: Member, arranger: Arranger, facts: NestAnalyses) -> int:
     """How many values it is likely to take."""
     part = max(member, key=lambda part: part.rank)
     taken = part.conditions & variable("v").eq_set(arranger.graph.function(member[part]))

@@ -9,9 +9,9 @@ import pytest
 
 from cgra.arch.loader import load_machine
 from cgra.arch.package import Package
+from cgra.codegen.host.build import build_baseline, build_host
 from cgra.frontend.read import read_program
 from cgra.frontend.toolchain import zig_folder
-from cgra.host.build import build_baseline, build_host
 
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(__file__).with_name("programs")

@@ -1,8 +1,8 @@
 """The clean-up leaves each loop of the source as one loop."""
 
-from cgra.frontend.listing import Listing
 from cgra.frontend.read import read_program
-from cgra.ir.flow import Flow
+from cgra.llvm.flow import Flow
+from cgra.llvm.listing import Listing
 from tests.host.support import write
 
 

@@ -11,7 +11,7 @@ from cgra.arch.control import Control, Instruction, encode_program
 from cgra.arch.errors import RunError
 from cgra.arch.loader import load_machine
 from cgra.arch.package import Image
-from cgra.host.marks import mark
+from cgra.codegen.host.marks import mark
 from cgra.sim.run import run_package
 from cgra.sim.verify import differing_bytes
 from cgra.sim.verify_text import text_difference

@@ -12,7 +12,7 @@ from nests.interpreter import nests_in
 from cgra.frontend.read import read_program
 from cgra.nest.tree import Load, Loop, Store
 from cgra.nest.value import FALSE, TRUE
-from cgra.transform.pipeline import normalize
+from cgra.passes.pipeline import normalize
 
 ROOT = Path(__file__).parents[2]
 FOLDERS = ("tests/nests/programs", "tests/hazards", "apps/workloads", "apps/branchy")

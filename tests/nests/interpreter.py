@@ -13,14 +13,14 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import pytest
 
-from cgra.ir.reader import read_module
-from cgra.ir.sites import find_sites
-from cgra.ir.splice import Offload, splice
-from cgra.ir.structure import nest_of
+from cgra.codegen.splice import Offload, splice
+from cgra.lift.structure import nest_of
+from cgra.llvm.reader import read_module
+from cgra.llvm.sites import find_sites
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Require, Store, Unsupported
 from cgra.nest.value import walk
-from cgra.transform.pipeline import normalize
+from cgra.passes.pipeline import normalize
 
 VERSIONS = ("as read", "pessimistic", "optimistic")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from manual.pages import prose
 
+from cgra.analysis.slots import units_of
 from cgra.arch.fabric import build_fabric
 from cgra.arch.loader import load_machine
 from cgra.commands.compile import main
@@ -13,8 +14,7 @@ from cgra.driver import options
 from cgra.nest.dumps import dump, printing_after, trial
 from cgra.nest.parse import parse_nest
 from cgra.nest.text import nest_text
-from cgra.transform.pipeline import PASSES, STAGES, SWITCHES, Assumptions, normalize, run_pass
-from cgra.transform.slots import units_of
+from cgra.passes.pipeline import PASSES, STAGES, SWITCHES, Assumptions, normalize, run_pass
 
 # A title, the nest before, and after `---` the nest as the pass leaves it, without its inputs.
 CASES = {

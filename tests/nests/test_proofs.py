@@ -4,17 +4,17 @@ from itertools import permutations
 
 import pytest
 
+from cgra.analysis.aliasing import Aliasing
+from cgra.analysis.constant_ranges import ConstantRanges
+from cgra.analysis.scope import ValueScope
 from cgra.nest.build import cast, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Input, Load, Loop, Nest, Store, loops
 from cgra.nest.value import I32, I64, const, symbol
-from cgra.transform.aliasing import Aliasing
-from cgra.transform.canonical import Algebra
-from cgra.transform.fuse import fuse
-from cgra.transform.pieces import match
-from cgra.transform.ranges import Ranges
-from cgra.transform.scope import Scope
-from cgra.transform.trace import Memory
+from cgra.passes.devectorise.canonical import Algebra
+from cgra.passes.devectorise.pieces import match
+from cgra.passes.devectorise.search import devectorise
+from cgra.passes.devectorise.trace import Memory
 
 
 def split_copy(resume=0, added=(1, 1, 1, 1, 1), ahead=None):
@@ -41,7 +41,7 @@ def split_copy(resume=0, added=(1, 1, 1, 1, 1), ahead=None):
 
 
 def inner_sizes(nest, optimistic=True):
-    return [len(each.body) for each in loops(fuse(nest, optimistic).loop.body)]
+    return [len(each.body) for each in loops(devectorise(nest, optimistic).loop.body)]
 
 
 def test_a_true_split_is_fused():
@@ -85,18 +85,18 @@ def test_carried_values_are_paired_in_any_order(order, chained):
     source = symbol(I64, "from")
     loop, template = (running_values(source, each, chained) for each in (order, range(3)))
     nest = Nest("f", (Input(source, "argument"),), loop, pointers=frozenset({source}))
-    piece = match(loop, template, Memory(Aliasing(nest, True), Algebra()), Scope())
+    piece = match(loop, template, Memory(Aliasing(nest, True), Algebra()), ValueScope())
     assert piece.state == tuple((loop.carried[order.index(at)],) for at in range(3))
 
 
 def test_a_sum_that_may_wrap_is_not_compared_as_a_polynomial():
     for type_ in (I32, I64):
         x = symbol(type_, "x")
-        assert not Scope().value(op("slt", x, op("add", x, 1))).is_const
+        assert not ValueScope().value(op("slt", x, op("add", x, 1))).is_const
 
 
 def test_a_triangular_bound_orders_the_counters():
     n, i, j = (symbol(I64, name) for name in "nij")
-    ranges = Ranges().inside(i, Poly.of(n)).inside(j, Poly.of(n) - i - 1)
+    ranges = ConstantRanges().inside(i, Poly.of(n)).inside(j, Poly.of(n) - i - 1)
     assert ranges.lower(Poly.of(n) - i - j) == 2
     assert ranges.lower(Poly.of(i) - j) < 0

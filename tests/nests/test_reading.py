@@ -4,10 +4,10 @@ import llvmlite.binding as llvm
 import pytest
 from nests.forms import clean
 
-from cgra.ir.reader import read_module
-from cgra.ir.sites import find_sites
-from cgra.ir.splice import Offload, splice
-from cgra.ir.structure import nest_of
+from cgra.codegen.splice import Offload, splice
+from cgra.lift.structure import nest_of
+from cgra.llvm.reader import read_module
+from cgra.llvm.sites import find_sites
 from cgra.nest.tree import Unsupported
 
 LOOP = """

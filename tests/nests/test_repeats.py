@@ -7,9 +7,9 @@ from nests.forms import source_of
 
 from cgra.analysis.repeats import refuse_repeats
 from cgra.frontend.read import read_program
-from cgra.ir.reader import read_module
-from cgra.ir.sites import find_sites
-from cgra.ir.structure import nest_of
+from cgra.lift.structure import nest_of
+from cgra.llvm.reader import read_module
+from cgra.llvm.sites import find_sites
 from cgra.nest.tree import Unsupported
 
 SOURCE = source_of("repeats")

@@ -3,11 +3,11 @@
 import pytest
 from nests.forms import nest, shape
 
+from cgra.analysis.slots import cost, default_units
+from cgra.nest.edit import roots
 from cgra.nest.poly import Poly
 from cgra.nest.tree import accesses, loops
 from cgra.nest.value import walk
-from cgra.transform.edit import roots
-from cgra.transform.slots import cost, default_units
 
 NEW, OLD = "clang-19 -O2", "clang-14 -O3 -g"
 

@@ -12,7 +12,7 @@ from cgra.nest.parse import parse_nest
 from cgra.nest.text import nest_text
 from cgra.nest.tree import Load, undefined
 from cgra.nest.value import F32, I32, I64, const
-from cgra.transform.pipeline import normalize
+from cgra.passes.pipeline import normalize
 
 EVERY_PART = """\
 nest in "a kernel"

@@ -8,8 +8,8 @@ import cgra
 from apps.opencl.launches import FOLDER, Launch, Local
 from cgra.driver.kernels import Kernels
 from cgra.driver.options import Options
-from cgra.ir.reader import read_module
-from cgra.ir.sites import find_sites
+from cgra.llvm.reader import read_module
+from cgra.llvm.sites import find_sites
 
 FRAME = """
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)

@@ -10,8 +10,8 @@ import cgra
 from apps.opencl.launches import Launch
 from cgra.nest.build import cast, op, resize, select, substitute
 from cgra.nest.value import F32, I1, I8, I16, I32, I64, const, symbol
-from cgra.transform.fields import assemble, field
-from cgra.transform.packed_sums import packed_sums
+from cgra.passes.bit_fields import assemble, field
+from cgra.passes.packed_sums import packed_sums
 
 
 def pixels(*shape):

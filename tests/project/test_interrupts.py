@@ -12,8 +12,8 @@ import pytest
 
 from cgra.arch import cache
 from cgra.arch.errors import InputError
+from cgra.codegen.host import libraries
 from cgra.commands.common import command
-from cgra.host import libraries
 
 # Each body says that it is ready, and would then never end.
 SCRIPT = """

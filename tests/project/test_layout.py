@@ -18,6 +18,25 @@ MAY_IMPORT = {
     "cgra": {"arch", "mapper", "sim"},
     "apps": {"cgra", "arch", "mapper", "sim"},
 }
+# Inside cgra/, from the lowest.
+COMPILER_LAYERS = (
+    "progress",
+    "nest",
+    "llvm",
+    "frontend",
+    "analysis",
+    "model",
+    "passes",
+    "lift",
+    "kernel",
+    "schedule",
+    "plan",
+    "codegen",
+    "reports",
+    "driver",
+    "explore",
+    "commands",
+)
 
 
 def package_of(path):
@@ -81,3 +100,44 @@ def test_native_code_is_cached_where_a_read_only_installation_can_keep_it():
     lines = [line for path in paths for line in path.read_text("utf-8").splitlines()]
     caching = [line for line in lines if re.search(r"(jit|cfunc)\(.*cache=True", line)]
     assert caching and [line for line in caching if "with_cached_code" not in line] == []
+
+
+def inner_layer_of(name):
+    """The package directly under `cgra`, unless it is one of the other folders."""
+    return name.split(".")[1] if layer_of(name) == "cgra" and "." in name else None
+
+
+def home_of(name):
+    """The innermost package that holds it."""
+    while name and not ROOT.joinpath(*name.split(".")).is_dir():
+        name = name.rpartition(".")[0]
+    return name
+
+
+def test_every_package_of_the_compiler_has_a_layer():
+    found = {path.relative_to(ROOT / "cgra").parts[0] for path in ROOT.glob("cgra/**/*.py")}
+    assert {name.removesuffix(".py") for name in found} == {"__init__", *COMPILER_LAYERS}
+
+
+@pytest.mark.parametrize("layer", COMPILER_LAYERS)
+def test_a_package_of_the_compiler_imports_only_those_before_it(layer):
+    later = COMPILER_LAYERS[COMPILER_LAYERS.index(layer) + 1 :]
+    paths = [*ROOT.glob(f"cgra/{layer}.py"), *ROOT.glob(f"cgra/{layer}/**/*.py")]
+    assert [
+        f"{path.relative_to(ROOT)} imports {name}"
+        for path in paths
+        for name in imported_names(path.read_text("utf-8"), package_of(path))
+        if inner_layer_of(name) in later
+    ] == []
+
+
+@pytest.mark.parametrize("inner", sorted(ROOT.glob("cgra/*/*/__init__.py")), ids=package_of)
+def test_a_package_and_one_inside_it_do_not_import_each_other(inner):
+    def imported_packages(folder):
+        sources = [(path.read_text("utf-8"), package_of(path)) for path in folder.glob("*.py")]
+        return {home_of(name) for source in sources for name in imported_names(*source)}
+
+    child, parent = inner.parent, inner.parents[1]
+    imports_child = package_of(inner) in imported_packages(parent)
+    imports_parent = package_of(parent / "__init__.py") in imported_packages(child)
+    assert not (imports_child and imports_parent)

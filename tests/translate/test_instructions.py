@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from translate.kit import assemble, link_translation, needs_x86, run
 
-from cgra.translate.program import translate
+from cgra.frontend.x86.program import translate
 
 pytestmark = needs_x86
 

@@ -9,7 +9,7 @@ from translate.kit import assemble, compile_c, link_translation, needs_x86, run
 import cgra
 from cgra.arch.errors import InputError
 from cgra.commands.translate import main
-from cgra.translate.program import translate
+from cgra.frontend.x86.program import translate
 
 pytestmark = needs_x86
 

@@ -8,7 +8,7 @@ from translate.kit import assemble, link_translation, needs_x86, run
 
 from apps.fuzz.generate import generate
 from apps.fuzz.program import render
-from cgra.translate.program import translate
+from cgra.frontend.x86.program import translate
 
 pytestmark = needs_x86
 

@@ -10,7 +10,7 @@ from translate.kit import assemble, compile_c, needs_x86, run
 import cgra
 from apps.bench_translate import WORKLOADS, measure
 from cgra.commands.translate import main
-from cgra.translate.program import translate
+from cgra.frontend.x86.program import translate
 
 
 def lifted(folder, body, prototype):

@@ -8,7 +8,7 @@ from translate.kit import assemble, clang, compile_c, needs_x86, run
 
 from cgra.arch.errors import InputError
 from cgra.commands import translate as command
-from cgra.translate.program import translate
+from cgra.frontend.x86.program import translate
 
 SCALE = "void f(int n, float *x) { for (int i = 0; i < n; i++) x[i] *= 3; }"
 PROTOTYPE = "long f(long a, long *b)"

@@ -7,7 +7,7 @@ import pytest
 from cgra.arch.errors import InputError
 from cgra.frontend.float_environment import constrain, relax
 from cgra.frontend.read import read_program
-from cgra.ir.float_environment import OTHER_MODE
+from cgra.lift.float_environment import OTHER_MODE
 from cgra.sim.run import run_package
 from tests.compiler.support import compiled
 from tests.host.support import foreign_ir, native_output, package_of, write

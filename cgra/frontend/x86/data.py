@@ -1,0 +1,134 @@
+"""The file's data as LLVM globals: one for each region that the code can reach."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from cgra.arch.errors import InputError
+from cgra.frontend.x86.image import Image
+from cgra.frontend.x86.layout import Region, Symbol, Target
+
+# Data may point to code that was not translated. Calling that stops the program.
+_UNTRANSLATED = "@untranslated.code"
+_TRAP = f"""define internal void {_UNTRANSLATED}() {{
+  call void @llvm.trap()
+  unreachable
+}}"""
+
+
+def escaped(data: bytes) -> str:
+    return re.sub(rb"[^ !#-\[\]-~]", lambda byte: b"\\%02X" % byte[0][0], data).decode()
+
+
+def global_name(name: str) -> str:
+    return (
+        f"@{name}"
+        if re.fullmatch(r"[A-Za-z_][\w.]*", name, re.A)
+        else f'@"{escaped(name.encode())}"'
+    )
+
+
+class Data:
+    def __init__(self, image: Image, functions: Mapping[int, str]) -> None:
+        self.image, self.functions = image, functions
+        self.used: dict[Region, str] = {}
+
+    def name(self, region: Region) -> str:
+        if region not in self.used:
+            own = f"elf.{region.name.lstrip('.')}.{len(self.used)}"
+            is_shared = region.kind == "import" or region.is_weak
+            self.used[region] = global_name(region.name if is_shared else own)
+        return self.used[region]
+
+    def address(self, target: Target) -> str:
+        """As a constant."""
+        region = target.region
+        if self.image.is_code(target.address) or region.kind == "unsupported":
+            name = self.functions.get(target.address)
+            return global_name(name) if name else _UNTRANSLATED
+        offset = target.address - region.start + _padding(region)
+        name = self.name(region)
+        return f"getelementptr (i8, ptr {name}, i64 {offset})" if offset else name
+
+    def variables(self) -> list[Symbol]:
+        """Those in the writable regions that are used."""
+        regions = [
+            region for region in self.used if region.kind == "writable" and not region.is_weak
+        ]
+        return [
+            symbol
+            for symbol in self.image.symbols
+            if symbol.kind == "OBJECT" and symbol.size
+            if self.image.region_at(symbol.address) in regions
+            if not any(symbol.address in place for place in self.image.fixed)
+            if not any(symbol.address in place for place, _ in self.image.copies)
+        ]
+
+    def lines(self, exports: Collection[str], declared: Collection[str]) -> list[str]:
+        """`declared` are the functions that the module has already."""
+        exported = [self._find(name) for name in exports]
+        lines, done = [], 0
+        while done < len(self.used):  # a definition may refer to further regions
+            region = list(self.used)[done]
+            done += 1
+            if region.kind != "import":
+                lines.append(self._definition(region))
+            elif region.name not in declared:
+                linkage = "extern_weak" if region.is_weak else "external"
+                lines.append(f"{self.used[region]} = {linkage} global i8")
+        exported += [symbol for symbol in self.variables() if symbol.is_global]
+        for symbol in {each.name: each for each in exported}.values():
+            target = self.image.target(symbol.address)
+            assert target is not None
+            if target.region.is_weak:
+                continue
+            alias = f"alias [{symbol.size} x i8], ptr {self.address(target)}"
+            lines.append(f"{global_name(symbol.name)} = {alias}")
+        return lines + [_TRAP] * any(_UNTRANSLATED in line for line in lines)
+
+    def _find(self, name: str) -> Symbol:
+        found = [x for x in self.image.symbols if x.name == name and x.kind == "OBJECT"]
+        region = found and self.image.region_at(found[0].address)
+        if not region or len({each.address for each in found}) > 1:
+            count = "several variables" if region else "no variable"
+            raise InputError(f"--export: {self.image.path} has {count} named {name}")
+        self.name(region)
+        return found[0]
+
+    def _definition(self, region: Region) -> str:
+        if region.flaw:
+            raise InputError(
+                f"{self.image.path}: the code uses {region.name}, which holds {region.flaw}; "
+                "that is not translated"
+            )
+        fields = list(self._fields(region))
+        types = ", ".join(type_ for type_, _ in fields)
+        values = ", ".join(f"{type_} {value}" for type_, value in fields)
+        kind = "global" if region.kind == "writable" else "constant"
+        linkage = "weak" if region.is_weak else "internal"
+        head = f"{self.used[region]} = {linkage} {kind} <{{ {types} }}>"
+        return f"{head} <{{ {values} }}>, align {region.alignment}"
+
+    def _fields(self, region: Region) -> Iterator[tuple[str, str]]:
+        def plain(start: int, end: int) -> Iterator[tuple[str, str]]:
+            content = bytes(region.content[start:end]).rstrip(b"\0")
+            if content:
+                yield f"[{len(content)} x i8]", f'c"{escaped(content)}"'
+            if end - start > len(content):
+                yield f"[{end - start - len(content)} x i8]", "zeroinitializer"
+
+        done = 0
+        if padding := _padding(region):
+            yield f"[{padding} x i8]", "zeroinitializer"
+        for place, target in sorted(self.image.pointers.items()):
+            offset = place - region.start
+            is_linkers = any(place in each for each in self.image.dynamic)
+            if done <= offset <= region.size - 8 and not is_linkers:
+                yield from plain(done, offset)
+                yield "ptr", self.address(target)
+                done = offset + 8
+        yield from plain(done, region.size)
+
+
+def _padding(region: Region) -> int:
+    """A segment may start anywhere, but what it holds must stay aligned."""
+    return region.start % region.alignment

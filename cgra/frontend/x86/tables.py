@@ -1,0 +1,139 @@
+"""Jump tables: an indirect jump is resolved only if its index is proved to have a bound."""
+
+from collections.abc import Callable, Sequence
+
+from cgra.frontend.x86.code import Code
+from cgra.frontend.x86.flow import Block
+from cgra.frontend.x86.image import Image
+from cgra.frontend.x86.layout import Target
+from cgra.frontend.x86.machine import target_of
+from cgra.frontend.x86.values import TRUE, Value, binary, extract, node, upper_bound, walk, zext
+
+_MOST_CASES = 1 << 12
+_SEARCH_DEPTH = 8  # in blocks, back from the jump
+
+Incoming = Callable[[Value, Block], Value]  # a phi's value from one predecessor
+
+
+def read_table(
+    image: Image, code: Code, block: Block, incoming: Incoming
+) -> tuple[Value, list[int]] | None:
+    """The index of the jump that ends a block, and the target for each of its values."""
+    (jump,) = code.endings[block]
+    if target := target_of(jump):
+        return binary("and", jump, 0), [target.address]
+    terms, offset = _terms(jump)
+    entry, origin = _split(terms, offset)
+    is_relative = entry is not None and entry.op == "sext" and origin is not None
+    load = entry.args[0] if entry and is_relative else entry
+    if load is None or load.op != "load" or load.bits != (32 if is_relative else 64):
+        return None
+    scaled, table = _split(*_terms(load.args[0]))
+    size = load.bits // 8
+    if scaled is None or table is None or (not is_relative and load is not jump):
+        return None
+    index = _unscaled(scaled, size)
+    count = index and 1 + _bound(code, block, index, incoming, _SEARCH_DEPTH)
+    if not index or not count or count > _MOST_CASES or not image.is_constant(table, count * size):
+        return None
+    places = [Target(table.region, table.address + size * case) for case in range(count)]
+    start = origin.address if origin else 0
+    numbers = [int.from_bytes(image.read(x, size), "little", signed=True) for x in places]
+    return index, [
+        image.pointers[place.address].address if place.address in image.pointers else start + number
+        for place, number in zip(places, numbers, strict=True)
+    ]
+
+
+def _terms(value: Value) -> tuple[list[Value], int]:
+    if value.is_const:
+        return [], value.signed
+    if value.op != "add":
+        return [value], 0
+    (left, first), (right, second) = map(_terms, value.args)
+    return left + right, first + second
+
+
+def _split(terms: list[Value], offset: int) -> tuple[Value | None, Target | None]:
+    """The one term that varies, and the address that it is added to."""
+    regions = [each for each in terms if each.op == "region"]
+    others = [each for each in terms if each.op != "region"]
+    if len(others) != 1 or len(regions) > 1:
+        return None, None
+    return others[0], target_of(binary("add", regions[0], offset)) if regions else None
+
+
+def _unscaled(value: Value, size: int) -> Value | None:
+    factor = size if value.op == "mul" else size.bit_length() - 1
+    return value.args[0] if value.op in ("mul", "shl") and value.args[1].equals(factor) else None
+
+
+def _bound(code: Code, block: Block, index: Value, incoming: Incoming, depth: int) -> int:
+    """The largest value of the index in a block, given the branches on every way there."""
+    while index.op == "zext":
+        index = index.args[0]
+    if not depth or not block.predecessors or index.is_const:
+        return _largest(index, incoming)
+    bounds = []
+    for source in block.predecessors:
+        value = index
+        if _phi_block(index) is block:
+            value = _input(index, source, incoming)
+        elif index.op == "load" and index.data == (block, 0) and len(block.predecessors) == 1:
+            # Memory that was compared in place is read again, with no store in between.
+            value = node("load", index.bits, *index.args, data=(source, len(code.effects[source])))
+        elif _is_computed_in(index, block):
+            return _largest(index, incoming)
+        tested = _tested(code, source, block, value)
+        bounds.append(
+            _bound(code, source, value, incoming, depth - 1) if tested is None else tested
+        )
+    return min(max(bounds), _largest(index, incoming))
+
+
+def _phi_block(value: Value) -> Block | None:
+    """If it is a phi, or a part of one."""
+    whole = value.args[0] if value.op == "extract" else value
+    return whole.data[0] if whole.op == "phi" else None
+
+
+def _input(value: Value, source: Block, incoming: Incoming) -> Value:
+    if value.op == "phi":
+        return incoming(value, source)
+    return extract(incoming(value.args[0], source), value.data, value.bits)
+
+
+def _largest(index: Value, incoming: Incoming) -> int:
+    """Of all that is ever assigned to it. The states of an automaton need no test."""
+
+    def choices(value: Value) -> Sequence[Value]:
+        if block := _phi_block(value):
+            return [_input(value, source, incoming) for source in block.predecessors]
+        return {"select": value.args[1:], "zext": value.args}.get(value.op, ())
+
+    return max(upper_bound(each) for each in walk([index], choices) if not choices(each))
+
+
+def _is_computed_in(value: Value, block: Block) -> bool:
+    """Then a test before the block concerns an earlier iteration."""
+    parts = walk([value], lambda each: each.args)
+    return any(each.op in ("phi", "load") and each.data[0] is block for each in parts)
+
+
+def _tested(code: Code, source: Block, block: Block, index: Value) -> int | None:
+    if not source.steps or source.steps[-1].kind != "branch" or len(set(source.successors)) == 1:
+        return None
+    (condition,), holds = code.endings[source], source.successors[0] is block
+    if condition.op == "xor" and condition.args[1] is TRUE:
+        condition, holds = condition.args[0], not holds
+    if condition.op not in ("ult", "ule"):
+        return None
+    low, high = condition.args if holds else condition.args[::-1]
+    if not high.is_const or not _is_same(low, index):
+        return None
+    return int(high.data) - ((condition.op == "ult") == holds)
+
+
+def _is_same(tested: Value, index: Value) -> bool:
+    bits = max(tested.bits, index.bits)
+    return zext(tested, bits) is zext(index, bits)

@@ -1,1 +1,0 @@
-"""LLVM's printed form as typed IR, its loops as nests, and launches spliced back into it."""

@@ -1,0 +1,1 @@
+"""Loops of LLVM's IR as nests."""

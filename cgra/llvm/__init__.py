@@ -1,0 +1,1 @@
+"""LLVM's printed form: its lines, typed instructions, control flow and loops."""

@@ -1,0 +1,156 @@
+"""A module as typed instructions that remember their lines, so that its text can be edited."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cgra.llvm.listing import NAME, Listing, attached
+from cgra.llvm.types import VOID, IrType
+
+_NO_EFFECT = (
+    *("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias"),
+    *("llvm.dbg.", "llvm.prefetch", "llvm.donothing"),
+)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A name, a constant's bits, members or a constant expression. With none it is undefined."""
+
+    type: IrType
+    name: str = ""  # with its % or @
+    bits: int | None = None  # of a scalar, or of every lane
+    members: tuple["Operand", ...] = ()
+    expression: "Instruction | None" = None
+
+
+@dataclass(eq=False)
+class Instruction:
+    op: str
+    name: str = ""
+    type: IrType = VOID
+    operands: tuple[Operand, ...] = ()
+    flags: frozenset[str] = frozenset()  # and a comparison's predicate, and a call's attributes
+    callee: str = ""  # without its @
+    labels: tuple[str, ...] = ()  # a terminator's targets, or a phi's predecessors
+    element: IrType = VOID  # what an alloca holds or a getelementptr steps over
+    indices: tuple[int, ...] = ()
+    understood: bool = True
+    text: str = ""
+    line: int = 0
+    block: str = ""
+
+    def metadata(self, kind: str) -> str | None:
+        return attached(self.text, kind)
+
+    @cached_property
+    def mentions(self) -> list[str]:
+        """The names in its text: all that it uses, even if it is not understood."""
+        return re.findall(f"[%@]{NAME}", self.text)[bool(self.name) :]
+
+
+def has_no_effect(instruction: Instruction) -> bool:
+    return instruction.callee.startswith(_NO_EFFECT)
+
+
+@dataclass(eq=False)
+class Block:
+    label: str  # with its %
+    instructions: list[Instruction] = field(default_factory=list)
+
+    @property
+    def terminator(self) -> Instruction:
+        return self.instructions[-1]
+
+    @cached_property
+    def phis(self) -> list[Instruction]:
+        return [each for each in self.instructions if each.op == "phi"]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: IrType
+    attributes: frozenset[str]
+
+
+@dataclass(eq=False)
+class Function:
+    """Its body is parsed when first asked for."""
+
+    name: str
+    lines: range  # from `define` to the closing brace
+    parse: Callable[[], tuple[list[Parameter], dict[str, Block]]]
+
+    @cached_property
+    def _parsed(self) -> tuple[list[Parameter], dict[str, Block]]:
+        return self.parse()
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return self._parsed[0]
+
+    @property
+    def blocks(self) -> dict[str, Block]:
+        return self._parsed[1]
+
+    def successors(self) -> dict[str, list[str]]:
+        return {label: list(block.terminator.labels) for label, block in self.blocks.items()}
+
+    def instructions(self) -> Iterator[Instruction]:
+        for block in self.blocks.values():
+            yield from block.instructions
+
+    @cached_property
+    def definitions(self) -> dict[str, Instruction]:
+        return {each.name: each for each in self.instructions() if each.name}
+
+    @cached_property
+    def users(self) -> dict[str, list[Instruction]]:
+        users: dict[str, list[Instruction]] = {}
+        for instruction in self.instructions():
+            for name in instruction.mentions:
+                users.setdefault(name, []).append(instruction)
+        return users
+
+
+@dataclass(frozen=True)
+class Global:
+    type: IrType
+    initial: Operand | None  # of a scalar that this module defines
+    is_defined: bool
+    contents: bytes | None = None  # of a small constant array
+
+
+@dataclass(eq=False)
+class Module:
+    listing: Listing  # from which it was read; not to be edited
+    lines: list[str]
+    functions: dict[str, Function] = field(default_factory=dict)
+    globals: dict[str, Global] = field(default_factory=dict)  # variables, by name with its @
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return self.listing.metadata
+
+    @cached_property
+    def references(self) -> dict[str, list[str]]:
+        """The global names that each function mentions, without their @."""
+        references = {}
+        for name, function in self.functions.items():
+            body = "\n".join(self.lines[function.lines.start + 1 : function.lines.stop])
+            found = re.findall(f"@({NAME})", body)
+            references[name] = list(dict.fromkeys(each.strip('"') for each in found))
+        return references
+
+    def users(self, name: str) -> Iterator[tuple[Function, Instruction]]:
+        """The instructions that mention a global name, given without its @."""
+        for user, names in self.references.items():
+            if name in names:
+                function = self.functions[user]
+                for spelling in (f"@{name}", f'@"{name}"'):
+                    yield from ((function, each) for each in function.users.get(spelling, ()))
+
+    def location(self, node: str | None) -> str:
+        return self.listing.location(node)

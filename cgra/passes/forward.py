@@ -1,0 +1,232 @@
+"""Removes loads whose value is at hand and stores that nothing reads.
+
+It also undoes LLVM's elimination of loads across iterations, which makes a parallel loop look
+like a recurrence.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cgra.analysis.aliasing import Aliasing, Place, accesses_in, enter
+from cgra.analysis.conditions import excludes, implies
+from cgra.analysis.scope import ValueScope
+from cgra.nest.build import Substitution, cast, op, resize, select, substitute, word
+from cgra.nest.edit import roots
+from cgra.nest.traced import sources, temporaries
+from cgra.nest.tree import (
+    Access,
+    Carried,
+    Load,
+    Loop,
+    Nest,
+    Statement,
+    Store,
+    accesses,
+    rewrite,
+    varying,
+)
+from cgra.nest.value import TRUE, Type, Value, symbol
+from cgra.passes.simplify.scalar_evolution import outermost_scope
+
+
+@dataclass(frozen=True)
+class _Known:
+    """Where the guard holds, memory at the place holds the value."""
+
+    place: Place
+    value: Value
+    guard: Value
+    # Loaded before the nest. To use it would hide an access from the host's overlap checks.
+    is_input: bool = False
+
+
+def forward(nest: Nest, optimistic: bool) -> Nest:
+    aliasing, scope = Aliasing(nest, optimistic), outermost_scope(nest)
+    known = [
+        _Known(aliasing.at(address, value.type.bytes), value, TRUE, is_input=True)
+        for value, address in sources(nest).items()
+    ]
+    forwarder = _Forwarder(aliasing)
+    loop = forwarder.loop(nest.loop, scope, known)
+    read = {aliasing.place(each).base for each in accesses([loop]) if isinstance(each, Load)}
+    # A loaded or carried pointer could lead into any array.
+    unread = temporaries(nest) - read if read <= aliasing.inputs.keys() else set()
+    loop = _without_dead_stores(loop, scope, aliasing, unread)
+    outputs = tuple(map(forwarder.change, nest.outputs))
+    return replace(nest, loop=loop, outputs=outputs, pointers=frozenset(aliasing.pointers))
+
+
+def _part(known: _Known, place: Place, type_: Type) -> Value | None:
+    """The bytes at `place`, if they are among the known ones."""
+    if known.place.base is not place.base:
+        return None
+    offset = (place.address - known.place.address).constant
+    if offset is None or not 0 <= offset <= known.place.size - place.size:
+        return None
+    if known.value.type == type_:
+        return known.value
+    bits = op("lshr", cast("bitcast", known.value, Type(known.value.type.bits)), 8 * offset)
+    return cast("bitcast", resize(bits, Type(type_.bits), signed=False), type_)
+
+
+class _Forwarder:
+    def __init__(self, aliasing: Aliasing) -> None:
+        self.aliasing = aliasing
+        self.change = Substitution()
+
+    def loop(self, loop: Loop, outer: ValueScope, known: list[_Known]) -> Loop:
+        """Removes from `known` what the loop may overwrite."""
+        change = self.change
+        carried = tuple(replace(each, init=change(each.init)) for each in loop.carried)
+        count = None if loop.count is None else change(loop.count)
+        loop = replace(loop, guard=change(loop.guard), count=count, carried=carried)
+        reloads, stand_ins = self._reloads(loop, outer, known)
+        for access, scope in accesses_in(loop, outer):
+            if isinstance(access, Store):
+                self._overwrite(known, self.aliasing.place(access), scope)
+        inherited = [
+            replace(each, guard=TRUE) if implies(loop.guard, each.guard) else each for each in known
+        ]
+        scope = enter(outer, loop)
+        body = self._body(reloads, scope, inherited)
+        for value, stand_in in stand_ins.items():
+            change[value] = change(stand_in)
+        body += self._body(loop.body, scope, inherited)
+        carried = tuple(replace(each, next=change(each.next)) for each in loop.carried)
+        return replace(loop, body=tuple(body), carried=carried, exit=change(loop.exit))
+
+    def _overwrite(self, known: list[_Known], place: Place, scope: ValueScope) -> None:
+        known[:] = [x for x in known if not self.aliasing.may_overlap(x.place, place, scope)]
+
+    def _body(
+        self, body: Sequence[Statement], scope: ValueScope, known: list[_Known]
+    ) -> list[Statement]:
+        result: list[Statement] = []
+        for each in body:
+            if isinstance(each, Loop):
+                result.append(self.loop(each, scope, known))
+                continue
+            each = rewrite(each, self.change)
+            if isinstance(each, Store):
+                self._store(each, scope, known)
+            elif isinstance(each, Load):
+                place = self.aliasing.place(each)
+                found = self._find(known, place, each, each.guard, allow_inputs=False)
+                if found is not None:
+                    self.change[each.value] = found
+                    continue
+                known.append(_Known(place, each.value, each.guard))
+            result.append(each)
+        return result
+
+    def _find(
+        self, known: list[_Known], place: Place, load: Load, guard: Value, allow_inputs: bool
+    ) -> Value | None:
+        for each in reversed(known):
+            value = _part(each, place, load.value.type)
+            if value is None or not implies(guard, each.guard):
+                continue
+            # An address may only be made from a value that is known to be a pointer.
+            keeps_pointer = load.value not in self.aliasing.pointers or (
+                self.aliasing.at(value, 1).base is not None
+            )
+            if keeps_pointer and (allow_inputs or not each.is_input):
+                return value
+        return None
+
+    def _store(self, store: Store, scope: ValueScope, known: list[_Known]) -> None:
+        place = self.aliasing.place(store)
+        same = [
+            replace(each, value=select(store.guard, store.value, each.value))
+            for each in known
+            if each.place == place and each.value.type == store.value.type and not each.is_input
+        ]
+        elsewhere = [each for each in known if excludes(each.guard, store.guard)]
+        self._overwrite(known, place, scope)
+        known += [each for each in elsewhere if each not in known]
+        known += same[-1:] if store.guard is not TRUE else []
+        known.append(_Known(place, store.value, store.guard))
+
+    def _reloads(
+        self, loop: Loop, outer: ValueScope, known: list[_Known]
+    ) -> tuple[list[Load], dict[Value, Value]]:
+        """Loads that stand in for carried values which only hold the last iteration's loads."""
+        reloads, stand_ins = [], {}
+        counter, changing = loop.counter, varying(loop) - {loop.counter}
+        loads = {
+            each.value: each
+            for each in loop.body
+            if isinstance(each, Load) and each.guard is TRUE
+            if changing.isdisjoint(each.address.symbols)
+        }
+        for carried in loop.carried:
+            used = [x for x in loads.values() if x.value in carried.next.symbols]
+            if len(carried.next.symbols & changing) > len(used) or not self._is_read(carried, loop):
+                continue
+            if not self._starts_alike(carried, used, loop, outer, known):
+                continue
+            if any(self._is_overwritten(each, loop, outer) for each in used):
+                continue
+            earlier = Substitution({counter: op("sub", counter, 1)})
+            for each in used:
+                value = earlier[each.value] = symbol(each.value.type, each.value.name)
+                self.aliasing.pointers.update(
+                    {value} if each.value in self.aliasing.pointers else ()
+                )
+                reloads.append(replace(each, value=value, address=earlier(each.address)))
+            stand_ins[carried.value] = earlier(carried.next)
+        return reloads, stand_ins
+
+    def _is_read(self, carried: Carried, loop: Loop) -> bool:
+        return any(carried.value in value.symbols for value in roots([loop]))
+
+    def _starts_alike(
+        self, carried: Carried, used: list[Load], loop: Loop, outer: ValueScope, known: list[_Known]
+    ) -> bool:
+        """Whether the initial value is what an iteration before the first would have left."""
+        before = {loop.counter: word(-1)}
+        for each in used:
+            address = self.change(substitute(each.address, before))
+            place = self.aliasing.at(address, each.value.type.bytes)
+            value = self._find(known, place, each, loop.guard, allow_inputs=True)
+            if value is None:
+                return False
+            before[each.value] = value
+        start = self.change(substitute(carried.next, before))
+        if start.type.is_float or start.type.bits == 1:
+            return start is carried.init
+        return outer.residue(start) == outer.residue(carried.init)
+
+    def _is_overwritten(self, load: Load, loop: Loop, outer: ValueScope) -> bool:
+        """Between the load and the start of the next iteration."""
+        place = self.aliasing.place(load)
+        rest = replace(loop, body=loop.body[loop.body.index(load) :])
+        return any(
+            self.aliasing.may_overlap(place, self.aliasing.place(each), scope)
+            for each, scope in accesses_in(rest, outer)
+            if isinstance(each, Store)
+        )
+
+
+def _without_dead_stores(
+    loop: Loop, outer: ValueScope, aliasing: Aliasing, unread: set[Value]
+) -> Loop:
+    scope = enter(outer, loop)
+    later: list[Store] = []  # that nothing reads on the way from here
+    body: list[Statement] = []
+    for each in reversed(loop.body):
+        reads: list[tuple[Access, ValueScope]] = [(each, scope)] if isinstance(each, Load) else []
+        if isinstance(each, Loop):
+            each = _without_dead_stores(each, scope, aliasing, unread)
+            reads = [pair for pair in accesses_in(each, scope) if isinstance(pair[0], Load)]
+        for read, where in reads:
+            place = aliasing.place(read)
+            later = [x for x in later if not aliasing.may_overlap(place, aliasing.place(x), where)]
+        if isinstance(each, Store):
+            place = aliasing.place(each)
+            covers = (x for x in later if aliasing.place(x) == place)
+            if place.base in unread or any(implies(each.guard, x.guard) for x in covers):
+                continue
+            later.append(each)
+        body.append(each)
+    return replace(loop, body=tuple(reversed(body)))

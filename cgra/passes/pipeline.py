@@ -1,0 +1,154 @@
+"""The passes, their names and their order.
+
+Together they bring a nest as near as they can to a chain of rectangular loops. Each keeps its
+inputs, and its outputs in their order.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from cgra.analysis.slots import Units, default_units
+from cgra.nest.dumps import dump, once_for
+from cgra.nest.edit import renumber
+from cgra.nest.text import nest_text
+from cgra.nest.tree import Nest
+from cgra.passes.constants import fold_tables
+from cgra.passes.devectorise.search import devectorise
+from cgra.passes.factor import factor
+from cgra.passes.forward import forward
+from cgra.passes.narrow import narrow
+from cgra.passes.promote import lift_to_setup, promote
+from cgra.passes.short_loops import bound_short_loops
+from cgra.passes.simplify.pointers import settle_pointers
+from cgra.passes.simplify.prune import fingerprint
+from cgra.passes.simplify.scalar_evolution import scalar_evolution
+from cgra.passes.unchanged import drop_unchanged
+from cgra.passes.unroll import unroll, unwrap
+from cgra.passes.unswitch import assume_no_overflow, assume_work, sink_flags
+
+_MAX_ROUNDS = 16
+
+
+class Assumptions(NamedTuple):
+    # Accesses through different pointers never overlap where one of them writes.
+    optimistic: bool = True
+    units: Units | None = None  # of the machine, if it is known
+
+
+class Pass(NamedTuple):
+    rewrite: Callable[[Nest, Assumptions], Nest]
+    switch: str | None = None  # the name by which `--disable` leaves it out
+
+
+PASSES = {
+    "no-overflow": Pass(lambda nest, _: assume_no_overflow(nest), "lanes"),
+    "setup": Pass(lambda nest, given: lift_to_setup(nest, given.optimistic)),
+    "forward": Pass(lambda nest, given: forward(nest, given.optimistic)),
+    "devectorise": Pass(lambda nest, given: devectorise(nest, given.optimistic), "lanes"),
+    "promote": Pass(lambda nest, given: promote(nest, given.optimistic)),
+    "guards": Pass(lambda nest, _: assume_work(nest)),
+    "short-loops": Pass(lambda nest, _: bound_short_loops(nest)),
+    "unroll": Pass(lambda nest, _: unroll(nest), "unroll"),
+    "tables": Pass(lambda nest, _: fold_tables(nest)),
+    "unwrap": Pass(lambda nest, _: unwrap(nest)),
+    "idle-stores": Pass(lambda nest, _: drop_unchanged(nest), "lanes"),
+    "narrow": Pass(lambda nest, _: narrow(nest), "hoist"),
+    "factor": Pass(
+        lambda nest, given: factor(nest, given.optimistic, given.units or default_units()), "factor"
+    ),
+    "sink-flags": Pass(lambda nest, _: sink_flags(nest)),
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Passes that run in turn, and again while any of them changes the nest."""
+
+    names: tuple[str, ...]
+    rounds: int = _MAX_ROUNDS
+    switch: str | None = None  # leaves out the whole group
+    only_optimistic: bool = False
+    if_changed: "Group | None" = None
+
+
+_TIDY = Group(
+    (
+        *("guards", "setup", "forward", "short-loops", "unroll"),
+        *("tables", "promote", "unwrap", "idle-stores"),
+    )
+)
+PIPELINE = (
+    Group(("no-overflow", "setup", "forward", "devectorise", "promote"), switch="lanes"),
+    _TIDY,
+    # A peeled iteration fits only once the loop after it is known to run.
+    Group(("devectorise",), rounds=1, only_optimistic=True, if_changed=_TIDY),
+    Group(("narrow", "unroll"), switch="hoist"),
+    Group(("factor", "sink-flags"), rounds=1),
+)
+
+# For `--disable`, beside the planner's and the mapper's.
+SWITCHES = tuple(dict.fromkeys(entry.switch for entry in PASSES.values() if entry.switch))
+# For `--print-after`, in order. Each has a call of `dump`.
+STAGES = ("lift", *PASSES, "normalize", "model", "schedule", "plan")
+
+
+def normalize(
+    nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset(), units: Units | None = None
+) -> Nest:
+    """The nest after the whole pipeline."""
+    pointers = "pointers apart" if optimistic else "pointers may overlap"
+    run = _Run(Assumptions(optimistic, units), disabled, f"{nest.loop.location}, {pointers}")
+    with once_for((nest, run.assumptions, disabled)):
+        for group in PIPELINE:
+            nest = run.group(nest, group)
+        nest = scalar_evolution(renumber(nest))
+        for name in PASSES:
+            if name not in run.effective:
+                dump(name, f"{run.subject}: no change")
+        dump("normalize", run.subject, partial(nest_text, nest))
+    return nest
+
+
+def run_pass(name: str, nest: Nest, assumptions: Assumptions) -> Nest:
+    """The nest after one pass and the clean-up that follows each; itself if nothing changed."""
+    changed = PASSES[name].rewrite(nest, assumptions)
+    if fingerprint(changed) == fingerprint(nest):
+        return nest
+    return scalar_evolution(settle_pointers(changed))
+
+
+def with_setup(nest: Nest) -> Nest:
+    """The nest with only its invariant loads lifted, optimistically."""
+    run = _Run(Assumptions(), frozenset(), f"{nest.loop.location}, to find its row pointers")
+    return run.group(nest, Group(("setup",)))
+
+
+@dataclass
+class _Run:
+    assumptions: Assumptions
+    disabled: frozenset[str]
+    subject: str  # of its dumps
+    effective: set[str] = field(default_factory=set)  # the passes that have changed the nest
+
+    def group(self, nest: Nest, group: Group) -> Nest:
+        if group.switch in self.disabled or group.only_optimistic > self.assumptions.optimistic:
+            return nest
+        start, names = nest, [x for x in group.names if PASSES[x].switch not in self.disabled]
+        for _ in range(group.rounds):
+            before = nest
+            for name in names:
+                nest = self._pass(name, nest)
+            if nest is before:
+                break
+        if group.if_changed and nest is not start:
+            return self.group(nest, group.if_changed)
+        return nest
+
+    def _pass(self, name: str, nest: Nest) -> Nest:
+        changed = run_pass(name, nest, self.assumptions)
+        if changed is not nest:
+            self.effective.add(name)
+            dump(name, self.subject, partial(nest_text, changed))
+        return changed

@@ -1,0 +1,272 @@
+"""Moves memory that a loop keeps coming back to out of the loop.
+
+An accumulator at a fixed address becomes a carried value, as does a store that the next iteration
+loads. Loads that the host needs to know before the launch go to the setup.
+"""
+
+from dataclasses import replace
+
+from cgra.analysis.aliasing import Aliasing, Place, accesses_in, enter
+from cgra.analysis.conditions import implies
+from cgra.analysis.scope import ValueScope
+from cgra.nest.build import (
+    Substitution,
+    all_of,
+    any_of,
+    cast,
+    conjuncts,
+    negate,
+    op,
+    select,
+    substitute,
+    word,
+)
+from cgra.nest.edit import invariants, once, resolver, rewrite_nest, with_root
+from cgra.nest.poly import Poly
+from cgra.nest.traced import sources
+from cgra.nest.tree import (
+    Access,
+    Carried,
+    Load,
+    Loop,
+    Nest,
+    Require,
+    Statement,
+    Store,
+    rewrite_loop,
+    statements,
+    varying,
+)
+from cgra.nest.value import TRUE, Type, Value, const, symbol
+from cgra.passes.simplify.scalar_evolution import outermost_scope
+from cgra.passes.speculation import Speculation
+
+
+def promote(nest: Nest, optimistic: bool) -> Nest:
+    aliasing = Aliasing(nest, optimistic)
+    body = _Promoter(aliasing).around(nest.loop, outermost_scope(nest))
+    return with_root(nest, body)
+
+
+class _Promoter:
+    def __init__(self, aliasing: Aliasing) -> None:
+        self.aliasing = aliasing
+
+    def around(self, loop: Loop, outer: ValueScope) -> list[Statement]:
+        """The loop, between the loads and stores that have left it."""
+        scope = enter(outer, loop)
+        parts = (self.around(x, scope) if isinstance(x, Loop) else [x] for x in loop.body)
+        loop = replace(loop, body=self._joined([x for part in parts for x in part], scope))
+        before: list[Statement] = []
+        after: list[Statement] = []
+        position = 0
+        while position < len(loop.body) and loop.count is not word(1):
+            store, changed = loop.body[position], None
+            if isinstance(store, Store) and store.value not in self.aliasing.pointers:
+                is_fixed = varying(loop).isdisjoint(store.address.symbols)
+                attempt = self._accumulate if is_fixed else self._pass_on
+                changed = attempt(store, loop, outer, before, after)
+            loop, position = (loop, position + 1) if changed is None else (changed, 0)
+        return [*before, loop, *after]
+
+    def _joined(self, body: list[Statement], scope: ValueScope) -> tuple[Statement, ...]:
+        """Where loops in a row each leave a total in one place, only the last need be stored."""
+        result: list[Statement] = []
+        for each in body:
+            if isinstance(each, Store) and result and isinstance(result[-1], Loop):
+                same = (x for x in reversed(result) if isinstance(x, Store))
+                earlier = next((x for x in same if x.address is each.address), None)
+                if earlier and earlier.value.type == each.value.type:
+                    between = once(result[result.index(earlier) + 1 :], "")
+                    if not self._overlapping(self.aliasing.place(each), between, scope):
+                        result.remove(earlier)
+                        value = select(each.guard, each.value, earlier.value)
+                        each = replace(each, value=value, guard=any_of(earlier.guard, each.guard))
+            result.append(each)
+        return tuple(result)
+
+    def _overlapping(self, place: Place, loop: Loop, outer: ValueScope) -> list[Access]:
+        aliasing, changing = self.aliasing, varying(loop)
+        return [
+            each
+            for each, scope in accesses_in(loop, outer)
+            if aliasing.place(each).base in changing
+            or aliasing.may_overlap(place, aliasing.place(each), scope)
+        ]
+
+    def _accumulate(
+        self,
+        store: Store,
+        loop: Loop,
+        outer: ValueScope,
+        before: list[Statement],
+        after: list[Statement],
+    ) -> Loop | None:
+        place, type_ = self.aliasing.place(store), store.value.type
+        group = self._overlapping(place, loop, outer)
+        for each in group:
+            is_same = self.aliasing.place(each) == place and each.value.type == type_
+            if not is_same or each not in loop.body or each.value in self.aliasing.pointers:
+                return None
+        if not (self.aliasing.is_readable(place) or any(each.guard is TRUE for each in group)):
+            return None
+        value, first, result = (symbol(type_, name) for name in ("held", "first", "held.out"))
+        change, current = Substitution(), value
+        for each in group:
+            if isinstance(each, Load):
+                change[each.value] = current
+            else:
+                stored = change(each.value)
+                # An inner loop's store, below, need not be chosen only where it changes something.
+                parts = (
+                    x for x in conjuncts(change(each.guard)) if x is not _differ(stored, current)
+                )
+                current = select(all_of(*parts), stored, current)
+        loop = rewrite_loop(
+            replace(loop, body=tuple(x for x in loop.body if x not in group)), change
+        )
+        twin = next((each for each in loop.carried if each.next is current), None)
+        is_read = isinstance(group[0], Load) or group[0].guard is not TRUE
+        if is_read:
+            before.append(Load(first, store.address, loop.guard, store.location))
+        if twin is None or any(isinstance(each, Load) for each in group):
+            own = Carried(value, first if is_read else const(type_, 0), current, result)
+            loop, twin = replace(loop, carried=(*loop.carried, own)), twin or own
+        # If the loop may never store, its memory may be read-only. A new value shows that it did.
+        always = any(isinstance(each, Store) and each.guard is TRUE for each in group)
+        guard = all_of(loop.guard, TRUE if always else _differ(twin.result, first))
+        after.append(Store(twin.result, store.address, guard, store.location))
+        return loop
+
+    def _pass_on(
+        self,
+        store: Store,
+        loop: Loop,
+        outer: ValueScope,
+        before: list[Statement],
+        _: list[Statement],
+    ) -> Loop | None:
+        counter, place = loop.counter, self.aliasing.place(store)
+        if store.guard is not TRUE or not store.address.symbols & varying(loop) <= {counter}:
+            return None
+        previous = Poly.of(substitute(store.address, {counter: (Poly.of(counter) - 1).value()}))
+        for load in loop.body:
+            if not isinstance(load, Load) or load.guard is not TRUE:
+                continue
+            wanted = self.aliasing.place(load)
+            if wanted.address != previous or load.value.type != store.value.type:
+                continue
+            head = replace(loop, body=loop.body[: loop.body.index(load)])
+            tail = replace(loop, body=loop.body[loop.body.index(store) + 1 :])
+            between = self._overlapping(wanted, head, outer) + self._overlapping(place, tail, outer)
+            if load.value in self.aliasing.pointers or any(isinstance(x, Store) for x in between):
+                continue
+            first, result = (symbol(load.value.type, name) for name in ("first", "passed.out"))
+            address = substitute(load.address, {counter: word(0)})
+            before.append(Load(first, address, loop.guard, load.location))
+            carried = (*loop.carried, Carried(load.value, first, store.value, result))
+            return replace(loop, body=tuple(x for x in loop.body if x is not load), carried=carried)
+        return None
+
+
+def _differ(a: Value, b: Value) -> Value:
+    return op("ne", *(cast("bitcast", value, Type(value.type.bits)) for value in (a, b)))
+
+
+def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
+    aliasing, known = Aliasing(nest, optimistic), set(invariants(nest))
+    needed = _structural_symbols(nest.loop)
+    stores = [x for x in accesses_in(nest.loop, outermost_scope(nest)) if isinstance(x[0], Store)]
+    setup = list(nest.setup)
+    same: dict[Value, Value] = {}
+    # LLVM loads a size in a structure again after each store that might have changed it.
+    read_before = {(address, value.type.bytes) for value, address in sources(nest).items()}
+
+    speculation = Speculation(nest, known, lambda value: resolver(same)(value))
+    assumed: list[Value] = []  # further checks, on which the setup rests
+
+    def is_overwritten(place: Place) -> bool:
+        for store, scope in stores:
+            target = aliasing.place(store)
+            if optimistic and not target.address.symbols <= known:
+                # The host checks the setup, so only the first store need be seen to miss it.
+                first = target.address.replace(dict.fromkeys(scope.ranges.counts, 0))
+                target = replace(target, address=first)
+            is_elsewhere = optimistic and target.base is not place.base
+            if not is_elsewhere and aliasing.may_overlap(place, target, scope):
+                return True
+        return False
+
+    def lift(loop: Loop, around: Value) -> Loop:
+        around = all_of(around, loop.guard)
+        body: list[Statement] = []
+        for each in loop.body:
+            if not (isinstance(each, Load) and try_lifting(each, around)):
+                body.append(lift(each, around) if isinstance(each, Loop) else each)
+        return replace(loop, body=tuple(body))
+
+    def try_lifting(load: Load, around: Value) -> bool:
+        if load.value not in needed or not load.address.symbols <= known:
+            return False
+        early = replace(load, address=resolver(same)(load.address))
+        place, guard = aliasing.place(early), all_of(around, load.guard)
+        is_safe = aliasing.is_readable(place) or (early.address, place.size) in read_before
+        if not (is_safe or guard.symbols <= known) or is_overwritten(place):
+            return False
+        if (is_current := speculation.is_current(load) if optimistic else TRUE) is None:
+            return False
+        guard = resolver(same)(guard)
+        if not is_safe:
+            assumed.append(any_of(speculation.requirements(load), negate(guard)))
+        add(early, TRUE if is_safe else all_of(guard, *assumed))
+        assumed.append(is_current)
+        return True
+
+    def add(load: Load, guard: Value) -> None:
+        known.add(load.value)
+        for earlier in setup:
+            is_alike = _is_alike(earlier.value, load.value, nest)
+            if is_alike and earlier.address is load.address and implies(guard, earlier.guard):
+                same[load.value] = earlier.value
+                return
+        setup.append(replace(load, guard=guard))
+
+    # The setup runs before the checks, which may be all that is left of a load's guard.
+    checked = all_of(*nest.checks)
+    loop = lift(nest.loop, checked)
+    lifted = setup[len(nest.setup) :]
+    # An input that was loaded from the same place has the same value.
+    shared = {
+        value: load.value
+        for value, address in sources(nest).items()
+        for load in lifted
+        if load.address is address and _is_alike(value, load.value, nest)
+        if implies(checked, load.guard)
+    }
+    checks = (*nest.checks, *map(Substitution(shared), nest.checks)) if shared else nest.checks
+    checks += tuple(conjuncts(all_of(*assumed)))
+    hints = {**nest.hints, **{shared[x]: hint for x, hint in nest.hints.items() if x in shared}}
+    nest = replace(nest, loop=loop, setup=tuple(setup), checks=checks, hints=hints)
+    return rewrite_nest(nest, resolver(same | shared))
+
+
+def _is_alike(a: Value, b: Value, nest: Nest) -> bool:
+    return a.type == b.type and (a in nest.pointers) == (b in nest.pointers)
+
+
+def _structural_symbols(root: Loop) -> set[Value]:
+    """Those that addresses, counts, guards and exits of loops are made of."""
+    pending: list[Value] = []
+    origins: dict[Value, tuple[Value, Value]] = {}
+    for each in statements([root]):
+        if isinstance(each, Loop):
+            pending += [each.guard, each.exit, each.count or TRUE]
+            origins |= {s: (c.init, c.next) for c in each.carried for s in (c.value, c.result)}
+        elif isinstance(each, Load | Store | Require):
+            pending += [each.guard, each.margin if isinstance(each, Require) else each.address]
+    needed: set[Value] = set()
+    while pending:
+        for each_symbol in pending.pop().symbols - needed:
+            needed.add(each_symbol)
+            pending += origins.get(each_symbol, ())
+    return needed

@@ -1,0 +1,1 @@
+"""The clean-up that follows the lifting of a nest, and every pass."""

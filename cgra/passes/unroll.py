@@ -1,0 +1,119 @@
+"""Unrolls inner loops of constant count: the short ones, and longer ones that stand in the way
+of a chain or keep a private array in memory."""
+
+from dataclasses import replace
+
+from cgra.nest.build import Substitution, all_of, negate, select, word
+from cgra.nest.edit import Copier, resolver, rewrite_nest, size
+from cgra.nest.traced import temporaries
+from cgra.nest.tree import Carried, Loop, Nest, Statement, accesses, children, loops
+from cgra.nest.value import FALSE, TRUE, Value
+
+# The most iterations, and the most operations that they may come to.
+_SHORT = (8, 320)
+_FOR_CHAIN = (16, 200)
+_FOR_PRIVATE = (64, 2048)
+
+
+def unroll(nest: Nest) -> Nest:
+    """One level of innermost loops."""
+    pointers, private = set(nest.pointers), _private_indices(nest)
+    results: dict[Value, Value] = {}
+
+    def visit(parent: Loop) -> Loop:
+        siblings = children(parent)
+        kept = max(siblings, key=lambda x: (not _fits(x, _FOR_CHAIN), _total(x)), default=None)
+        makes_chain = all(_fits(each, _FOR_CHAIN) for each in siblings if each is not kept)
+        body: list[Statement] = []
+        for each in parent.body:
+            if not isinstance(each, Loop):
+                body.append(each)
+                continue
+            limits = [_SHORT]
+            limits += [_FOR_CHAIN] if makes_chain and each is not kept else []
+            limits += [_FOR_PRIVATE] if each.counter in private else []
+            if any(_fits(each, limit) for limit in limits):
+                body += _copies(each, pointers, results)
+            else:
+                body.append(visit(each))
+        return replace(parent, body=tuple(body))
+
+    loop = visit(nest.loop)
+    return rewrite_nest(replace(nest, loop=loop, pointers=frozenset(pointers)), resolver(results))
+
+
+def unwrap(nest: Nest) -> Nest:
+    """Removes a root of one iteration that holds nothing but a loop."""
+    root = nest.loop
+    if _count(root) != 1 or len(root.body) != 1 or root.guard is not TRUE:
+        return nest
+    if not isinstance(root.body[0], Loop) or root.body[0].guard is not TRUE:
+        return nest
+    pointers, results = set(nest.pointers), dict[Value, Value]()
+    (loop,) = _copies(root, pointers, results)
+    assert isinstance(loop, Loop)
+    outputs = tuple(map(resolver(results), nest.outputs))
+    return replace(nest, loop=loop, outputs=outputs, pointers=frozenset(pointers))
+
+
+def _count(loop: Loop) -> int | None:
+    """Also of a loop that has no formula for it, but steps through constants to its exit."""
+    if loop.count is not None:
+        return loop.count.bits if loop.count.is_const else None
+    state = {each.value: each.init for each in _stepping(loop)}
+    for index in range(_FOR_PRIVATE[0]):
+        change = Substitution({loop.counter: word(index), **state})
+        if (exits := change(loop.exit)) is not FALSE:
+            return index + 1 if exits is TRUE else None
+        state = {each.value: change(each.next) for each in _stepping(loop)}
+    return None
+
+
+def _stepping(loop: Loop) -> list[Carried]:
+    """The carried values that start from a constant and depend only on their like."""
+    carried = [each for each in loop.carried if each.init.is_const]
+    known = {loop.counter, *(each.value for each in carried)}
+    return [each for each in carried if each.next.symbols <= known]
+
+
+def _total(loop: Loop) -> int:
+    return (_count(loop) or 1) * size(loop)
+
+
+def _fits(loop: Loop, limit: tuple[int, int]) -> bool:
+    count = _count(loop)
+    if count == 1 or loop.independent:  # work-items are for the planner to split
+        return count == 1
+    return (
+        not children(loop) and count is not None and count <= limit[0] and _total(loop) <= limit[1]
+    )
+
+
+def _private_indices(nest: Nest) -> set[Value]:
+    """The counters that index temporary arrays which nothing else indexes."""
+    short = [each for each in loops(nest.loop.body) if 0 < (_count(each) or 0) <= _FOR_PRIVATE[0]]
+    owners = {
+        x: each for each in short for x in (each.counter, *(c.value for c in _stepping(each)))
+    }
+    addresses = [each.address.symbols for each in accesses([nest.loop])]
+    indices: set[Value] = set()
+    for array in temporaries(nest):
+        used = {each for symbols in addresses if array in symbols for each in symbols} - {array}
+        indices |= {owners[each].counter for each in used} if used <= owners.keys() else set()
+    return indices
+
+
+def _copies(loop: Loop, pointers: set[Value], results: dict[Value, Value]) -> list[Statement]:
+    body: list[Statement] = []
+    running = loop.guard
+    state = final = [each.init for each in loop.carried]
+    for index in range(_count(loop) or 0):
+        values = {each.value: now for each, now in zip(loop.carried, state, strict=True)}
+        copier = Copier(pointers, Substitution({loop.counter: word(index), **values}))
+        body += copier.body(loop.body, running)
+        state = [copier.change(each.next) for each in loop.carried]
+        final = [select(running, new, old) for new, old in zip(state, final, strict=True)]
+        if loop.exit is not FALSE:  # otherwise it must stay one value, for the selects to merge
+            running = all_of(running, negate(copier.change(loop.exit)))
+    results.update(zip((each.result for each in loop.carried), final, strict=True))
+    return body

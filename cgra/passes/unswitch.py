@@ -1,0 +1,135 @@
+"""Takes invariant guards off inner loops, so that the nest becomes rectangular.
+
+A guard that only says that a loop has work to do becomes a check: when it fails, little is lost
+on the host. Any other may fail in earnest, so it moves onto the statements inside.
+"""
+
+from dataclasses import replace
+
+from cgra.analysis.aliasing import enter
+from cgra.analysis.conditions import facts
+from cgra.analysis.scope import Demands, ValueScope
+from cgra.nest.build import (
+    Substitution,
+    all_of,
+    any_of,
+    conjuncts,
+    negate,
+    op,
+    select,
+    substitute,
+    word,
+)
+from cgra.nest.edit import depth, invariants, resolver, rewrite_nest, size
+from cgra.nest.poly import Poly
+from cgra.nest.tree import Loop, Nest, Require, Statement, children, loops, rewrite
+from cgra.nest.value import FALSE, TRUE, Value, const, symbol, walk
+from cgra.passes.simplify.scalar_evolution import outermost_scope, scalar_evolution
+
+_LARGE_SIZE = 1 << 12
+_NO_OVERFLOW = "an index stays well below 2**31"
+
+
+def assume_work(nest: Nest) -> Nest:
+    tried: set[Value] = set()
+    while found := _next_guard(nest, tried):
+        parent, tests = found
+        tried.add(tests)
+        assumed = scalar_evolution(replace(nest, checks=(*nest.checks, tests)))
+        # Beside other loops, it must rule one out or be needed by them all.
+        is_shared = all(set(conjuncts(tests)) <= set(conjuncts(x.guard)) for x in children(parent))
+        if is_shared or len(loops([assumed.loop])) < len(loops([nest.loop])):
+            nest = assumed
+    return nest
+
+
+def _next_guard(nest: Nest, tried: set[Value]) -> tuple[Loop, Value] | None:
+    known = invariants(nest)
+    for parent in loops([nest.loop]):
+        for loop in sorted(children(parent), key=lambda x: (depth(x), size(x)), reverse=True):
+            parts = [part for part in conjuncts(loop.guard) if part.symbols <= known]
+            tests = all_of(*parts)
+            is_new = parts and tests not in tried
+            if is_new and all(_is_size_test(part, loop, nest) for part in parts):
+                return parent, tests
+    return None
+
+
+def _is_size_test(test: Value, loop: Loop, nest: Nest) -> bool:
+    counts = [each.count for each in loops([loop]) if each.count is not None]
+    is_remainder = any(each.op in ("and", "urem", "srem") for each in walk([test]))
+    if is_remainder or substitute(test, nest.hints) is FALSE:
+        return False
+    scope = outermost_scope(nest)
+    if any(scope.assuming(op("slt", word(0), count)).value(test) is TRUE for count in counts):
+        return True
+    # A loop that halves or doubles has no count, but starts from a size.
+    starts = [each.init for each in loop.carried if loop.count is None]
+    sizes = frozenset().union(*(each.symbols for each in counts + starts))
+    if test.op == "eq" or not test.symbols <= sizes:
+        return False
+    if test.op == "ne" and not nest.pointers.isdisjoint(test.symbols):
+        return test.args[1].op != "const"
+    return substitute(test, {each: const(each.type, _LARGE_SIZE) for each in test.symbols}) is TRUE
+
+
+def assume_no_overflow(nest: Nest) -> Nest:
+    """Requires that a vectoriser's test for an index about to overflow never takes the slow way."""
+
+    def visit(loop: Loop, outer: ValueScope) -> Loop:
+        scope = enter(outer, loop)
+        outcomes: dict[Value, Value] = {}
+        body: list[Statement] = []
+        for each in loop.body:
+            if isinstance(each, Loop):
+                tests = [part for part in facts(each.guard) if _is_overflow_test(part)]
+                for test in tests:
+                    demands: Demands = []
+                    index = scope.integer(test.args[1], demands)
+                    margin = Poly.of(test.args[0].signed - (test.op == "sle")) - index
+                    if scope.ensure(margin, demands):
+                        body += [Require(x.value(), reason=_NO_OVERFLOW) for x in demands]
+                        outcomes[test], outcomes[negate(test)] = FALSE, TRUE
+                each = visit(each, scope)
+            body.append(each)
+        change = Substitution(outcomes)
+        carried = tuple(replace(each, next=change(each.next)) for each in loop.carried)
+        return replace(loop, body=tuple(rewrite(each, change) for each in body), carried=carried)
+
+    return replace(nest, loop=visit(nest.loop, outermost_scope(nest)))
+
+
+def _is_overflow_test(test: Value) -> bool:
+    if test.op not in ("slt", "sle") or not test.args[0].is_const:
+        return False
+    return 0 < (1 << 31) - test.args[0].signed <= _LARGE_SIZE
+
+
+def sink_flags(nest: Nest) -> Nest:
+    """An only child with an invariant guard runs one idle iteration instead of none."""
+    known, pointers = invariants(nest), set(nest.pointers)
+    replacements: dict[Value, Value] = {}
+
+    def sink(loop: Loop, is_only: bool) -> Loop:
+        flag = loop.guard
+        if is_only and flag is not TRUE and flag.symbols <= known:
+            carried = []
+            for each in loop.carried:
+                result = symbol(each.result.type, each.result.name)
+                pointers.update([result] if each.result in pointers else [])
+                replacements[each.result] = select(flag, result, each.init)
+                carried.append(replace(each, result=result))
+            loop = replace(
+                loop,
+                guard=TRUE,
+                count=None if loop.count is None else select(flag, loop.count, word(1)),
+                exit=any_of(loop.exit, negate(flag)) if loop.count is None else loop.exit,
+                body=tuple(replace(each, guard=all_of(flag, each.guard)) for each in loop.body),
+                carried=tuple(carried),
+            )
+        is_only = len(children(loop)) == 1
+        body = tuple(sink(each, is_only) if isinstance(each, Loop) else each for each in loop.body)
+        return replace(loop, body=body)
+
+    nest = replace(nest, loop=sink(nest.loop, is_only=False))
+    return rewrite_nest(replace(nest, pointers=frozenset(pointers)), resolver(replacements))
