@@ -32,6 +32,11 @@ def test_a_program_written_for_glibc(name, feature, tmp_path):
     assert run_package(package_of(path)).stdout == expected
 
 
+def test_stdlib_alone_declares_the_sized_integers():
+    text = "#include <stdlib.h>\nint8_t a; int16_t b; int32_t c; int64_t defined;"
+    assert b"defined:" in run_clang([*source_header_flags(cxx=False), "-S", "-x", "c", "-"], text)
+
+
 def test_cpp_written_for_glibc(tmp_path):
     path = tmp_path / "app.cpp"
     path.write_text(

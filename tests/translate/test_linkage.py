@@ -92,9 +92,11 @@ def test_functions_on_the_host(name, build, expected, tmp_path):
 
 def test_an_aligned_block_is_accessed_in_words(tmp_path):
     path = built(tmp_path, PROGRAMS / "aligned_block.c", "gcc -O2")
-    text = translate(path, ["main"], prototypes=[MAIN]).text
-    accesses = [line for line in text.splitlines() if " load " in line or " store " in line]
+    translation = translate(path, ["main"], prototypes=[MAIN])
+    accesses = [x for x in translation.text.splitlines() if " load " in x or " store " in x]
     assert accesses and all(", align 8" in line for line in accesses)
+    # Its two loops take 13 instructions for each of the 20,000 elements.
+    assert simulated(tmp_path, translation).report["run"]["baseline_cycles"] < 14 * 20_000
 
 
 @pytest.mark.parametrize("build", ["gcc -O2 -c -fcommon", "gcc -O2 -pie"])

@@ -112,6 +112,9 @@ static void mappings(void) {
   SHOW(map(p + PAGE, 2, 3, MAP_PRIVATE | MAP_FIXED, -1, 0) == p + PAGE && !p[PAGE]);
   SHOW(map(0, 0, 3, MAP_PRIVATE, -1, 0));
   SHOW(map(0, 1, 3, 0, -1, 0));
+  char *twice = map(0, 8, 3, MAP_PRIVATE, -1, 0);
+  SHOW(munmap(twice, 3 * PAGE) | munmap(twice, 8 * PAGE));
+  SHOW(map(0, 3, 3, MAP_PRIVATE, -1, 0) == map(0, 8, 3, MAP_PRIVATE, -1, 0));
   int file = open("a", O_RDONLY);
   SHOW(mprotect(p + PAGE, 1, PROT_READ));
   SHOW(pread(file, p + PAGE, 4, 0));
