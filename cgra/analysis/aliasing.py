@@ -35,11 +35,11 @@ def enter(scope: ValueScope, loop: Loop) -> ValueScope:
 def accesses_in(loop: Loop, outer: ValueScope) -> Iterator[tuple[Access, ValueScope]]:
     """At any depth, each with what is known where it is."""
     scope = enter(outer, loop)
-    for each in loop.body:
-        if isinstance(each, Loop):
-            yield from accesses_in(each, scope)
-        elif isinstance(each, Load | Store):
-            yield each, scope
+    for statement in loop.body:
+        if isinstance(statement, Loop):
+            yield from accesses_in(statement, scope)
+        elif isinstance(statement, Load | Store):
+            yield statement, scope
 
 
 def never_alias(a: Input | None, b: Input | None) -> bool:
@@ -52,8 +52,8 @@ class Aliasing:
     def __init__(self, nest: Nest, optimistic: bool) -> None:
         self.optimistic = optimistic
         self.pointers = set(nest.pointers)
-        self.inputs = {each.value: each for each in nest.inputs}
-        rotating = ({each.value for each in loop.carried} for loop in loops([nest.loop]))
+        self.inputs = {input_.value: input_ for input_ in nest.inputs}
+        rotating = ({carried.value for carried in loop.carried} for loop in loops([nest.loop]))
         self._distinct = [set(invariants(nest)), *rotating]
         self._places: dict[tuple[Value, int], Place] = {}
         self._answers: dict[tuple[object, ...], bool] = {}

@@ -53,7 +53,9 @@ class Band:
         return self.levels[0].loop
 
     def reduction_of(self, carried: Carried) -> Reduction | None:
-        return next((each for each in self.reductions if carried in each.members), None)
+        return next(
+            (reduction for reduction in self.reductions if carried in reduction.members), None
+        )
 
     def spilled(self, level: int) -> list[Carried]:
         """What has to be kept between the tiles of a level below the root."""
@@ -80,11 +82,11 @@ def make_band(
     """None if an inner loop's iterations have no bound. `pairs` are those of `loops[0]`."""
     reductions: list[Reduction] = []
     for loop in loops:
-        taken = {member for each in reductions for member in each.members}
+        taken = {member for reduction in reductions for member in reduction.members}
         reductions += [r for r in find_reductions(loop, reassociate) if r.top not in taken]
-    accumulating = {member for each in reductions for member in each.members}
-    whole = [each for each in reductions if each.top in loops[0].carried]
-    totals = {member for each in whole for member in each.members}
+    accumulating = {member for reduction in reductions for member in reduction.members}
+    whole = [reduction for reduction in reductions if reduction.top in loops[0].carried]
+    totals = {member for reduction in whole for member in reduction.members}
 
     ranges = Ranges(facts)
     levels: list[Level] = []
@@ -105,8 +107,12 @@ def make_band(
         in_order |= index == len(loops) - 2 and all(_is_permutable(pair, index) for pair in inside)
 
         around = loops[:index]
-        repeatable = not any(isinstance(each, Store) for other in around for each in other.body)
-        repeatable &= not any(owner in around for each in whole for owner, _ in each.terms)
+        repeatable = not any(
+            isinstance(statement, Store) for other in around for statement in other.body
+        )
+        repeatable &= not any(
+            owner in around for reduction in whole for owner, _ in reduction.terms
+        )
         only_totals = totals.issuperset(c for other in (*around, loop) for c in other.carried)
         parallel = independent and steady and only_totals and repeatable and not straddling
         in_turn = all(level.parallel for level in levels) and not masked and not straddling
@@ -124,13 +130,13 @@ def _is_permutable(pair: Dependence, level: int) -> bool:
 
 def _resumable(around: list[Loop], pairs: list[Dependence]) -> bool:
     """Whether what comes before the inner loop can be repeated for each of its tiles."""
-    before = [each for other in around for each in other.body[: _position(other)]]
-    written_early = {each for each in accesses(before) if isinstance(each, Store)}
+    before = [statement for other in around for statement in other.body[: _position(other)]]
+    written_early = {store for store in accesses(before) if isinstance(store, Store)}
     return not any({p.first.access, p.second.access} & written_early for p in pairs)
 
 
 def _position(loop: Loop) -> int:
-    return next(index for index, each in enumerate(loop.body) if isinstance(each, Loop))
+    return next(index for index, statement in enumerate(loop.body) if isinstance(statement, Loop))
 
 
 def _bound(path: LoopStack, depth: int, ranges: Ranges) -> Value | None:

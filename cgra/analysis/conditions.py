@@ -18,7 +18,9 @@ def facts(condition: Value) -> list[Value]:
     found = []
     for part in conjuncts(condition):
         if part.op == "xor" and part.args[0].op == "or" and part.args[1] is TRUE:
-            found += [fact for each in disjuncts(part.args[0]) for fact in facts(negate(each))]
+            found += [
+                fact for disjunct in disjuncts(part.args[0]) for fact in facts(negate(disjunct))
+            ]
         else:
             found.append(part)
     return list(dict.fromkeys(found))
@@ -39,7 +41,7 @@ def excludes(guard: Value, other: Value) -> bool:
         for part in conjuncts(b):
             if implies(a, negate(part)):
                 return True
-            if part.op == "or" and all(excludes(a, each) for each in disjuncts(part)):
+            if part.op == "or" and all(excludes(a, disjunct) for disjunct in disjuncts(part)):
                 return True
     return any(_differ(a, b) for a in conjuncts(guard) for b in conjuncts(other))
 

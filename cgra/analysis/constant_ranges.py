@@ -82,7 +82,7 @@ class ConstantRanges:
             self._stated[atom] = low, min(high, margin.offset // -factor)
 
     def assuming(self, margins: list[Poly]) -> "ConstantRanges":
-        new = [each for each in margins if each.degree and weight(each) < EXACT_LIMIT]
+        new = [margin for margin in margins if margin.degree and weight(margin) < EXACT_LIMIT]
         return (
             ConstantRanges(tuple(dict.fromkeys((*self.margins, *new))), self.counts)
             if new
@@ -126,7 +126,7 @@ class ConstantRanges:
                 for monomial, factor in margin.terms.items()
                 if monomial and monomial in poly.terms
             )
-            times = next((each for each in shared if each > 0), 0)
+            times = next((factor for factor in shared if factor > 0), 0)
             if times and times * weight(margin) < EXACT_LIMIT:
                 best = max(best, self._lower(poly - margin * times, budget - 1))
         return best
@@ -134,7 +134,9 @@ class ConstantRanges:
     def _at_extreme(self, poly: Poly, budget: int) -> Poly | None:
         """With the innermost counter at the end of its range at which the polynomial is least."""
         atoms = poly.atoms
-        counter = next((each for each in reversed(list(self.counts)) if each in atoms), None)
+        counter = next(
+            (candidate for candidate in reversed(list(self.counts)) if candidate in atoms), None
+        )
         if counter is None:
             return None
         slope, count = poly.coefficient(counter), self.counts[counter]

@@ -42,10 +42,10 @@ class Dimensions:
         }
         self.paths = paths(root)
         self.carried = {
-            symbol: (each, path[-1])
+            symbol: (carried, path[-1])
             for path in self.paths.values()
-            for each in path[-1].carried
-            for symbol in (each.value, each.result)
+            for carried in path[-1].carried
+            for symbol in (carried.value, carried.result)
         }
         self._slices: dict[frozenset[Value], Slice] = {}
 
@@ -59,28 +59,28 @@ class Dimensions:
         found, seen, pending = Slice(), set(), list(symbols)
         states: set[Loop] = set()
         while pending:
-            each = pending.pop()
-            if each in seen:
+            leaf = pending.pop()
+            if leaf in seen:
                 continue
-            seen.add(each)
+            seen.add(leaf)
             needed: list[Value] = []
-            if each in self.loads:
-                ref = self.loads[each]
+            if leaf in self.loads:
+                ref = self.loads[leaf]
                 assert isinstance(ref.access, Load)
                 found.loads.add(ref.access)
-                found.is_movable &= each not in self.volatile
+                found.is_movable &= leaf not in self.volatile
                 needed = [ref.access.address, ref.access.guard, *(x.guard for x in ref.path)]
-            elif each in self.carried:
-                carried, loop = self.carried[each]
+            elif leaf in self.carried:
+                carried, loop = self.carried[leaf]
                 found.carried.add(carried)
-                (found.loops if each is carried.result else states).add(loop)
+                (found.loops if leaf is carried.result else states).add(loop)
                 needed = [carried.init, carried.next, loop.count or TRUE, loop.exit]
                 needed += [around.guard for around in self.paths[loop.counter]]
             pending += [symbol for value in needed for symbol in value.symbols]
         # A symbol of a loop that is run whole, used by itself, belongs to one iteration of it.
-        inner = {self._home(each) for each in symbols}
+        inner = {self._home(leaf) for leaf in symbols}
         found.is_movable &= states <= found.loops and inner.isdisjoint(found.loops)
-        found.counters = (seen & self.paths.keys()) - {each.counter for each in found.loops}
+        found.counters = (seen & self.paths.keys()) - {sliced.counter for sliced in found.loops}
         return found
 
     def _home(self, symbol: Value) -> Loop | None:
@@ -98,15 +98,18 @@ class Dimensions:
 
         def extract(body: Iterable[Statement], guard: Value) -> list[Statement]:
             kept: list[Statement] = []
-            for each in body:
-                if isinstance(each, Loop) and each not in found.loops:
-                    kept += extract(each.body, all_of(guard, each.guard))
-                elif isinstance(each, Loop):
-                    carried = tuple(c for c in each.carried if c in found.carried)
-                    inside, own = tuple(extract(each.body, TRUE)), all_of(guard, each.guard)
-                    kept.append(replace(each, body=inside, carried=carried, guard=own))
-                elif each in found.loads:
-                    kept.append(replace(each, guard=all_of(guard, each.guard)))
+            for statement in body:
+                if isinstance(statement, Loop) and statement not in found.loops:
+                    kept += extract(statement.body, all_of(guard, statement.guard))
+                elif isinstance(statement, Loop):
+                    carried = tuple(c for c in statement.carried if c in found.carried)
+                    inside, own = (
+                        tuple(extract(statement.body, TRUE)),
+                        all_of(guard, statement.guard),
+                    )
+                    kept.append(replace(statement, body=inside, carried=carried, guard=own))
+                elif statement in found.loads:
+                    kept.append(replace(statement, guard=all_of(guard, statement.guard)))
             return kept
 
         return extract([self.root], TRUE)
@@ -115,9 +118,9 @@ class Dimensions:
 def paths(loop: Loop, outer: LoopStack = ()) -> dict[Value, LoopStack]:
     """To the loop and to each inside it, by counter."""
     found = {loop.counter: (*outer, loop)}
-    for each in loop.body:
-        if isinstance(each, Loop):
-            found |= paths(each, (*outer, loop))
+    for statement in loop.body:
+        if isinstance(statement, Loop):
+            found |= paths(statement, (*outer, loop))
     return found
 
 
@@ -128,12 +131,12 @@ def runs(path: LoopStack, estimates: Estimates) -> float:
 
 def data(loop: Loop) -> list[Value]:
     """What an iteration computes for its stores and for the values that it and its loops carry."""
-    values = [each.value for each in loop.body if isinstance(each, Store)]
-    values += [c.init for each in loop.body if isinstance(each, Loop) for c in each.carried]
-    return values + [each.next for each in loop.carried]
+    values = [store.value for store in loop.body if isinstance(store, Store)]
+    values += [c.init for inner in loop.body if isinstance(inner, Loop) for c in inner.carried]
+    return values + [carried.next for carried in loop.carried]
 
 
 def operations(values: Iterable[Value], varying: frozenset[Value]) -> int:
     """The PE slots that these take, when only what depends on `varying` is left to the PEs."""
     computed = walk(values, lambda value: value.symbols.isdisjoint(varying))
-    return sum(bool(each.args) and each.op not in _FREE for each in computed)
+    return sum(bool(value.args) and value.op not in _FREE for value in computed)

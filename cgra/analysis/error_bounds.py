@@ -36,7 +36,7 @@ _KINDS = {F32: audit.Kind.FLOAT, F64: audit.Kind.DOUBLE}
 _TO_WHOLE = ("ffloor", "fceil", "ftrunc", "frint")
 
 
-class _Sum(NamedTuple):
+class _SumError(NamedTuple):
     """Of a sum whose terms may come in any order."""
 
     inherited: Value  # the radii of the terms
@@ -149,7 +149,7 @@ class _Analysis:
         self._steps, self._carried_sums = steps, sums
         self._is_flagged, self._inexact = is_flagged, inexact
         self._radii: dict[Value, Value] = {}
-        self._sums: dict[Value, _Sum] = {}
+        self._sums: dict[Value, _SumError] = {}
 
     def radius(self, root: Value) -> Value:
         for value in walk([root], self._radii.__contains__):
@@ -213,12 +213,12 @@ class _Analysis:
         return self._terms(value) if carried in self._carried_sums else [radius]
 
     def _define(self, value: Value, state: list[Value]) -> None:
-        if len(state) == len(_Sum._fields):
-            self._define_sum(value, _Sum(*state))
+        if len(state) == len(_SumError._fields):
+            self._define_sum(value, _SumError(*state))
         else:
             self._radii[value] = _add(*state)
 
-    def _define_sum(self, value: Value, total: _Sum) -> None:
+    def _define_sum(self, value: Value, total: _SumError) -> None:
         inherited, additions, magnitude = self._sums[value] = total
         reach = _add(magnitude, inherited)
         radius = _add(inherited, _times(_times(additions, _EPSILON[value.type]), reach))
@@ -228,21 +228,21 @@ class _Analysis:
         moves = any_of(has_order, _is_open(inherited))
         self._radii[value] = select(moves, _in_range(radius, reach, value.type), _ZERO)
 
-    def _terms(self, value: Value) -> _Sum:
-        return self._sums.get(value) or _Sum(self._radii[value], _ZERO, _size(value))
+    def _terms(self, value: Value) -> _SumError:
+        return self._sums.get(value) or _SumError(self._radii[value], _ZERO, _size(value))
 
-    def _as_sum(self, value: Value) -> _Sum | None:
+    def _as_sum(self, value: Value) -> _SumError | None:
         if not self._is_flagged and value not in self._steps:
             return None
         if value.op in ("fadd", "fsub"):
             a, b = map(self._terms, value.args)
             inherited, additions, magnitude = map(_add, a, b)
-            return _Sum(inherited, _add(additions, _ONE), magnitude)
+            return _SumError(inherited, _add(additions, _ONE), magnitude)
         if value.op == "select" and not self._sums.keys().isdisjoint(value.args):
             condition, then, otherwise = value.args
             if not self._is_choice_of_extreme(value):
                 arms = zip(self._terms(then), self._terms(otherwise), strict=True)
-                chosen = _Sum(*(select(condition, a, b) for a, b in arms))
+                chosen = _SumError(*(select(condition, a, b) for a, b in arms))
                 return chosen._replace(inherited=_add(chosen.inherited, self._radii[condition]))
         return None
 

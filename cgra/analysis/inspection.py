@@ -15,7 +15,7 @@ _MOST_FOLLOWED = 32
 
 
 @dataclass(frozen=True)
-class _Request:
+class _BoundRequest:
     reducer: str
     value: Value
     path: LoopStack
@@ -24,12 +24,14 @@ class _Request:
 class Inspections:
     def __init__(self, nest: Nest, estimates: Estimates) -> None:
         self._estimates = estimates
-        self._sizes = {each.value: each.size for each in nest.inputs if each.size is not None}
+        self._sizes = {
+            input_.value: input_.size for input_ in nest.inputs if input_.size is not None
+        }
         self._rows = nest.row_pitches
         # Counts are right only where the nest's own checks hold. Elsewhere one might never end.
         self._counts_hold = all_of(*nest.checks)
         self.inside = varying(nest.loop)
-        self._results: dict[_Request, Value] = {}
+        self._results: dict[_BoundRequest, Value] = {}
         self._extents: dict[Value, tuple[Value, Value]] = {}
 
     def extent(self, pointer: Value) -> tuple[Value, Value] | None:
@@ -52,13 +54,13 @@ class Inspections:
         needs = {condition: _skeleton(condition, path) for condition in conjuncts(guard)}
         usable = [c for c, loops in needs.items() if loops is not None and {*loops} <= {*skeleton}]
         guarded = select(all_of(*usable), value, identity(reducer, I64))
-        request = _Request(reducer, guarded, skeleton)
+        request = _BoundRequest(reducer, guarded, skeleton)
         if request not in self._results:
             result = self._results[request] = symbol(I64, f"{reducer}({value.text(2)})")
             self._learn(request, result)
         return self._results[request]
 
-    def _learn(self, request: _Request, result: Value) -> None:
+    def _learn(self, request: _BoundRequest, result: Value) -> None:
         estimates = self._estimates
         samples = estimates.samples(())
         needed, is_whole = set(request.value.symbols), True
@@ -68,8 +70,8 @@ class Inspections:
             found = [estimates.steps_and_ends(loop, x) for x in thinned(samples, _MOST_FOLLOWED)]
             samples = [step for steps, _ in found for step in steps]
             is_whole &= all(is_all for _, is_all in found)
-            needed.update(*(each.symbols for each in _controls(loop, request.value)))
-        numbers = [each.signed for s in samples if (each := s(request.value)).is_const]
+            needed.update(*(control.symbols for control in _controls(loop, request.value)))
+        numbers = [value.signed for s in samples if (value := s(request.value)).is_const]
         if numbers:
             best = min(numbers) if request.reducer == "smin" else max(numbers)
             is_sampled = not (is_whole and needed.isdisjoint(estimates.sampled))
@@ -86,7 +88,7 @@ class Inspections:
             if low in wanted or high in wanted:
                 code.append(Command("object_start", (pointer,), value=low))
                 code.append(Command("object_end", (pointer,), value=high))
-        batch: dict[_Request, Value] = {}
+        batch: dict[_BoundRequest, Value] = {}
         for request, result in self._results.items():
             if result not in wanted:
                 continue
@@ -121,17 +123,19 @@ def _skeleton(value: Value, path: LoopStack) -> LoopStack | None:
         if pure_slice(loop, own) is None or (loop.count is None and _own_exit(loop) is FALSE):
             return None
         kept.append(loop)
-        needed = needed.union(*(each.symbols for each in _controls(loop, *own))) - varying(loop)
+        needed = needed.union(*(control.symbols for control in _controls(loop, *own))) - varying(
+            loop
+        )
     return tuple(reversed(kept))
 
 
-def _inspector(batch: dict[_Request, Value], guard: Value) -> Loop:
+def _inspector(batch: dict[_BoundRequest, Value], guard: Value) -> Loop:
     """One loop nest for requests with the same path. It has symbols of its own."""
     requests = list(batch)
     path = requests[0].path
     renamed = Substitution()
     for loop in path:
-        for old in (loop.counter, *(each.value for each in loop.carried)):
+        for old in (loop.counter, *(carried.value for carried in loop.carried)):
             renamed[old] = symbol(old.type, old.name)
 
     def build(depth: int, inits: list[Value], results: list[Value]) -> tuple[Loop, list[Value]]:
@@ -148,12 +152,12 @@ def _inspector(batch: dict[_Request, Value], guard: Value) -> Loop:
                 op(r.reducer, s, renamed(r.value)) for r, s in zip(requests, sums, strict=True)
             ]
         inner_symbols = varying(path[depth + 1]) if body else frozenset()
-        own = [each for value in reads for each in value.symbols - inner_symbols]
+        own = [leaf for value in reads for leaf in value.symbols - inner_symbols]
         carried = [
             Carried(renamed(c.value), renamed(c.init), renamed(c.next), symbol(c.value.type, "_"))
             for c in pure_slice(loop, [*own, _own_exit(loop)]) or []
         ]
-        carried += [Carried(*each) for each in zip(sums, inits, nexts, results, strict=True)]
+        carried += [Carried(*fields) for fields in zip(sums, inits, nexts, results, strict=True)]
         copy = replace(
             loop,
             counter=renamed(loop.counter),

@@ -52,15 +52,15 @@ def source_checks(facts: NestAnalyses) -> list[Check]:
             for margin in (Poly.of(loop.count) - 1, Poly.of(_LARGEST_LIMIT) - loop.count):
                 reason = f"the loop at {loop.location} has a real limit"
                 ranges.require(margin, path[:-1], "source", reason, loop.guard)
-        for each in loop.body:
-            if isinstance(each, Loop):
-                visit((*path, each))
-            elif isinstance(each, Require):
-                reason = each.reason or "an index does not wrap"
+        for statement in loop.body:
+            if isinstance(statement, Loop):
+                visit((*path, statement))
+            elif isinstance(statement, Require):
+                reason = statement.reason or "an index does not wrap"
                 # It may be what shows that the loop has a first iteration at all.
-                margin = Poly.of(each.margin)
-                at_first = substitute(each.guard, {loop.counter: word(0)})
-                forms = [(margin, each.guard), (margin.replace({loop.counter: 0}), at_first)]
+                margin = Poly.of(statement.margin)
+                at_first = substitute(statement.guard, {loop.counter: word(0)})
+                forms = [(margin, statement.guard), (margin.replace({loop.counter: 0}), at_first)]
                 for form, guard in dict.fromkeys(forms):
                     if guard is not FALSE and not ranges.require(
                         form, path, "source", reason, guard
@@ -133,7 +133,7 @@ def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> _Footprint
 
 def _may_pass_the_end(ref: Reference) -> bool:
     """Whether its bounds are so loose that they can reach beyond its object."""
-    loaded = {each.value for each in accesses(ref.path[:1]) if isinstance(each, Load)}
+    loaded = {load.value for load in accesses(ref.path[:1]) if isinstance(load, Load)}
     if not ref.address.symbols.isdisjoint(loaded):
         return True  # all that is known of an index may be its type
     if sum(_stops(ref, loop) for loop in ref.path) > 1:
@@ -145,12 +145,12 @@ def _may_pass_the_end(ref: Reference) -> bool:
     parts = [*ref.address.atoms, *(loop.count for loop in walked if loop.count)]
     counters = {loop.counter for loop in ref.path}
     moving = walk(parts, lambda value: counters.isdisjoint(value.symbols))
-    return any(each.op in _LOOSE_OPERATIONS for each in moving)
+    return any(part.op in _LOOSE_OPERATIONS for part in moving)
 
 
 def _stops(ref: Reference, loop: Loop) -> bool:
-    guards = [ref.access.guard, *(each.guard for each in ref.path)]
-    return loop.independent and any(loop.counter in each.symbols for each in guards)
+    guards = [ref.access.guard, *(around.guard for around in ref.path)]
+    return loop.independent and any(loop.counter in guard.symbols for guard in guards)
 
 
 def _setup_footprints(nest: Nest) -> list[_Footprint]:
@@ -182,11 +182,11 @@ def _interleaved(a: _Footprint, b: _Footprint, ranges: Ranges) -> Value:
     """The condition that the rows of one lie between those of the other, as when one loop has
     allocated both."""
     pitches, columns = [], []
-    for each in (a, b):
-        pitch = each.root and ranges.facts.nest.row_pitches.get(each.root)
+    for footprint in (a, b):
+        pitch = footprint.root and ranges.facts.nest.row_pitches.get(footprint.root)
         if not pitch:
             return FALSE
-        in_first_row = {ref: ref.address.replace({pitch: 0}) for ref in each.refs}
+        in_first_row = {ref: ref.address.replace({pitch: 0}) for ref in footprint.refs}
         ends = extent(ranges, in_first_row, 0, in_bytes=True)
         if not ends:
             return FALSE
@@ -211,13 +211,15 @@ def _same_elements(a: _Footprint, b: _Footprint, dependences: Dependences, origi
         return FALSE
     inside = frozenset(loop.counter for loop in refs[0].path)
     shapes = {(ref.path, ref.size, ref.address.split(inside)[0]) for ref in refs}
-    read, written = ({ref.address for ref in each.refs} for each in (source, target))
+    read, written = ({ref.address for ref in footprint.refs} for footprint in (source, target))
     carried = any(
         p.first.root is target.root and set(p.distances) != {0} for p in dependences.pairs
     )
-    lowest = [min(each.refs, key=lambda ref: ref.address.offset) for each in (source, target)]
+    lowest = [
+        min(footprint.refs, key=lambda ref: ref.address.offset) for footprint in (source, target)
+    ]
     difference = lowest[0].address - lowest[1].address
-    invariant = difference.symbols <= {each.value for each in original.inputs}
+    invariant = difference.symbols <= {input_.value for input_ in original.inputs}
     if len(shapes) > 1 or carried or not invariant or {x - difference for x in read} - written:
         return FALSE
     for order in (dependences.references, references(original.loop, (), original.pointers)):

@@ -48,24 +48,24 @@ def find_reductions(loop: Loop, reassociate: bool) -> list[Reduction]:
 def contribution(name: str, value: Value, total: Value) -> Value | None:
     """The x for which `value` is `name(total, x)`, where x does not depend on `total`."""
     parts: dict[Value, Value] = {total: neutral(name, total.type)}
-    for each in walk([value], lambda v: v is total or total not in v.symbols):
-        depends = [total in arg.symbols for arg in each.args]
-        args = [parts.get(arg, arg) for arg in each.args]
-        if each.op == "select" and depends == [False, True, True]:
-            parts[each] = select(*args)
-        elif each.op == name and sum(depends) == 1:
+    for part in walk([value], lambda v: v is total or total not in v.symbols):
+        depends = [total in arg.symbols for arg in part.args]
+        args = [parts.get(arg, arg) for arg in part.args]
+        if part.op == "select" and depends == [False, True, True]:
+            parts[part] = select(*args)
+        elif part.op == name and sum(depends) == 1:
             own, other = args if depends[0] else args[::-1]
-            parts[each] = other if own is parts[total] else op(name, own, other)
-        elif _INVERSE.get(each.op) == name and depends == [True, False]:
-            parts[each] = op(each.op, *args)
+            parts[part] = other if own is parts[total] else op(name, own, other)
+        elif _INVERSE.get(part.op) == name and depends == [True, False]:
+            parts[part] = op(part.op, *args)
         else:
             return None
     return parts.get(value)
 
 
 def combining_ops(value: Value, total: Value) -> list[str]:
-    on_path = walk([value], lambda each: total not in each.symbols)
-    return [_INVERSE.get(each.op, each.op) for each in on_path if each.args and each.op != "select"]
+    on_path = walk([value], lambda part: total not in part.symbols)
+    return [_INVERSE.get(part.op, part.op) for part in on_path if part.args and part.op != "select"]
 
 
 def _reduction(loop: Loop, top: Carried, reassociate: bool) -> Reduction | None:
@@ -74,7 +74,7 @@ def _reduction(loop: Loop, top: Carried, reassociate: bool) -> Reduction | None:
         return None
     members = tuple(dict.fromkeys(carried for _, carried, _, _ in hops))
     names = {name for _, _, value, total in hops for name in combining_ops(value, total)}
-    inexact = reassociate or any(each.reassociable for each in members)
+    inexact = reassociate or any(member.reassociable for member in members)
     if len(names) != 1 or not names <= (_EXACT | _INEXACT if inexact else _EXACT):
         return None
     name = names.pop()
@@ -85,7 +85,7 @@ def _reduction(loop: Loop, top: Carried, reassociate: bool) -> Reduction | None:
             return None
         if term is not neutral(name, term.type):
             terms.append((owner, term))
-    partial = {each.value for each in members} | {each.result for each in members}
+    partial = {member.value for member in members} | {member.result for member in members}
     readers = [term for _, term in terms] + _other_reads(loop, members)
     if any(not partial.isdisjoint(value.symbols) for value in readers):
         return None
@@ -97,7 +97,7 @@ def _hops(loop: Loop, carried: Carried) -> list[tuple[Loop, Carried, Value, Valu
     hops = []
     total = carried.value
     for inner in children(loop):
-        through = [each for each in inner.carried if total in each.init.symbols]
+        through = [variable for variable in inner.carried if total in variable.init.symbols]
         if not through:
             continue
         inner_hops = _hops(inner, through[0])
@@ -110,7 +110,7 @@ def _hops(loop: Loop, carried: Carried) -> list[tuple[Loop, Carried, Value, Valu
 
 def _other_reads(loop: Loop, members: tuple[Carried, ...]) -> list[Value]:
     reads = [v for s in statements(loop.body) if not isinstance(s, Loop) for v in operands(s)]
-    for each in loops([loop]):
-        reads += [each.guard, each.exit, each.count or each.exit]
-        reads += [v for c in each.carried if c not in members for v in (c.init, c.next)]
+    for inner in loops([loop]):
+        reads += [inner.guard, inner.exit, inner.count or inner.exit]
+        reads += [v for c in inner.carried if c not in members for v in (c.init, c.next)]
     return reads

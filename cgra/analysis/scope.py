@@ -90,7 +90,7 @@ class ValueScope:
         if weight(a) + weight(b) >= EXACT_LIMIT:
             return []
         if name == "ne":
-            return [each - 1 for each in (b - a, a - b) if self.ranges.lower(each) >= 0]
+            return [gap - 1 for gap in (b - a, a - b) if self.ranges.lower(gap) >= 0]
         return [b - a, a - b] if name == "eq" else [b - a - int(name.endswith("lt"))]
 
     def condition(self, guard: Value) -> Value:
@@ -326,8 +326,8 @@ class ValueScope:
     def _disjoint_sum(self, value: Value, depth: int) -> Poly | None:
         """An `or` of terms that have no bit in common, such as a row and a column."""
         total, taken = Poly(), 0
-        for term in walk([value], lambda each: each.op != "or"):
-            for arg in (each for each in term.args if each.op != "or"):
+        for term in walk([value], lambda node: node.op != "or"):
+            for arg in (operand for operand in term.args if operand.op != "or"):
                 part = self.residue(arg, None, depth)
                 if not self.ranges.within(part, (0, limits(value.type, True)[1])):
                     return None

@@ -81,13 +81,13 @@ def is_streamed(access: Load | Store, loop: Loop) -> bool:
 def cost(loop: Loop, units: Units) -> Cost:
     changing = varying(loop)
     uses: Counter[str] = Counter()
-    values = [loop.exit, *(each.next for each in loop.carried)]
-    for each in loop.body:
-        if isinstance(each, Load | Store):
-            values += [each.guard, each.value]
+    values = [loop.exit, *(carried.next for carried in loop.carried)]
+    for statement in loop.body:
+        if isinstance(statement, Load | Store):
+            values += [statement.guard, statement.value]
             uses["memory"] += 1
-            if not is_streamed(each, loop):
-                values.append(each.address)
+            if not is_streamed(statement, loop):
+                values.append(statement.address)
                 uses["indexed"] += 1
     computed = Counter(map(unit, walk(values, lambda x: changing.isdisjoint(x.symbols))))
     uses += computed
@@ -100,14 +100,17 @@ def cost(loop: Loop, units: Units) -> Cost:
 def _recurrence(loop: Loop, units: Units) -> int:
     """The longest path from a carried value to a next one or to the exit."""
     latency = {"free": 0} | {kind: cycles for kind, _, cycles in units}
-    ready = {each.value: 0 for each in loop.carried}
+    ready = {carried.value: 0 for carried in loop.carried}
 
     def finish(roots: list[Value]) -> int | None:
         for value in walk(roots, lambda x: x in ready or ready.keys().isdisjoint(x.symbols)):
             ready[value] = max(ready.get(arg, 0) for arg in value.args) + latency[unit(value)]
         return max((ready[root] for root in roots if root in ready), default=None)
 
-    for each in loop.body:
-        if isinstance(each, Load) and (start := finish([each.address, each.guard])) is not None:
-            ready[each.value] = start + latency["indexed"] + 1  # and a hop to a PE
-    return finish([loop.exit, *(each.next for each in loop.carried)]) or 0
+    for statement in loop.body:
+        if (
+            isinstance(statement, Load)
+            and (start := finish([statement.address, statement.guard])) is not None
+        ):
+            ready[statement.value] = start + latency["indexed"] + 1  # and a hop to a PE
+    return finish([loop.exit, *(carried.next for carried in loop.carried)]) or 0

@@ -76,9 +76,9 @@ def _lifetimes(
     """In order of their starts."""
     spans = dict.fromkeys([CLUSTER, *assembly.arguments], (-1, -1))
     for position, draft in enumerate(drafts):
-        for each in draft.fields:
-            if isinstance(each, Register) and each not in (ZERO, TICKET):
-                spans[each] = spans.get(each, (position,))[0], position
+        for operand in draft.fields:
+            if isinstance(operand, Register) and operand not in (ZERO, TICKET):
+                spans[operand] = spans.get(operand, (position,))[0], position
     for position, draft in enumerate(drafts):
         if isinstance(draft.imm, Label) and (top := labels[draft.imm]) <= position:
             # What enters a loop is needed in its next iteration too.
@@ -96,7 +96,9 @@ def _allocate(
         CLUSTER: CLUSTER_REGISTER,
         TICKET: registers - 1,
     }
-    numbers |= {each: FIRST_ARGUMENT_REGISTER + n for n, each in enumerate(assembly.arguments)}
+    numbers |= {
+        argument: FIRST_ARGUMENT_REGISTER + n for n, argument in enumerate(assembly.arguments)
+    }
     first_free = FIRST_ARGUMENT_REGISTER + len(assembly.arguments)
     free = list(range(first_free, registers - 1))
     taken: list[tuple[int, int]] = []

@@ -70,8 +70,8 @@ class _Emitter:
                 self._scalar(step)
             case ControllerLoop(loop):
                 with self.code.block() as body:
-                    for each in step.body:
-                        self.step(each)
+                    for inner in step.body:
+                        self.step(inner)
                 head = rewrite(replace(loop, body=()), self.values)
                 assert isinstance(head, Loop)
                 self.code.add(replace(head, body=tuple(body)))
@@ -84,8 +84,8 @@ class _Emitter:
             case StepSequence():
                 for old, new in step.bindings.items():
                     self.values[old] = self.values(new)
-                for each in step.steps:
-                    self.step(each)
+                for inner in step.steps:
+                    self.step(inner)
 
     def _meet(self) -> None:
         """Makes what each cluster has written visible to all."""
@@ -162,7 +162,7 @@ class _Emitter:
             for a, b in zip(otherwise, then, strict=True)
         ]
         self.code.add(when(guard, body, carried))
-        return [each.result for each in carried]
+        return [variable.result for variable in carried]
 
     def _clear_spills(self, phase: Phase) -> None:
         """Their written bits would make a later buffer in their place write them back."""
@@ -193,13 +193,13 @@ class _Emitter:
             turn.await_data()
             self.values[loop.counter] = op("add", turn.tile.starts[0], counter)
             with self.code.block() as body:
-                for each in repeat.body:
-                    self.step(each)
+                for inner in repeat.body:
+                    self.step(inner)
             carried = [
                 Carried(c.value, before, self.values(c.next), symbol(before.type, "state"))
                 for c, before in zip(loop.carried, turn.state, strict=True)
             ]
-            state, exits = [each.result for each in carried], self.values(loop.exit)
+            state, exits = [variable.result for variable in carried], self.values(loop.exit)
             if exits is not FALSE:
                 carried.append(Carried(symbol(I1, "unused"), FALSE, exits, symbol(I1, "exited")))
             size, filled = turn.tile.sizes[0], turn.tile.filled[0]
@@ -238,4 +238,4 @@ class _Emitter:
                 carried.append(Carried(total, init, op(reduction.op, total, part), result))
         senders = self.team if phase is self.plan else word(phase.tiling.clusters)
         code.add(Loop(sender, senders, tuple(body), tuple(carried)))
-        return [each.result for each in carried]
+        return [variable.result for variable in carried]

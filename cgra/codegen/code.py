@@ -26,7 +26,7 @@ class Mailbox:
     @staticmethod
     def for_loop(loop: Loop, machine: Machine) -> "Mailbox":
         """With as many clusters as leave most of the scratchpad for data."""
-        results = 1 + max(len(each.carried) for each in loops([loop]))
+        results = 1 + max(len(inner.carried) for inner in loops([loop]))
         most = machine.scratchpad.size // 4 // (results * RESULT_BYTES)
         return Mailbox(results, max(min(machine.clusters, most), 1))
 

@@ -41,7 +41,7 @@ class StoredConfiguration:
 
 
 @dataclass
-class _Scope:
+class _RegisterScope:
     loops: int  # how many are open
     code: list[Draft | Label] = field(default_factory=list)
     registers: dict[Value, Register] = field(default_factory=dict)
@@ -72,7 +72,7 @@ class _Generator:
         self.cluster, self.configurations = cluster, configurations
         self.fabric, self.hoist = fabric, hoist
         self.assembly = Assembly()
-        self.scopes = [_Scope(0, self.assembly.code)]
+        self.scopes = [_RegisterScope(0, self.assembly.code)]
         self.selector = Selector(self._is_leaf, self._leaf)
         self.arguments: dict[Value, Register] = {}
         self.leaves: dict[Value, tuple[Value, Range]] = {}
@@ -83,7 +83,9 @@ class _Generator:
             self.read.update(*(value.symbols for value in operands(statement)))
             if isinstance(statement, Loop):
                 self.own |= {statement.counter}
-                self.own |= {s for each in statement.carried for s in (each.value, each.result)}
+                self.own |= {
+                    s for carried in statement.carried for s in (carried.value, carried.result)
+                }
             elif isinstance(statement, Load | Command) and statement.value:
                 self.own.add(statement.value)
         self._define(cluster, CLUSTER, (0, 4095))
@@ -113,50 +115,50 @@ class _Generator:
     def _emit(self, opcode: int, **fields: Any) -> None:
         self.scopes[-1].code.append(Draft(opcode, **fields))
 
-    def _found(self, each: Value) -> Register | None:
-        if each in self.defined:
-            return self.defined[each][0]
-        if each.is_const and each.bits == 0:
+    def _found(self, value: Value) -> Register | None:
+        if value in self.defined:
+            return self.defined[value][0]
+        if value.is_const and value.bits == 0:
             return ZERO
-        return next((s.registers[each] for s in self.scopes if each in s.registers), None)
+        return next((s.registers[value] for s in self.scopes if value in s.registers), None)
 
     def _register(self, root: Value) -> Register:
         """Of a word, computing it if no open scope has."""
         pending = (
             [root] if root.is_const else walk([root], lambda w: w.is_const or bool(self._found(w)))
         )
-        for each in pending:
-            if not self._found(each):
-                loops = max((self.defined[leaf][1] for leaf in each.symbols), default=0)
+        for value in pending:
+            if not self._found(value):
+                loops = max((self.defined[leaf][1] for leaf in value.symbols), default=0)
                 outside = [scope for scope in self.scopes if scope.loops <= loops]
                 scope = outside[-1] if self.hoist else self.scopes[-1]
-                scope.registers[each] = self._compute(each, scope)
+                scope.registers[value] = self._compute(value, scope)
         found = self._found(root)
         assert found
         return found
 
-    def _operand(self, each: Value, scope: _Scope) -> Register:
+    def _operand(self, value: Value, scope: _RegisterScope) -> Register:
         """Of a word that is being computed in `scope`. Only a constant can be missing."""
         open_scopes = self.scopes[: self.scopes.index(scope) + 1]
-        if each.is_const and each.bits and not any(each in s.registers for s in open_scopes):
+        if value.is_const and value.bits and not any(value in s.registers for s in open_scopes):
             home = [s for s in open_scopes if not s.loops][-1] if self.hoist else scope
-            home.registers[each] = self._compute(each, home)
-        found = self._found(each)
+            home.registers[value] = self._compute(value, home)
+        found = self._found(value)
         assert found
         return found
 
-    def _compute(self, each: Value, scope: _Scope) -> Register:
+    def _compute(self, value: Value, scope: _RegisterScope) -> Register:
         result = self.assembly.register()
-        if each.is_const:
-            low = (each.signed - _IMMEDIATE[0]) % (1 << 32) + _IMMEDIATE[0]
-            high = word(each.signed - low).signed >> 32
+        if value.is_const:
+            low = (value.signed - _IMMEDIATE[0]) % (1 << 32) + _IMMEDIATE[0]
+            high = word(value.signed - low).signed >> 32
             scope.code.append(Draft(OPS["add"].code, d=result, imm=low))
             if high:
                 scope.code.append(Draft(Control.WIDE, d=result, a=result, imm=high))
             return result
-        operation, args = OPS[each.op], list(each.args)
-        if operation.op_class.startswith("float") and not self.fabric.offering(each.op):
-            raise Unsupported(f"it needs {each.op}, which no PE of this machine offers")
+        operation, args = OPS[value.op], list(value.args)
+        if operation.op_class.startswith("float") and not self.fabric.offering(value.op):
+            raise Unsupported(f"it needs {value.op}, which no PE of this machine offers")
         fields: dict[str, Register | int] = {}
         if operation.commutes and args[0].is_const:
             args.reverse()
@@ -166,16 +168,16 @@ class _Generator:
         scope.code.append(Draft(operation.code, d=result, **fields))
         return result
 
-    def _with_offset(self, each: Value) -> dict[str, Register | int]:
+    def _with_offset(self, value: Value) -> dict[str, Register | int]:
         """A word as the r[a] + imm that many instructions take."""
-        rest, offset = each, word(0)
-        if each.is_const:
+        rest, offset = value, word(0)
+        if value.is_const:
             rest, offset = offset, rest
-        elif each.op == "add":
-            rest, offset = each.args
+        elif value.op == "add":
+            rest, offset = value.args
         if offset.is_const and within(self.selector.range(offset), _IMMEDIATE):
             return {"a": self._register(rest), "imm": offset.signed}
-        return {"a": self._register(each)}
+        return {"a": self._register(value)}
 
     def _branch(self, condition: Value, sense: bool, target: Label) -> Draft:
         """Computes what the branch needs; the caller places it."""
@@ -191,7 +193,7 @@ class _Generator:
         if guard is not TRUE:
             branch = self._branch(guard, False, end)
             self.scopes[-1].code.append(branch)
-        self.scopes.append(_Scope(self.scopes[-1].loops + repeats))
+        self.scopes.append(_RegisterScope(self.scopes[-1].loops + repeats))
         return end
 
     def _close(self, *labels: Label) -> None:
@@ -266,9 +268,9 @@ class _Generator:
 
     def _loop(self, loop: Loop) -> None:
         repeats = not loop.runs_once
-        carried = [(each, self.assembly.register()) for each in loop.carried]
-        for each, register in carried:
-            self._move(register, self.selector.canonical(each.init))
+        carried = [(variable, self.assembly.register()) for variable in loop.carried]
+        for variable, register in carried:
+            self._move(register, self.selector.canonical(variable.init))
         counter, top = self.assembly.register(), Label()
         counts = loop.counter in self.read or (repeats and loop.count is not None)
         if counts:
@@ -278,22 +280,22 @@ class _Generator:
         self._open(TRUE, repeats)
         self.scopes[-1].code.append(top)
         self._define(loop.counter, counter, ANY)
-        for each, register in carried:
-            self._define(each.value, register, canonical_range(each.value.type))
+        for variable, register in carried:
+            self._define(variable.value, register, canonical_range(variable.value.type))
         self._body(loop.body)
 
         # All that the latch reads is computed, or copied, before any carried value changes.
         moving = {register for _, register in carried} | {counter}
 
-        def held(each: Value) -> Register:
-            source = self._register(each)
+        def held(value: Value) -> Register:
+            source = self._register(value)
             if source not in moving:
                 return source
             copy = self.assembly.register()
             self._emit(OPS["mov"].code, d=copy, a=source)
             return copy
 
-        sources = [held(self.selector.canonical(each.next)) for each, _ in carried]
+        sources = [held(self.selector.canonical(variable.next)) for variable, _ in carried]
         exits = None if loop.exit is FALSE or not repeats else held(self.selector.word(loop.exit))
         limit = self._register(self.selector.word(loop.count)) if repeats and loop.count else None
         for (_, register), source in zip(carried, sources, strict=True):
@@ -308,8 +310,8 @@ class _Generator:
             self._emit(Control.BEQ, a=exits or ZERO, imm=top)
         self._close()
         self._close(end)
-        for each, register in carried:
-            self._define(each.result, register, canonical_range(each.value.type))
+        for variable, register in carried:
+            self._define(variable.result, register, canonical_range(variable.value.type))
 
 
 def _size_code(type_: Type) -> int:

@@ -32,13 +32,13 @@ def launcher_text(
     The symbol `output` stands for the last argument. LLVM declares intrinsics by itself.
     """
     function = _Function()
-    for number, each in enumerate(inputs):
-        function.define(each, function.value(f"freeze {each.type.llvm} %in{number}"))
+    for number, input_ in enumerate(inputs):
+        function.define(input_, function.value(f"freeze {input_.type.llvm} %in{number}"))
     function.define(output, function.value("ptrtoint ptr %out to i64"))
     function.body(body)
-    parameters = [f"{each.type.llvm} %in{number}" for number, each in enumerate(inputs)]
+    parameters = [f"{input_.type.llvm} %in{number}" for number, input_ in enumerate(inputs)]
     head = f"define internal i1 @{name}({', '.join([*parameters, 'ptr %out'])}) alwaysinline {{"
-    slots = [f"  {slot} = alloca {each.type.llvm}" for each, slot in function.slots.items()]
+    slots = [f"  {slot} = alloca {value.type.llvm}" for value, slot in function.slots.items()]
     return "\n".join([head, "entry:", *slots, *function.lines, "  ret i1 false", "}", ""])
 
 
@@ -78,11 +78,11 @@ class _Function:
         self.line(f"store {symbol.type.llvm} {name}, ptr {self.slot(symbol)}")
 
     def name(self, root: Value) -> str:
-        for each in walk([root], self.names.__contains__):
-            if each.op == "symbol":
-                self.names[each] = self.value(f"load {each.type.llvm}, ptr {self.slot(each)}")
+        for part in walk([root], self.names.__contains__):
+            if part.op == "symbol":
+                self.names[part] = self.value(f"load {part.type.llvm}, ptr {self.slot(part)}")
             else:
-                self.names[each] = _constant(each) if each.is_const else self._compute(each)
+                self.names[part] = _constant(part) if part.is_const else self._compute(part)
         return self.names[root]
 
     def typed(self, value: Value) -> str:
@@ -129,9 +129,9 @@ class _Function:
     def body(self, body: Sequence[Statement]) -> None:
         for statement in body:
             if isinstance(statement, Loop):
-                for each in statement.carried:
-                    self.define(each.value, self.name(each.init))
-                    self.define(each.result, self.name(each.init))
+                for carried in statement.carried:
+                    self.define(carried.value, self.name(carried.init))
+                    self.define(carried.result, self.name(carried.init))
             if statement.guard is TRUE and not isinstance(statement, Loop):
                 self._statement(statement)
                 continue
@@ -199,16 +199,16 @@ class _Function:
         self.loop_ends.append(done)
         self.body(loop.body)
         self.loop_ends.pop()
-        nexts = [self.name(each.next) for each in loop.carried]
+        nexts = [self.name(carried.next) for carried in loop.carried]
         following = self.value(f"add {self.typed(loop.counter)}, 1")
         stop = self.name(loop.exit)
         if loop.count is not None:
             stop = self.value(
                 f"or i1 {stop}, {self.value(f'icmp sle {self.typed(loop.count)}, {following}')}"
             )
-        for each, name in zip(loop.carried, nexts, strict=True):
-            self.define(each.value, name)
-            self.define(each.result, name)
+        for carried, name in zip(loop.carried, nexts, strict=True):
+            self.define(carried.value, name)
+            self.define(carried.result, name)
         self.define(loop.counter, following)
         self.line(f"br i1 {stop}, label %{done}, label %{top}")
         self.lines.append(f"{done}:")

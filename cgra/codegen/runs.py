@@ -140,7 +140,7 @@ class KernelRun:
         phase, levels = self.phase, self.phase.band.levels
         cut = [n for n in range(len(levels)) if phase.tiling.cut[n]]
         changing = {b.address for b in phase.buffers if any(map(b.moves_with, cut))}
-        changing |= {each for n in cut for each in (levels[n].start, levels[n].size)}
+        changing |= {bound for n in cut for bound in (levels[n].start, levels[n].size)}
         changing |= {carried.value for carried in phase.band.root.carried}
         reads = [*loaded.values(), *(v for p in preloads.values() for v in (p.address, p.guard))]
         steady = all(changing.isdisjoint(value.symbols) for value in reads)
@@ -149,7 +149,9 @@ class KernelRun:
         guard = all_of(once, *turn.tile.filled)
 
         def load_for(value: Value) -> None:
-            for load in [preloads.pop(each) for each in list(preloads) if each in value.symbols]:
+            for load in [
+                preloads.pop(symbol) for symbol in list(preloads) if symbol in value.symbols
+            ]:
                 self.code.add(rewrite(replace(load, guard=all_of(guard, load.guard)), self.values))
 
         for number, value in loaded.items():

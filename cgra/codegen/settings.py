@@ -50,17 +50,17 @@ def _hoisted(body: Sequence[Statement]) -> list[Statement]:
         writes = _writes(inner)
         one_configuration = len(writes.get(_USE, ())) == 1
         kept: list[Statement] = []
-        for each in inner:
-            register = _register(each)
+        for inner_statement in inner:
+            register = _register(inner_statement)
             steady = (
                 register is not None
-                and isinstance(each, Command)
-                and each.guard is TRUE
+                and isinstance(inner_statement, Command)
+                and inner_statement.guard is TRUE
                 and len(writes[register]) == 1
-                and (each.name == "set" or one_configuration)
-                and all(inside.isdisjoint(arg.symbols) for arg in each.args)
+                and (inner_statement.name == "set" or one_configuration)
+                and all(inside.isdisjoint(arg.symbols) for arg in inner_statement.args)
             )
-            (result if steady else kept).append(each)
+            (result if steady else kept).append(inner_statement)
         result.append(replace(statement, body=tuple(kept)))
     return result
 
@@ -78,7 +78,9 @@ def _without_repeats(body: Sequence[Statement], known: dict[Register, object]) -
         register = _register(statement)
         if isinstance(statement, Loop):
             writes = _writes(statement.body).items()
-            _forget(known, [each for each, values in writes if values != {known.get(each)}])
+            _forget(
+                known, [written for written, values in writes if values != {known.get(written)}]
+            )
             inner = _without_repeats(statement.body, dict(known))
             result.append(replace(statement, body=tuple(inner)))
         elif register is None or not isinstance(statement, Command):

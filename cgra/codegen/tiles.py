@@ -230,11 +230,11 @@ class TileLoop:
                 next_ticket = select(reused, code.ticket(), next_ticket)
 
         results = [symbol(init.type, "state") for init in inits]
-        carried = [Carried(*each) for each in zip(state, inits, after, results, strict=True)]
+        carried = [Carried(*fields) for fields in zip(state, inits, after, results, strict=True)]
         bookkeeping = [(ticket, first_ticket, next_ticket)]
         bookkeeping += [(positions[n], word(0), following[n]) for n in self.cut]
         bookkeeping += [(here[buffer], homes[buffer], there[buffer]) for buffer in doubled]
-        carried += [Carried(*each, symbol(I64, "unused")) for each in bookkeeping]
+        carried += [Carried(*fields, symbol(I64, "unused")) for fields in bookkeeping]
         code.add(Loop(counter, None, tuple(body), tuple(carried), exit=stop))
         return results
 

@@ -134,8 +134,10 @@ def _unpack_complex(listing: Listing, defined: set[str]) -> None:
         name = header.callee
         if name in defined or name.startswith("@llvm.") or not header.before.endswith(f"{vector} "):
             continue
-        types = [vector if vector in each else each.split()[0] for each in header.arguments]
-        parameters = ", ".join(f"{each} %p{number}" for number, each in enumerate(types))
+        types = [
+            vector if vector in argument else argument.split()[0] for argument in header.arguments
+        ]
+        parameters = ", ".join(f"{type_} %p{number}" for number, type_ in enumerate(types))
         wrapper = f"{name}.packed"
         for caller in listing.definitions():
             caller.body = [line.replace(f"{name}(", f"{wrapper}(") for line in caller.body]

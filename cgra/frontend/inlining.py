@@ -41,7 +41,11 @@ def inline_helpers(listing: Listing, measured: str | None) -> None:
             growth += sizes[call.callee]
             if growth > _LARGEST_GROWTH:
                 break
-            kept = [each for each in listing.attributes_of(call) if not each.endswith("inline")]
+            kept = [
+                attribute
+                for attribute in listing.attributes_of(call)
+                if not attribute.endswith("inline")
+            ]
             listing.set_attributes(call, [*kept, "alwaysinline"])
             functions[name].body[index] = str(call)
             if call.callee not in helpers:

@@ -33,7 +33,10 @@ def purify_mathematics(listing: Listing) -> None:
                 continue
             if call.callee in _INTRINSICS:
                 intrinsic, kind, operands = _INTRINSICS[call.callee]
-                types = [call.before.split()[-1], *(each.split()[0] for each in call.arguments)]
+                types = [
+                    call.before.split()[-1],
+                    *(argument.split()[0] for argument in call.arguments),
+                ]
                 if types != [kind] * (operands + 1):
                     continue
                 listing.add_functions(f"declare {kind} {intrinsic}({', '.join(types[1:])})")

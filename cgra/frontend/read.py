@@ -56,7 +56,7 @@ def read_program(
     printed = tuple(load_input(path, includes, defines) for path in paths)
     listings = [Listing(text) for text in printed]
     defined = {name for listing in listings for name in _exported(listing)}
-    families = [family_of(*each) for each in zip(listings, paths, strict=True)]
+    families = [family_of(*pair) for pair in zip(listings, paths, strict=True)]
     for path, listing, family in zip(paths, listings, families, strict=True):
         with blaming(path):
             check_named_types(listing)
@@ -68,11 +68,13 @@ def read_program(
         raise InputError(f"{where}: no function is defined")
     purify_mathematics(linked)
     if function is not None:
-        symbols = dict.fromkeys(original_symbol(each.name) for each in linked.definitions())
+        symbols = dict.fromkeys(
+            original_symbol(definition.name) for definition in linked.definitions()
+        )
         function = resolve_function(function, list(symbols), where)
-        for each in linked.definitions():
-            if is_copy_of(each.name, function):
-                _keep_apart(linked, each.header)
+        for definition in linked.definitions():
+            if is_copy_of(definition.name, function):
+                _keep_apart(linked, definition.header)
     signatures = read_signatures(linked)
     keep_only_line_tables(linked)
     baseline = constrain(str(parse_module(str(linked))))

@@ -134,8 +134,8 @@ class DebugType:
             part = pending.pop()
             if not (members := part._members()):
                 yield part.fields
-            pending += (each for each in members if each.key not in seen)
-            seen.update(each.key for each in members)
+            pending += (member for member in members if member.key not in seen)
+            seen.update(member.key for member in members)
 
     def holds_pointers(self) -> bool:
         return any(_tag(leaf) in _POINTERS or "types" in leaf for leaf in self._leaves())
@@ -181,6 +181,6 @@ def _spell(listing: Listing, key: str | None, depth: int = 0) -> str:
         return f"{base}const" if base.endswith("*") else f"const {base}"
     if tag == "array_type":
         ranges = listing.elements(fields.get("elements"))
-        counts = [listing.fields(each).get("count", "") for each in ranges]
+        counts = [listing.fields(subrange).get("count", "") for subrange in ranges]
         return base + "".join(f"[{count if count.isdigit() else ''}]" for count in counts)
     return base

@@ -81,7 +81,7 @@ class Accesses:
     def _steady_depth(self, load: MemoryOp) -> int:
         """How many of the innermost loops leave its address alone."""
         counters, symbols = self.kernel.counters, load.place.address.symbols
-        if any(each.key > counters[-1].key for each in symbols):
+        if any(leaf.key > counters[-1].key for leaf in symbols):
             return 0
         return next((n for n, counter in enumerate(counters) if counter in symbols), self.depth)
 
@@ -101,7 +101,7 @@ class Accesses:
         steady = load.place.address.symbols | load.guard.symbols
         # Symbols of phis that are still open are not in the kernel yet, but they are younger.
         oldest = self.kernel.counters[0].key
-        if not own.isdisjoint(steady) or any(each.key > oldest for each in steady):
+        if not own.isdisjoint(steady) or any(leaf.key > oldest for leaf in steady):
             return None
         key = load.place, load.value.type, load.guard
         if key not in self.preloads:

@@ -54,7 +54,7 @@ class _Jam:
         kernel, root = self.kernel, self.band.root
         top = _Copy((), Substitution())
         self._loop(0, [top], {})
-        kernel.results = [top.values(each.result) for each in root.carried]
+        kernel.results = [top.values(carried.result) for carried in root.carried]
         kernel.results += [] if kernel.exit is None else [kernel.exit]
         for slot, value in enumerate(kernel.results):
             last = self.depth if kernel.exit is None else 0
@@ -75,8 +75,8 @@ class _Jam:
         counts: dict[Value, int] = {}
         for statement in statements([self.band.root]):
             for value in operands(statement):
-                for each in value.symbols:
-                    counts[each] = counts.get(each, 0) + 1
+                for leaf in value.symbols:
+                    counts[leaf] = counts.get(leaf, 0) + 1
         return counts
 
     def _state(self, name: str, immediate: int) -> Value:
@@ -285,14 +285,14 @@ class _Jam:
         if lane == 0 or self.recipe.windows:
             return lane == 0
         zeros = {}
-        for each in term.symbols:
-            load = self.kernel.symbols.get(each)
+        for leaf in term.symbols:
+            load = self.kernel.symbols.get(leaf)
             if (
                 isinstance(load, MemoryOp)
                 and not load.first
                 and load.lanes[index : index + 1] >= (lane,)
             ):
-                zeros[each] = const(each.type, 0)
+                zeros[leaf] = const(leaf.type, 0)
         return Substitution(zeros)(term) is reduction.neutral
 
     def _localised(self, place: Place, copy: _Copy) -> Place:

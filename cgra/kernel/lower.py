@@ -38,7 +38,7 @@ class Lowered:
 
 
 @dataclass
-class _Draft:
+class _NodeDraft:
     """A node whose operands are still words, each with a distance."""
 
     op: str
@@ -68,27 +68,27 @@ class _Lowering:
 
     def run(self, name: str) -> Lowered:
         kernel = self.kernel
-        drafts: dict[object, _Draft] = {m: self._memory(m) for m in kernel.memory if m.is_store}
+        drafts: dict[object, _NodeDraft] = {m: self._memory(m) for m in kernel.memory if m.is_store}
         for effect, condition in (("exit", kernel.exit), ("end_row", kernel.end_row)):
             if condition is not None:
-                drafts[effect] = _Draft(effect, [self._operand(self.selector.word(condition))])
+                drafts[effect] = _NodeDraft(effect, [self._operand(self.selector.word(condition))])
         pending = list(drafts.values())
         while pending:
-            for each, _ in pending.pop().reads:
-                if each not in drafts and not self._is_fixed(each):
-                    drafts[each] = self._draft(each)
-                    pending.append(drafts[each])
+            for source, _ in pending.pop().reads:
+                if source not in drafts and not self._is_fixed(source):
+                    drafts[source] = self._draft(source)
+                    pending.append(drafts[source])
 
         numbers = {key: number for number, key in enumerate(reversed(drafts))}
         graph = Graph(name, [self._node(drafts[key], numbers) for key in numbers])
         nodes = {key: number for key, number in numbers.items() if isinstance(key, MemoryOp)}
-        for each, origin in self.origins.items():
-            if each in numbers and isinstance(load := kernel.symbols.get(origin), MemoryOp):
-                nodes[load] = numbers[each]
+        for word, origin in self.origins.items():
+            if word in numbers and isinstance(load := kernel.symbols.get(origin), MemoryOp):
+                nodes[load] = numbers[word]
         orders = [
-            Order(nodes[each.before], nodes[each.after], each.distance)
-            for each in kernel.orderings
-            if each.before in nodes and each.after in nodes
+            Order(nodes[ordering.before], nodes[ordering.after], ordering.distance)
+            for ordering in kernel.orderings
+            if ordering.before in nodes and ordering.after in nodes
         ]
         if kernel.exit is not None:
             orders += [Order(numbers["exit"], nodes[m], 1) for m in kernel.memory if m.is_store]
@@ -149,55 +149,55 @@ class _Lowering:
             return ANY
         return signed_range(bits) if self._is_signed(value) else unsigned_range(bits)
 
-    def _definition(self, each: Value) -> MemoryOp | Phi | Delay | LoopState | None:
-        return self.kernel.symbols.get(self.origins.get(each, each))
+    def _definition(self, word: Value) -> MemoryOp | Phi | Delay | LoopState | None:
+        return self.kernel.symbols.get(self.origins.get(word, word))
 
-    def _is_fixed(self, each: Value) -> bool:
-        return each.is_const or (each.op == "symbol" and self._definition(each) is None)
+    def _is_fixed(self, word: Value) -> bool:
+        return word.is_const or (word.op == "symbol" and self._definition(word) is None)
 
-    def _operand(self, each: Value, distance: int = 0) -> tuple[Value, int]:
-        delay = self._definition(each)
+    def _operand(self, word: Value, distance: int = 0) -> tuple[Value, int]:
+        delay = self._definition(word)
         if isinstance(delay, Delay):
             return self.selector.word(delay.source), distance + delay.distance
-        if distance and self._is_fixed(each):
-            return each, 0
-        return each, distance
+        if distance and self._is_fixed(word):
+            return word, 0
+        return word, distance
 
-    def _draft(self, each: Value) -> _Draft:
-        match self._definition(each):
+    def _draft(self, word: Value) -> _NodeDraft:
+        match self._definition(word):
             case MemoryOp() as load:
                 return self._memory(load)
             case LoopState(name, immediate):
-                return _Draft(name, node=Node(name, immediate=immediate))
+                return _NodeDraft(name, node=Node(name, immediate=immediate))
             case Phi() as phi:
-                return self._with_phi(_Draft("mov", [(each, 0)]), 0, phi)
-        node = Node(each.op, location=each.location)
-        draft = _Draft(each.op, [self._operand(arg) for arg in each.args], node=node)
-        self._check_width(each.op, each.args[: 1 if each.op == "select" else None])
+                return self._with_phi(_NodeDraft("mov", [(word, 0)]), 0, phi)
+        node = Node(word.op, location=word.location)
+        draft = _NodeDraft(word.op, [self._operand(arg) for arg in word.args], node=node)
+        self._check_width(word.op, word.args[: 1 if word.op == "select" else None])
         choices = [
-            (each in self._recurrence(arg, source), index, source)
-            for index, arg in enumerate(each.args)
-            if isinstance(source := self._definition(arg), Phi) and each.args.count(arg) == 1
+            (word in self._recurrence(arg, source), index, source)
+            for index, arg in enumerate(word.args)
+            if isinstance(source := self._definition(arg), Phi) and word.args.count(arg) == 1
         ]
-        if len(each.args) <= 2 and choices:
+        if len(word.args) <= 2 and choices:
             # Folding a phi into its reader takes a cycle off the recurrence, and often a node.
             recurs, index, phi = max(choices, key=lambda choice: choice[0])
             if recurs or self._is_fixed(self.selector.canonical(phi.init)):
                 return self._with_phi(draft, index, phi)
         return draft
 
-    def _recurrence(self, each: Value, phi: Phi) -> set[Value]:
-        if each not in self.recurrences:
+    def _recurrence(self, word: Value, phi: Phi) -> set[Value]:
+        if word not in self.recurrences:
             following = self.selector.canonical(phi.next)
-            self.recurrences[each] = set(walk([following], lambda w: each not in w.symbols))
-        return self.recurrences[each]
+            self.recurrences[word] = set(walk([following], lambda w: word not in w.symbols))
+        return self.recurrences[word]
 
-    def _with_phi(self, draft: _Draft, index: int, phi: Phi) -> _Draft:
+    def _with_phi(self, draft: _NodeDraft, index: int, phi: Phi) -> _NodeDraft:
         draft.operands[index] = self._operand(self.selector.canonical(phi.next), 1)
         draft.init = index, phi.depth, self._operand(self.selector.canonical(phi.init))
         return draft
 
-    def _memory(self, access: MemoryOp) -> _Draft:
+    def _memory(self, access: MemoryOp) -> _NodeDraft:
         streams = self.machine.memory_units.streams
         computed = self.kernel.stream_part(access, streams)[1]
         content = math.gcd(*computed.terms.values())
@@ -233,7 +233,7 @@ class _Lowering:
         location = access.source.location if access.source else ""
         label = "" if access.is_store else access.value.name
         node = Node(name, stream=stream, name=label, location=location)
-        return _Draft(name, [self._operand(each) for each in words], node=node)
+        return _NodeDraft(name, [self._operand(word) for word in words], node=node)
 
     def _check_width(self, name: str, args: tuple[Value, ...]) -> None:
         if not self._is_narrow or (name in _BLIND_TO_HIGH_HALF and name != "select"):
@@ -244,22 +244,22 @@ class _Lowering:
         if doubles or name in ("bswap", "rotl", "rotr") or not (fits or reads_low_half):
             raise Unsupported(f"it needs a 64-bit {name}, and pe.word_bits is 32")
 
-    def _node(self, draft: _Draft, numbers: dict[object, int]) -> Node:
+    def _node(self, draft: _NodeDraft, numbers: dict[object, int]) -> Node:
         fits = signed_range(self.machine.pe.immediate_bits)
         immediates = [0, 1]
         room = 2 if OPS[draft.op].reads_loop_state else 3
 
-        def operand(each: Value, distance: int) -> Operand:
-            if not self._is_fixed(each):
-                return Use(numbers[each], distance)
-            short = each.is_const and within((each.signed, each.signed), fits)
-            if short and each.signed not in immediates and len(immediates) < room:
-                immediates.append(each.signed)
-            if each.is_const and each.signed in immediates:
-                return Constant(each.signed)
-            value = self.origins.get(each, each)
+        def operand(word: Value, distance: int) -> Operand:
+            if not self._is_fixed(word):
+                return Use(numbers[word], distance)
+            short = word.is_const and within((word.signed, word.signed), fits)
+            if short and word.signed not in immediates and len(immediates) < room:
+                immediates.append(word.signed)
+            if word.is_const and word.signed in immediates:
+                return Constant(word.signed)
+            value = self.origins.get(word, word)
             return Parameter(self.parameters.setdefault(value, len(self.parameters)))
 
-        operands = tuple(operand(*each) for each in draft.operands)
+        operands = tuple(operand(*read) for read in draft.operands)
         init = draft.init and Init(*draft.init[:2], operand(*draft.init[2]))
         return replace(draft.node, op=draft.op, operands=operands, init=init)

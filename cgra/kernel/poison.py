@@ -22,14 +22,14 @@ def leaking_loads(root: Loop, spilled: Loop | None) -> frozenset[Load]:
     """The carried values of `root` and of `spilled` are stored."""
     carried: dict[Value, Doubts] = {}
     while True:
-        search = _Search(carried, (root, spilled))
+        search = _DoubtPass(carried, (root, spilled))
         search.visit(root, TRUE)
         if search.carried == carried:
             return frozenset(search.leaking)
         carried = search.carried
 
 
-class _Search:
+class _DoubtPass:
     """One pass, from what the pass before found that earlier iterations leave in carried values."""
 
     def __init__(self, carried: dict[Value, Doubts], saving: tuple[Loop | None, ...]) -> None:

@@ -66,11 +66,11 @@ class Selector:
         if value not in self._words and self._is_leaf(value):
             word, bounds = self._leaf(value)
             self._words[value], self._ranges[word] = word, bounds
-        for each in walk([value], lambda v: v.is_const or v in self._words or self._is_leaf(v)):
-            word = self._lower(each)
-            if each.type == I1 and not within(self.range(word), (0, 1)):
+        for part in walk([value], lambda v: v.is_const or v in self._words or self._is_leaf(v)):
+            word = self._lower(part)
+            if part.type == I1 and not within(self.range(word), (0, 1)):
                 word = self._emit("and", (0, 1), word, _number(1))
-            self._words[each] = located(word, each.location)
+            self._words[part] = located(word, part.location)
         return self._words[value]
 
     def signed(self, value: Value) -> Value:

@@ -95,7 +95,7 @@ def negate(condition: Value) -> Value:
 
 def all_of(*conditions: Value) -> Value:
     result = TRUE
-    for condition in dict.fromkeys(part for each in conditions for part in conjuncts(each)):
+    for condition in dict.fromkeys(part for given in conditions for part in conjuncts(given)):
         result = op("and", result, condition)
     return result
 

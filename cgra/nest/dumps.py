@@ -13,17 +13,17 @@ from cgra.progress import note
 
 
 @dataclass(frozen=True)
-class _Request:
+class _DumpRequest:
     stages: Collection[str]
     is_trial: bool = False
     claimed: set[Hashable] = field(default_factory=set)
 
 
-_request: ContextVar[_Request | None] = ContextVar("stages to print", default=None)
+_request: ContextVar[_DumpRequest | None] = ContextVar("stages to print", default=None)
 
 
 @contextmanager
-def _asking(request: _Request | None) -> Iterator[None]:
+def _asking(request: _DumpRequest | None) -> Iterator[None]:
     token = _request.set(request)
     try:
         yield
@@ -33,7 +33,7 @@ def _asking(request: _Request | None) -> Iterator[None]:
 
 @contextmanager
 def printing_after(stages: Collection[str]) -> Iterator[None]:
-    with _asking(_Request(stages) if stages else None):
+    with _asking(_DumpRequest(stages) if stages else None):
         yield
 
 

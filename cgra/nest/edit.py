@@ -21,16 +21,16 @@ from cgra.nest.value import I64, TRUE, Value, const, symbol, walk
 
 
 def invariants(nest: Nest) -> frozenset[Value]:
-    return frozenset([each.value for each in nest.inputs] + [each.value for each in nest.setup])
+    return frozenset([input_.value for input_ in nest.inputs] + [load.value for load in nest.setup])
 
 
 def roots(body: Sequence[Statement]) -> list[Value]:
-    return [value for each in statements(body) for value in operands(each)]
+    return [value for statement in statements(body) for value in operands(statement)]
 
 
 def inner_roots(loop: Loop) -> list[Value]:
     """The values that are read in its iterations."""
-    return [*roots(loop.body), loop.exit, *(each.next for each in loop.carried)]
+    return [*roots(loop.body), loop.exit, *(carried.next for carried in loop.carried)]
 
 
 def size(loop: Loop) -> int:
@@ -61,7 +61,9 @@ def with_root(nest: Nest, body: Sequence[Statement]) -> Nest:
     if len(body) == 1 and isinstance(body[0], Loop):
         return replace(nest, loop=body[0])
     inside = {x.value for x in body if isinstance(x, Load)}
-    inside |= {each.result for loop in body if isinstance(loop, Loop) for each in loop.carried}
+    inside |= {
+        variable.result for loop in body if isinstance(loop, Loop) for variable in loop.carried
+    }
     carried = {
         output: live_out(output, "out")
         for output in nest.outputs
@@ -88,8 +90,12 @@ class Copier:
 
     def body(self, body: Sequence[Statement], guard: Value = TRUE) -> list[Statement]:
         copies: list[Statement] = []
-        for each in body:
-            copy = self.loop(each) if isinstance(each, Loop) else rewrite(each, self.change)
+        for statement in body:
+            copy = (
+                self.loop(statement)
+                if isinstance(statement, Loop)
+                else rewrite(statement, self.change)
+            )
             if isinstance(copy, Load):
                 copy = replace(copy, value=self.fresh(copy.value))
             copies.append(replace(copy, guard=all_of(guard, copy.guard)))
@@ -98,7 +104,7 @@ class Copier:
     def loop(self, loop: Loop) -> Loop:
         change = self.change
         counter = self.fresh(loop.counter)
-        values = [self.fresh(each.value) for each in loop.carried]
+        values = [self.fresh(variable.value) for variable in loop.carried]
         body = tuple(self.body(loop.body))
         carried = tuple(
             Carried(value, change(x.init), change(x.next), self.fresh(x.result), x.reassociable)
@@ -124,7 +130,7 @@ def resolver(replacements: dict[Value, Value]) -> Callable[[Value], Value]:
     change = Substitution()
 
     def resolve(value: Value) -> Value:
-        pending = [each for each in value.symbols if each in replacements]
+        pending = [used for used in value.symbols if used in replacements]
         while pending:
             top = pending[-1]
             needed = [s for s in replacements[top].symbols if s in replacements]
@@ -141,9 +147,9 @@ def renumber(nest: Nest) -> Nest:
     """Symbols in program order again, so that sums keep what is invariant together."""
     pointers = set(nest.pointers)
     copier = Copier(pointers)
-    setup = tuple(each for each in copier.body(nest.setup) if isinstance(each, Load))
+    setup = tuple(load for load in copier.body(nest.setup) if isinstance(load, Load))
     loop, change = copier.loop(nest.loop), copier.change
-    symbols = {each.value for each in nest.inputs} | {each.value for each in setup}
+    symbols = {input_.value for input_ in nest.inputs} | {load.value for load in setup}
     symbols |= {x.value for x in statements([loop]) if isinstance(x, Load)}
     symbols |= {s for inner in loops([loop]) for c in inner.carried for s in (c.value, c.result)}
     return replace(

@@ -21,8 +21,10 @@ def sources(nest: Nest) -> dict[Value, Value]:
 
 def with_sources(nest: Nest, addresses: dict[Value, Value]) -> Nest:
     inputs = tuple(
-        replace(each, source=addresses.get(each.value)) if isinstance(each, Traced) else each
-        for each in nest.inputs
+        replace(input_, source=addresses.get(input_.value))
+        if isinstance(input_, Traced)
+        else input_
+        for input_ in nest.inputs
     )
     return replace(nest, inputs=inputs)
 
@@ -36,4 +38,6 @@ def group_arrays(nest: Nest) -> dict[Value, int]:
 
 
 def temporaries(nest: Nest) -> set[Value]:
-    return {each.value for each in nest.inputs if isinstance(each, Traced) and each.temporary}
+    return {
+        input_.value for input_ in nest.inputs if isinstance(input_, Traced) and input_.temporary
+    }

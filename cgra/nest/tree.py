@@ -169,16 +169,16 @@ def statements(body: Sequence[Statement]) -> Iterator[Statement]:
 
 
 def accesses(body: Sequence[Statement]) -> list[Access]:
-    return [each for each in statements(body) if isinstance(each, Load | Store)]
+    return [statement for statement in statements(body) if isinstance(statement, Load | Store)]
 
 
 def loops(body: Sequence[Statement]) -> list[Loop]:
-    return [each for each in statements(body) if isinstance(each, Loop)]
+    return [statement for statement in statements(body) if isinstance(statement, Loop)]
 
 
 def children(loop: Loop) -> list[Loop]:
     """The loops directly inside it."""
-    return [each for each in loop.body if isinstance(each, Loop)]
+    return [statement for statement in loop.body if isinstance(statement, Loop)]
 
 
 def operands(statement: Statement) -> list[Value]:
@@ -193,14 +193,14 @@ def operands(statement: Statement) -> list[Value]:
         case Command():
             return [statement.guard, *statement.args]
     count = [] if statement.count is None else [statement.count]
-    carried = [value for each in statement.carried for value in (each.init, each.next)]
+    carried = [value for variable in statement.carried for value in (variable.init, variable.next)]
     return [statement.guard, *count, statement.exit, *carried]
 
 
 def defined(statement: Statement) -> list[Value]:
     """The symbols that a statement gives to those after it."""
     if isinstance(statement, Loop):
-        return [each.result for each in statement.carried]
+        return [carried.result for carried in statement.carried]
     if isinstance(statement, Load | Command) and statement.value is not None:
         return [statement.value]
     return []
@@ -209,9 +209,9 @@ def defined(statement: Statement) -> list[Value]:
 @lru_cache(maxsize=256)
 def varying(loop: Loop) -> frozenset[Value]:
     """Every symbol defined inside a loop, at any depth."""
-    symbols = {each for statement in statements(loop.body) for each in defined(statement)}
+    symbols = {symbol for statement in statements(loop.body) for symbol in defined(statement)}
     for inner in loops([loop]):
-        symbols |= {inner.counter, *(each.value for each in inner.carried)}
+        symbols |= {inner.counter, *(carried.value for carried in inner.carried)}
     return frozenset(symbols)
 
 
@@ -238,7 +238,7 @@ def rewrite_loop(loop: Loop, change: Callable[[Value], Value]) -> Loop:
         guard=change(loop.guard),
         count=None if loop.count is None else change(loop.count),
         first=None if loop.first is None else change(loop.first),
-        body=tuple(rewrite(each, change) for each in loop.body),
+        body=tuple(rewrite(statement, change) for statement in loop.body),
         carried=tuple(replace(c, init=change(c.init), next=change(c.next)) for c in loop.carried),
         exit=change(loop.exit),
     )
@@ -249,16 +249,23 @@ def undefined(nest: Nest) -> set[Value]:
     missing: set[Value] = set()
 
     def visit(body: Sequence[Statement], known: set[Value]) -> set[Value]:
-        for each in body:
-            before = operands(each)
-            if isinstance(each, Loop):
-                inside = visit(each.body, known | {each.counter, *(c.value for c in each.carried)})
-                at_end = [each.exit, *(c.next for c in each.carried)]
+        for statement in body:
+            before = operands(statement)
+            if isinstance(statement, Loop):
+                inside = visit(
+                    statement.body,
+                    known | {statement.counter, *(c.value for c in statement.carried)},
+                )
+                at_end = [statement.exit, *(c.next for c in statement.carried)]
                 missing.update(*(value.symbols - inside for value in at_end))
-                before = [each.guard, each.count or TRUE, *(c.init for c in each.carried)]
+                before = [
+                    statement.guard,
+                    statement.count or TRUE,
+                    *(c.init for c in statement.carried),
+                ]
             missing.update(*(value.symbols - known for value in before))
-            known.update(defined(each))
+            known.update(defined(statement))
         return known
 
-    known = visit([*nest.setup, nest.loop], {each.value for each in nest.inputs})
+    known = visit([*nest.setup, nest.loop], {input_.value for input_ in nest.inputs})
     return missing.union(*(value.symbols - known for value in (*nest.checks, *nest.outputs)))

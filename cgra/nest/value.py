@@ -91,9 +91,9 @@ class Value:
 def _union(sets: Iterable[frozenset[Value]]) -> frozenset[Value]:
     """Shares the largest set where it can: long chains would otherwise take quadratic space."""
     union: frozenset[Value] = frozenset()
-    for each in sorted(sets, key=len, reverse=True):
-        if not each <= union:
-            union = union | each if union else each
+    for symbols in sorted(sets, key=len, reverse=True):
+        if not symbols <= union:
+            union = union | symbols if union else symbols
     return union
 
 
@@ -121,11 +121,11 @@ def located(value: Value, location: str) -> Value:
     """Credit a source line with the value, and with the parts of it that have no line yet."""
     pending = [value] if location else []
     while pending:
-        each = pending.pop()
+        part = pending.pop()
         # One without symbols could outlive this compilation.
-        if each.args and each.symbols and not each.location:
-            each.location = location
-            pending += each.args
+        if part.args and part.symbols and not part.location:
+            part.location = location
+            pending += part.args
     return value
 
 

@@ -61,7 +61,7 @@ class Arms:
         return self._separators[key]
 
     def separates(self, condition: Value, a: Value, b: Value) -> bool:
-        ours, theirs = (map(_condition, self.needs.get(each, _ALWAYS)) for each in (a, b))
+        ours, theirs = (map(_condition, self.needs.get(value, _ALWAYS)) for value in (a, b))
         return all(implies(x, condition) for x in ours) and all(
             excludes(x, condition) for x in theirs
         )
@@ -72,7 +72,7 @@ class Arms:
     def joined_accesses(self) -> Iterator[Loop | None]:
         """The loop with two exclusive accesses to one array made into one, or None if the order of
         the others forbids it."""
-        accesses = [each for each in self.loop.body if isinstance(each, Load | Store)]
+        accesses = [access for access in self.loop.body if isinstance(access, Load | Store)]
         for a, b in combinations(accesses, 2):
             if (
                 type(a) is not type(b)
@@ -93,8 +93,8 @@ class Arms:
 
     def _join(self, a: Access, b: Access, base: Value) -> Loop | None:
         first = next((x for x in facts(a.guard) if excludes(b.guard, x)), a.guard)
-        offsets = (Poly.of(each.address) - base for each in (a, b))
-        address = (Poly.of(base) + select(first, *(each.value() for each in offsets))).value()
+        offsets = (Poly.of(access.address) - base for access in (a, b))
+        address = (Poly.of(base) + select(first, *(offset.value() for offset in offsets))).value()
         if isinstance(a, Store):
             value, change = select(first, a.value, b.value), {}
         else:
@@ -108,7 +108,9 @@ class Arms:
             return None
         # It must keep the order that either of the two had with other accesses.
         body = tuple(
-            x for each in self.loop.body for x in ([each, joined] if each is b else [each])
+            x
+            for statement in self.loop.body
+            for x in ([statement, joined] if statement is b else [statement])
         )
         return self._reordered(replace(self.loop, body=body), (a, b, joined), change)
 
@@ -124,11 +126,11 @@ class Arms:
         earlier: dict[Statement, set[Statement]] = {
             x: set() for x in loop.body if x not in merged[:-1]
         }
-        for each, needed in earlier.items():
+        for statement, needed in earlier.items():
             needed.update(
-                makers[s] for value in operands(each) for s in value.symbols if s in makers
+                makers[s] for value in operands(statement) for s in value.symbols if s in makers
             )
-        originals = [each for each in loop.body if each not in merged[-1:]]
+        originals = [statement for statement in loop.body if statement not in merged[-1:]]
         for a, b in ((originals[first], originals[second]) for first, second in self._conflicts):
             earlier[stands_for.get(b, b)].add(stands_for.get(a, a))
         body: dict[Statement, None] = {}
@@ -145,7 +147,10 @@ class Arms:
         """The positions of statements that must keep their order. Sharing changes no address of an
         access that acts, so they hold for every candidate."""
         body, aliasing = self.loop.body, self.aliasing
-        places = [aliasing.place(each) if isinstance(each, Access) else None for each in body]
+        places = [
+            aliasing.place(statement) if isinstance(statement, Access) else None
+            for statement in body
+        ]
 
         def conflict(first: int, second: int) -> bool:
             a, b, here, there = body[first], body[second], places[first], places[second]
@@ -159,8 +164,8 @@ class Arms:
 
 
 def _either(a: Value, b: Value) -> Value:
-    shared = [each for each in facts(a) if each in facts(b)]
-    x, y = (all_of(*(each for each in facts(guard) if each not in shared)) for guard in (a, b))
+    shared = [fact for fact in facts(a) if fact in facts(b)]
+    x, y = (all_of(*(fact for fact in facts(guard) if fact not in shared)) for guard in (a, b))
     return all_of(*shared) if x is negate(y) else all_of(*shared, any_of(x, y))
 
 
@@ -194,17 +199,19 @@ def _under(need: Need, condition: Value) -> Need:
 
 def _needs(loop: Loop) -> dict[Value, Need]:
     """For every value that changes in the loop, operands first."""
-    uses = [(value, _ALWAYS) for value in (loop.exit, *(each.next for each in loop.carried))]
+    uses = [(value, _ALWAYS) for value in (loop.exit, *(carried.next for carried in loop.carried))]
     sums: list[Value] = []  # an address must stay a polynomial
-    for each in loop.body:
-        uses.append((each.guard, _ALWAYS))
-        if isinstance(each, Store):
-            uses.append((each.value, _under(_ALWAYS, each.guard)))
-        if isinstance(each, Load | Store) and not is_streamed(each, loop):
-            uses.append((each.address, _under(_ALWAYS, each.guard)))
-            sums += walk([each.address], Poly.of(each.address).atoms.__contains__)
-        elif isinstance(each, Load | Store | Require):
-            uses.append((each.margin if isinstance(each, Require) else each.address, _ALWAYS))
+    for statement in loop.body:
+        uses.append((statement.guard, _ALWAYS))
+        if isinstance(statement, Store):
+            uses.append((statement.value, _under(_ALWAYS, statement.guard)))
+        if isinstance(statement, Load | Store) and not is_streamed(statement, loop):
+            uses.append((statement.address, _under(_ALWAYS, statement.guard)))
+            sums += walk([statement.address], Poly.of(statement.address).atoms.__contains__)
+        elif isinstance(statement, Load | Store | Require):
+            uses.append(
+                (statement.margin if isinstance(statement, Require) else statement.address, _ALWAYS)
+            )
     changing = varying(loop)
     order = list(walk((value for value, _ in uses), lambda x: changing.isdisjoint(x.symbols)))
     needs: dict[Value, Need] = {}

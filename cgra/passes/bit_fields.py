@@ -26,7 +26,7 @@ def assemble(lanes: Sequence[Value]) -> Value:
             lane.args[1:] if lane.op == "select" and lane.args[0] is condition else (lane, lane)
             for lane in lanes
         ]
-        return select(condition, *(assemble(each) for each in zip(*arms, strict=True)))
+        return select(condition, *(assemble(column) for column in zip(*arms, strict=True)))
 
     bits = lanes[0].type.bits
     whole = Type(bits * len(lanes))

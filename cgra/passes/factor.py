@@ -34,7 +34,10 @@ def factor(nest: Nest, optimistic: bool, units: Units) -> Nest:
         scope = enter(outer, loop)
         if not children(loop):
             return factor_loop(loop, aliasing, scope, units)
-        body = (visit(each, scope) if isinstance(each, Loop) else each for each in loop.body)
+        body = (
+            visit(statement, scope) if isinstance(statement, Loop) else statement
+            for statement in loop.body
+        )
         return replace(loop, body=tuple(body))
 
     return replace(nest, loop=visit(nest.loop, outermost_scope(nest)))
@@ -47,10 +50,12 @@ def factor_loop(loop: Loop, aliasing: Aliasing, scope: ValueScope, units: Units)
         # Joined stores put their values under one select, which a match may then remove.
         for options in (arms.joined_accesses(), _matched(arms, units)):
             possible = filter(None, islice(options, _MATCHES_TRIED))
-            priced = [(cost(each, units), each) for each in islice(possible, 2 * _MATCHES_PRICED)]
+            priced = [
+                (cost(option, units), option) for option in islice(possible, 2 * _MATCHES_PRICED)
+            ]
             better = [
-                (price, each)
-                for price, each in priced
+                (price, option)
+                for price, option in priced
                 if price.pressure < best.pressure and price.recurrence <= best.recurrence
             ]
             if better:

@@ -48,7 +48,7 @@ def forward(nest: Nest, optimistic: bool) -> Nest:
     ]
     forwarder = _Forwarder(aliasing)
     loop = forwarder.loop(nest.loop, scope, known)
-    read = {aliasing.place(each).base for each in accesses([loop]) if isinstance(each, Load)}
+    read = {aliasing.place(access).base for access in accesses([loop]) if isinstance(access, Load)}
     # A loaded or carried pointer could lead into any array.
     unread = temporaries(nest) - read if read <= aliasing.inputs.keys() else set()
     loop = _without_dead_stores(loop, scope, aliasing, unread)
@@ -77,7 +77,7 @@ class _Forwarder:
     def loop(self, loop: Loop, outer: ValueScope, known: list[_Known]) -> Loop:
         """Removes from `known` what the loop may overwrite."""
         change = self.change
-        carried = tuple(replace(each, init=change(each.init)) for each in loop.carried)
+        carried = tuple(replace(variable, init=change(variable.init)) for variable in loop.carried)
         count = None if loop.count is None else change(loop.count)
         loop = replace(loop, guard=change(loop.guard), count=count, carried=carried)
         reloads, stand_ins = self._reloads(loop, outer, known)
@@ -85,14 +85,15 @@ class _Forwarder:
             if isinstance(access, Store):
                 self._overwrite(known, self.aliasing.place(access), scope)
         inherited = [
-            replace(each, guard=TRUE) if implies(loop.guard, each.guard) else each for each in known
+            replace(content, guard=TRUE) if implies(loop.guard, content.guard) else content
+            for content in known
         ]
         scope = enter(outer, loop)
         body = self._body(reloads, scope, inherited)
         for value, stand_in in stand_ins.items():
             change[value] = change(stand_in)
         body += self._body(loop.body, scope, inherited)
-        carried = tuple(replace(each, next=change(each.next)) for each in loop.carried)
+        carried = tuple(replace(variable, next=change(variable.next)) for variable in loop.carried)
         return replace(loop, body=tuple(body), carried=carried, exit=change(loop.exit))
 
     def _overwrite(self, known: list[_Known], place: Place, scope: ValueScope) -> None:
@@ -102,48 +103,50 @@ class _Forwarder:
         self, body: Sequence[Statement], scope: ValueScope, known: list[_Known]
     ) -> list[Statement]:
         result: list[Statement] = []
-        for each in body:
-            if isinstance(each, Loop):
-                result.append(self.loop(each, scope, known))
+        for statement in body:
+            if isinstance(statement, Loop):
+                result.append(self.loop(statement, scope, known))
                 continue
-            each = rewrite(each, self.change)
-            if isinstance(each, Store):
-                self._store(each, scope, known)
-            elif isinstance(each, Load):
-                place = self.aliasing.place(each)
-                found = self._find(known, place, each, each.guard, allow_inputs=False)
+            statement = rewrite(statement, self.change)
+            if isinstance(statement, Store):
+                self._store(statement, scope, known)
+            elif isinstance(statement, Load):
+                place = self.aliasing.place(statement)
+                found = self._find(known, place, statement, statement.guard, allow_inputs=False)
                 if found is not None:
-                    self.change[each.value] = found
+                    self.change[statement.value] = found
                     continue
-                known.append(_Known(place, each.value, each.guard))
-            result.append(each)
+                known.append(_Known(place, statement.value, statement.guard))
+            result.append(statement)
         return result
 
     def _find(
         self, known: list[_Known], place: Place, load: Load, guard: Value, allow_inputs: bool
     ) -> Value | None:
-        for each in reversed(known):
-            value = _part(each, place, load.value.type)
-            if value is None or not implies(guard, each.guard):
+        for content in reversed(known):
+            value = _part(content, place, load.value.type)
+            if value is None or not implies(guard, content.guard):
                 continue
             # An address may only be made from a value that is known to be a pointer.
             keeps_pointer = load.value not in self.aliasing.pointers or (
                 self.aliasing.at(value, 1).base is not None
             )
-            if keeps_pointer and (allow_inputs or not each.is_input):
+            if keeps_pointer and (allow_inputs or not content.is_input):
                 return value
         return None
 
     def _store(self, store: Store, scope: ValueScope, known: list[_Known]) -> None:
         place = self.aliasing.place(store)
         same = [
-            replace(each, value=select(store.guard, store.value, each.value))
-            for each in known
-            if each.place == place and each.value.type == store.value.type and not each.is_input
+            replace(content, value=select(store.guard, store.value, content.value))
+            for content in known
+            if content.place == place
+            and content.value.type == store.value.type
+            and not content.is_input
         ]
-        elsewhere = [each for each in known if excludes(each.guard, store.guard)]
+        elsewhere = [content for content in known if excludes(content.guard, store.guard)]
         self._overwrite(known, place, scope)
-        known += [each for each in elsewhere if each not in known]
+        known += [content for content in elsewhere if content not in known]
         known += same[-1:] if store.guard is not TRUE else []
         known.append(_Known(place, store.value, store.guard))
 
@@ -154,10 +157,10 @@ class _Forwarder:
         reloads, stand_ins = [], {}
         counter, changing = loop.counter, varying(loop) - {loop.counter}
         loads = {
-            each.value: each
-            for each in loop.body
-            if isinstance(each, Load) and each.guard is TRUE
-            if changing.isdisjoint(each.address.symbols)
+            statement.value: statement
+            for statement in loop.body
+            if isinstance(statement, Load) and statement.guard is TRUE
+            if changing.isdisjoint(statement.address.symbols)
         }
         for carried in loop.carried:
             used = [x for x in loads.values() if x.value in carried.next.symbols]
@@ -165,15 +168,15 @@ class _Forwarder:
                 continue
             if not self._starts_alike(carried, used, loop, outer, known):
                 continue
-            if any(self._is_overwritten(each, loop, outer) for each in used):
+            if any(self._is_overwritten(load, loop, outer) for load in used):
                 continue
             earlier = Substitution({counter: op("sub", counter, 1)})
-            for each in used:
-                value = earlier[each.value] = symbol(each.value.type, each.value.name)
+            for load in used:
+                value = earlier[load.value] = symbol(load.value.type, load.value.name)
                 self.aliasing.pointers.update(
-                    {value} if each.value in self.aliasing.pointers else ()
+                    {value} if load.value in self.aliasing.pointers else ()
                 )
-                reloads.append(replace(each, value=value, address=earlier(each.address)))
+                reloads.append(replace(load, value=value, address=earlier(load.address)))
             stand_ins[carried.value] = earlier(carried.next)
         return reloads, stand_ins
 
@@ -185,13 +188,13 @@ class _Forwarder:
     ) -> bool:
         """Whether the initial value is what an iteration before the first would have left."""
         before = {loop.counter: word(-1)}
-        for each in used:
-            address = self.change(substitute(each.address, before))
-            place = self.aliasing.at(address, each.value.type.bytes)
-            value = self._find(known, place, each, loop.guard, allow_inputs=True)
+        for load in used:
+            address = self.change(substitute(load.address, before))
+            place = self.aliasing.at(address, load.value.type.bytes)
+            value = self._find(known, place, load, loop.guard, allow_inputs=True)
             if value is None:
                 return False
-            before[each.value] = value
+            before[load.value] = value
         start = self.change(substitute(carried.next, before))
         if start.type.is_float or start.type.bits == 1:
             return start is carried.init
@@ -202,9 +205,9 @@ class _Forwarder:
         place = self.aliasing.place(load)
         rest = replace(loop, body=loop.body[loop.body.index(load) :])
         return any(
-            self.aliasing.may_overlap(place, self.aliasing.place(each), scope)
-            for each, scope in accesses_in(rest, outer)
-            if isinstance(each, Store)
+            self.aliasing.may_overlap(place, self.aliasing.place(access), scope)
+            for access, scope in accesses_in(rest, outer)
+            if isinstance(access, Store)
         )
 
 
@@ -214,19 +217,21 @@ def _without_dead_stores(
     scope = enter(outer, loop)
     later: list[Store] = []  # that nothing reads on the way from here
     body: list[Statement] = []
-    for each in reversed(loop.body):
-        reads: list[tuple[Access, ValueScope]] = [(each, scope)] if isinstance(each, Load) else []
-        if isinstance(each, Loop):
-            each = _without_dead_stores(each, scope, aliasing, unread)
-            reads = [pair for pair in accesses_in(each, scope) if isinstance(pair[0], Load)]
+    for statement in reversed(loop.body):
+        reads: list[tuple[Access, ValueScope]] = (
+            [(statement, scope)] if isinstance(statement, Load) else []
+        )
+        if isinstance(statement, Loop):
+            statement = _without_dead_stores(statement, scope, aliasing, unread)
+            reads = [pair for pair in accesses_in(statement, scope) if isinstance(pair[0], Load)]
         for read, where in reads:
             place = aliasing.place(read)
             later = [x for x in later if not aliasing.may_overlap(place, aliasing.place(x), where)]
-        if isinstance(each, Store):
-            place = aliasing.place(each)
+        if isinstance(statement, Store):
+            place = aliasing.place(statement)
             covers = (x for x in later if aliasing.place(x) == place)
-            if place.base in unread or any(implies(each.guard, x.guard) for x in covers):
+            if place.base in unread or any(implies(statement.guard, x.guard) for x in covers):
                 continue
-            later.append(each)
-        body.append(each)
+            later.append(statement)
+        body.append(statement)
     return replace(loop, body=tuple(reversed(body)))

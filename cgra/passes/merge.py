@@ -75,9 +75,9 @@ def merge(root: Loop, words: Collection[Word], pack_sums: bool) -> Loop:
         if isinstance(first := next(iter(word.lanes)), Load):
             loaded = symbol(Type(8 * word.size), first.value.name.partition("#")[0])
             wide[first] = replace(first, value=loaded, address=word.address.value())
-            for each, offset in word.lanes.items():
-                fields[each.value] = field(loaded, 8 * offset, each.value.type)
-                bytes_ |= {each.value: (loaded, offset)} if each.value.type == I8 else {}
+            for lane, offset in word.lanes.items():
+                fields[lane.value] = field(loaded, 8 * offset, lane.value.type)
+                bytes_ |= {lane.value: (loaded, offset)} if lane.value.type == I8 else {}
     # A packed sum may hold a condition on lanes, which then becomes one on fields.
     sums = Substitution(packed_sums(roots([root]), bytes_) if pack_sums else {})
     lanes = Substitution(fields)
@@ -88,7 +88,7 @@ def merge(root: Loop, words: Collection[Word], pack_sums: bool) -> Loop:
     for word in words:
         if isinstance(last := list(word.lanes)[-1], Store):
             ordered = sorted(word.lanes, key=word.lanes.__getitem__)
-            value = assemble([change(each.value) for each in ordered])
+            value = assemble([change(load.value) for load in ordered])
             wide[last] = replace(last, value=value, address=word.address.value())
     return rewrite_loop(_replaced(root, wide), change)
 

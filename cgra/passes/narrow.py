@@ -22,7 +22,7 @@ def narrow(nest: Nest) -> Nest:
     def visit(loop: Loop, outer: ValueScope, steady: frozenset[Value]) -> Loop:
         """A count made of `steady` symbols keeps the loops around it rectangular."""
         loop = _narrowed(loop, outer, steady)
-        scope, steady = enter(outer, loop), steady | {each.value for each in loop.carried}
+        scope, steady = enter(outer, loop), steady | {carried.value for carried in loop.carried}
         body = tuple(visit(x, scope, steady) if isinstance(x, Loop) else x for x in loop.body)
         return replace(loop, body=body)
 
@@ -31,10 +31,10 @@ def narrow(nest: Nest) -> Nest:
 
 def _store_conditions(loop: Loop) -> list[list[Value]]:
     """For each store, what holds when it acts."""
-    found = [facts(each.guard) for each in loop.body if isinstance(each, Store)]
+    found = [facts(store.guard) for store in loop.body if isinstance(store, Store)]
     for inner in loop.body:
         if isinstance(inner, Loop):
-            found += [facts(inner.guard) + each for each in _store_conditions(inner)]
+            found += [facts(inner.guard) + inner_facts for inner_facts in _store_conditions(inner)]
     return found
 
 
@@ -49,7 +49,7 @@ def _narrowed(loop: Loop, outer: ValueScope, steady: frozenset[Value]) -> Loop:
         test
         for test in conditions[0]
         if counter in test.symbols and others.isdisjoint(test.symbols)
-        if all(test in each for each in conditions)
+        if all(test in condition for condition in conditions)
     ]
     if not tests:
         return loop
@@ -58,14 +58,14 @@ def _narrowed(loop: Loop, outer: ValueScope, steady: frozenset[Value]) -> Loop:
         first, end = _constant_bounds(all_of(*tests), counter, loop.count.bits, scope)
         if 0 < end - first < loop.count.bits:
             shift = Substitution({counter: op("add", counter, first)})
-            body = tuple(rewrite(each, shift) for each in loop.body)
+            body = tuple(rewrite(statement, shift) for statement in loop.body)
             return replace(loop, count=word(end - first), body=body)
     elif not loop.independent:
         return loop
     # Launches are rounded up to whole groups. In C, a limit among the inputs is seldom reached.
     allowed = steady if loop.independent else steady - outer.checkable
-    applied = [Poly.of(each) for each in walk([loop.count]) if each.type == I64]
-    for margin in (each for test in tests for each in scope.margins(test)):
+    applied = [Poly.of(part) for part in walk([loop.count]) if part.type == I64]
+    for margin in (bound for test in tests for bound in scope.margins(test)):
         limit = margin + counter + 1
         if limit.degree and limit.symbols <= allowed and limit not in applied:
             return replace(loop, count=op("smax", op("smin", limit.value(), loop.count), 1))

@@ -23,7 +23,7 @@ _FEWEST_OPERATIONS = 3
 
 
 @dataclass(frozen=True)
-class _Sum:
+class _LaneSum:
     """A lane of `packed` is an integer from `low` to `high` that wraps to the scalar value."""
 
     packed: Value
@@ -40,21 +40,21 @@ def packed_sums(
 
     `lanes` has, for each loaded byte, the 32-bit word that holds it and its position there.
     """
-    sums = {x: _Sum(_spread(loaded), lane, 0, 255) for x, (loaded, lane) in lanes.items()}
+    sums = {x: _LaneSum(_spread(loaded), lane, 0, 255) for x, (loaded, lane) in lanes.items()}
     for value in walk(roots):
         if found := _sum_of(value, sums):
             sums[value] = found
     fitting = {
-        value: each
-        for value, each in sums.items()
-        if each.lane is not None and each.operations >= _FEWEST_OPERATIONS
-        if each.high - each.low <= _FIELD_MASK
+        value: sum_
+        for value, sum_ in sums.items()
+        if sum_.lane is not None and sum_.operations >= _FEWEST_OPERATIONS
+        if sum_.high - sum_.low <= _FIELD_MASK
     }
     sharers = Counter(
         packed for packed, _ in dict.fromkeys((x.packed, x.lane) for x in fitting.values())
     )
-    shared = {value: each for value, each in fitting.items() if sharers[each.packed] > 1}
-    return {value: _lane(each, value) for value, each in shared.items()}
+    shared = {value: sum_ for value, sum_ in fitting.items() if sharers[sum_.packed] > 1}
+    return {value: _lane(sum_, value) for value, sum_ in shared.items()}
 
 
 def _spread(loaded: Value) -> Value:
@@ -62,7 +62,7 @@ def _spread(loaded: Value) -> Value:
     return op("and", op("or", wide, op("shl", wide, 24)), 0xFF * _ONES)
 
 
-def _lane(total: _Sum, value: Value) -> Value:
+def _lane(total: _LaneSum, value: Value) -> Value:
     assert total.lane is not None
     # A negative lane would borrow from the next, and a large one carry into it.
     bias = 0 if total.low >= 0 and total.high <= _FIELD_MASK else -total.low
@@ -70,18 +70,18 @@ def _lane(total: _Sum, value: Value) -> Value:
     return op("sub", resize(op("and", shifted, _FIELD_MASK), value.type, signed=False), bias)
 
 
-def _sum_of(value: Value, sums: Mapping[Value, _Sum]) -> _Sum | None:
+def _sum_of(value: Value, sums: Mapping[Value, _LaneSum]) -> _LaneSum | None:
     if value.type.is_float or value.type.bits < 8:
         return None
     if value.is_const:
-        return _Sum(word(value.signed * _ONES), None, value.signed, value.signed)
+        return _LaneSum(word(value.signed * _ONES), None, value.signed, value.signed)
     operands = value.args[1:] if value.op == "select" else value.args
-    if not operands or not all(each in sums for each in operands):
+    if not operands or not all(operand in sums for operand in operands):
         return None
     if len(operands) == 1:
         return sums[operands[0]] if _is_exact(value, sums[operands[0]]) else None
 
-    a, b = (sums[each] for each in operands)
+    a, b = (sums[operand] for operand in operands)
     if None not in (a.lane, b.lane) and a.lane != b.lane:
         return None
     if value.op == "add":
@@ -97,10 +97,10 @@ def _sum_of(value: Value, sums: Mapping[Value, _Sum]) -> _Sum | None:
     else:
         return None
     lane = b.lane if a.lane is None else a.lane
-    return _Sum(packed, lane, min(ends), max(ends), a.operations + b.operations + 1)
+    return _LaneSum(packed, lane, min(ends), max(ends), a.operations + b.operations + 1)
 
 
-def _is_exact(cast: Value, source: _Sum) -> bool:
+def _is_exact(cast: Value, source: _LaneSum) -> bool:
     """Whether the cast's result is the same integer, wrapped to its own type."""
     limit = 1 << cast.args[0].type.bits
     if cast.op == "zext":

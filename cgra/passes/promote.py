@@ -44,11 +44,11 @@ from cgra.passes.speculation import Speculation
 
 def promote(nest: Nest, optimistic: bool) -> Nest:
     aliasing = Aliasing(nest, optimistic)
-    body = _Promoter(aliasing).around(nest.loop, outermost_scope(nest))
+    body = _MemoryPromoter(aliasing).around(nest.loop, outermost_scope(nest))
     return with_root(nest, body)
 
 
-class _Promoter:
+class _MemoryPromoter:
     def __init__(self, aliasing: Aliasing) -> None:
         self.aliasing = aliasing
 
@@ -72,26 +72,28 @@ class _Promoter:
     def _joined(self, body: list[Statement], scope: ValueScope) -> tuple[Statement, ...]:
         """Where loops in a row each leave a total in one place, only the last need be stored."""
         result: list[Statement] = []
-        for each in body:
-            if isinstance(each, Store) and result and isinstance(result[-1], Loop):
+        for statement in body:
+            if isinstance(statement, Store) and result and isinstance(result[-1], Loop):
                 same = (x for x in reversed(result) if isinstance(x, Store))
-                earlier = next((x for x in same if x.address is each.address), None)
-                if earlier and earlier.value.type == each.value.type:
+                earlier = next((x for x in same if x.address is statement.address), None)
+                if earlier and earlier.value.type == statement.value.type:
                     between = once(result[result.index(earlier) + 1 :], "")
-                    if not self._overlapping(self.aliasing.place(each), between, scope):
+                    if not self._overlapping(self.aliasing.place(statement), between, scope):
                         result.remove(earlier)
-                        value = select(each.guard, each.value, earlier.value)
-                        each = replace(each, value=value, guard=any_of(earlier.guard, each.guard))
-            result.append(each)
+                        value = select(statement.guard, statement.value, earlier.value)
+                        statement = replace(
+                            statement, value=value, guard=any_of(earlier.guard, statement.guard)
+                        )
+            result.append(statement)
         return tuple(result)
 
     def _overlapping(self, place: Place, loop: Loop, outer: ValueScope) -> list[Access]:
         aliasing, changing = self.aliasing, varying(loop)
         return [
-            each
-            for each, scope in accesses_in(loop, outer)
-            if aliasing.place(each).base in changing
-            or aliasing.may_overlap(place, aliasing.place(each), scope)
+            access
+            for access, scope in accesses_in(loop, outer)
+            if aliasing.place(access).base in changing
+            or aliasing.may_overlap(place, aliasing.place(access), scope)
         ]
 
     def _accumulate(
@@ -104,36 +106,36 @@ class _Promoter:
     ) -> Loop | None:
         place, type_ = self.aliasing.place(store), store.value.type
         group = self._overlapping(place, loop, outer)
-        for each in group:
-            is_same = self.aliasing.place(each) == place and each.value.type == type_
-            if not is_same or each not in loop.body or each.value in self.aliasing.pointers:
+        for access in group:
+            is_same = self.aliasing.place(access) == place and access.value.type == type_
+            if not is_same or access not in loop.body or access.value in self.aliasing.pointers:
                 return None
-        if not (self.aliasing.is_readable(place) or any(each.guard is TRUE for each in group)):
+        if not (self.aliasing.is_readable(place) or any(access.guard is TRUE for access in group)):
             return None
         value, first, result = (symbol(type_, name) for name in ("held", "first", "held.out"))
         change, current = Substitution(), value
-        for each in group:
-            if isinstance(each, Load):
-                change[each.value] = current
+        for access in group:
+            if isinstance(access, Load):
+                change[access.value] = current
             else:
-                stored = change(each.value)
+                stored = change(access.value)
                 # An inner loop's store, below, need not be chosen only where it changes something.
                 parts = (
-                    x for x in conjuncts(change(each.guard)) if x is not _differ(stored, current)
+                    x for x in conjuncts(change(access.guard)) if x is not _differ(stored, current)
                 )
                 current = select(all_of(*parts), stored, current)
         loop = rewrite_loop(
             replace(loop, body=tuple(x for x in loop.body if x not in group)), change
         )
-        twin = next((each for each in loop.carried if each.next is current), None)
+        twin = next((carried for carried in loop.carried if carried.next is current), None)
         is_read = isinstance(group[0], Load) or group[0].guard is not TRUE
         if is_read:
             before.append(Load(first, store.address, loop.guard, store.location))
-        if twin is None or any(isinstance(each, Load) for each in group):
+        if twin is None or any(isinstance(access, Load) for access in group):
             own = Carried(value, first if is_read else const(type_, 0), current, result)
             loop, twin = replace(loop, carried=(*loop.carried, own)), twin or own
         # If the loop may never store, its memory may be read-only. A new value shows that it did.
-        always = any(isinstance(each, Store) and each.guard is TRUE for each in group)
+        always = any(isinstance(access, Store) and access.guard is TRUE for access in group)
         guard = all_of(loop.guard, TRUE if always else _differ(twin.result, first))
         after.append(Store(twin.result, store.address, guard, store.location))
         return loop
@@ -200,9 +202,9 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
     def lift(loop: Loop, around: Value) -> Loop:
         around = all_of(around, loop.guard)
         body: list[Statement] = []
-        for each in loop.body:
-            if not (isinstance(each, Load) and try_lifting(each, around)):
-                body.append(lift(each, around) if isinstance(each, Loop) else each)
+        for statement in loop.body:
+            if not (isinstance(statement, Load) and try_lifting(statement, around)):
+                body.append(lift(statement, around) if isinstance(statement, Loop) else statement)
         return replace(loop, body=tuple(body))
 
     def try_lifting(load: Load, around: Value) -> bool:
@@ -258,12 +260,15 @@ def _structural_symbols(root: Loop) -> set[Value]:
     """Those that addresses, counts, guards and exits of loops are made of."""
     pending: list[Value] = []
     origins: dict[Value, tuple[Value, Value]] = {}
-    for each in statements([root]):
-        if isinstance(each, Loop):
-            pending += [each.guard, each.exit, each.count or TRUE]
-            origins |= {s: (c.init, c.next) for c in each.carried for s in (c.value, c.result)}
-        elif isinstance(each, Load | Store | Require):
-            pending += [each.guard, each.margin if isinstance(each, Require) else each.address]
+    for statement in statements([root]):
+        if isinstance(statement, Loop):
+            pending += [statement.guard, statement.exit, statement.count or TRUE]
+            origins |= {s: (c.init, c.next) for c in statement.carried for s in (c.value, c.result)}
+        elif isinstance(statement, Load | Store | Require):
+            pending += [
+                statement.guard,
+                statement.margin if isinstance(statement, Require) else statement.address,
+            ]
     needed: set[Value] = set()
     while pending:
         for each_symbol in pending.pop().symbols - needed:

@@ -21,7 +21,10 @@ def bound_short_loops(nest: Nest) -> Nest:
         if loop.count is None and (most := _most_iterations(loop, outer.assuming(loop.guard))):
             loop = replace(loop, count=word(most))
         scope = enter(outer, loop)
-        body = tuple(visit(each, scope) if isinstance(each, Loop) else each for each in loop.body)
+        body = tuple(
+            visit(statement, scope) if isinstance(statement, Loop) else statement
+            for statement in loop.body
+        )
         return replace(loop, body=body)
 
     return replace(nest, loop=visit(nest.loop, outermost_scope(nest)))
@@ -29,7 +32,7 @@ def bound_short_loops(nest: Nest) -> Nest:
 
 def _most_iterations(loop: Loop, scope: ValueScope) -> int | None:
     inside = varying(loop)
-    state = {each.value: each.init for each in loop.carried}
+    state = {carried.value: carried.init for carried in loop.carried}
     for index in range(_MOST_ITERATIONS):
         change = Substitution({loop.counter: word(index), **state})
         exits = change(loop.exit)
@@ -37,5 +40,5 @@ def _most_iterations(loop: Loop, scope: ValueScope) -> int | None:
             return None
         if scope.value(exits) is TRUE:
             return index + 1
-        state = {each.value: change(each.next) for each in loop.carried}
+        state = {carried.value: change(carried.next) for carried in loop.carried}
     return None

@@ -29,20 +29,20 @@ def _loop(loop: Loop, outer: ValueScope, aliasing: Aliasing) -> Loop:
             if aliasing.may_overlap(aliasing.place(load), aliasing.place(store), where):
                 del current[load.value]
 
-    stored = {each.value for each in loop.body if isinstance(each, Store)}
+    stored = {store.value for store in loop.body if isinstance(store, Store)}
     body: list[Statement] = []
-    for each in loop.body:
-        if isinstance(each, Load) and each.value in stored:
-            current[each.value] = each
-        elif isinstance(each, Store):
-            load = current.get(each.value)
-            if load and load.address is each.address and implies(each.guard, load.guard):
+    for statement in loop.body:
+        if isinstance(statement, Load) and statement.value in stored:
+            current[statement.value] = statement
+        elif isinstance(statement, Store):
+            load = current.get(statement.value)
+            if load and load.address is statement.address and implies(statement.guard, load.guard):
                 continue
-            overwrite(each, scope)
-        elif isinstance(each, Loop):
-            each = _loop(each, scope, aliasing)
-            for access, where in accesses_in(each, scope) if current else ():
+            overwrite(statement, scope)
+        elif isinstance(statement, Loop):
+            statement = _loop(statement, scope, aliasing)
+            for access, where in accesses_in(statement, scope) if current else ():
                 if isinstance(access, Store):
                     overwrite(access, where)
-        body.append(each)
+        body.append(statement)
     return replace(loop, body=tuple(body))

@@ -23,19 +23,19 @@ def unroll(nest: Nest) -> Nest:
     def visit(parent: Loop) -> Loop:
         siblings = children(parent)
         kept = max(siblings, key=lambda x: (not _fits(x, _FOR_CHAIN), _total(x)), default=None)
-        makes_chain = all(_fits(each, _FOR_CHAIN) for each in siblings if each is not kept)
+        makes_chain = all(_fits(sibling, _FOR_CHAIN) for sibling in siblings if sibling is not kept)
         body: list[Statement] = []
-        for each in parent.body:
-            if not isinstance(each, Loop):
-                body.append(each)
+        for statement in parent.body:
+            if not isinstance(statement, Loop):
+                body.append(statement)
                 continue
             limits = [_SHORT]
-            limits += [_FOR_CHAIN] if makes_chain and each is not kept else []
-            limits += [_FOR_PRIVATE] if each.counter in private else []
-            if any(_fits(each, limit) for limit in limits):
-                body += _copies(each, pointers, results)
+            limits += [_FOR_CHAIN] if makes_chain and statement is not kept else []
+            limits += [_FOR_PRIVATE] if statement.counter in private else []
+            if any(_fits(statement, limit) for limit in limits):
+                body += _copies(statement, pointers, results)
             else:
-                body.append(visit(each))
+                body.append(visit(statement))
         return replace(parent, body=tuple(body))
 
     loop = visit(nest.loop)
@@ -60,20 +60,20 @@ def _count(loop: Loop) -> int | None:
     """Also of a loop that has no formula for it, but steps through constants to its exit."""
     if loop.count is not None:
         return loop.count.bits if loop.count.is_const else None
-    state = {each.value: each.init for each in _stepping(loop)}
+    state = {carried.value: carried.init for carried in _stepping(loop)}
     for index in range(_FOR_PRIVATE[0]):
         change = Substitution({loop.counter: word(index), **state})
         if (exits := change(loop.exit)) is not FALSE:
             return index + 1 if exits is TRUE else None
-        state = {each.value: change(each.next) for each in _stepping(loop)}
+        state = {carried.value: change(carried.next) for carried in _stepping(loop)}
     return None
 
 
 def _stepping(loop: Loop) -> list[Carried]:
     """The carried values that start from a constant and depend only on their like."""
-    carried = [each for each in loop.carried if each.init.is_const]
-    known = {loop.counter, *(each.value for each in carried)}
-    return [each for each in carried if each.next.symbols <= known]
+    carried = [variable for variable in loop.carried if variable.init.is_const]
+    known = {loop.counter, *(variable.value for variable in carried)}
+    return [variable for variable in carried if variable.next.symbols <= known]
 
 
 def _total(loop: Loop) -> int:
@@ -91,29 +91,31 @@ def _fits(loop: Loop, limit: tuple[int, int]) -> bool:
 
 def _private_indices(nest: Nest) -> set[Value]:
     """The counters that index temporary arrays which nothing else indexes."""
-    short = [each for each in loops(nest.loop.body) if 0 < (_count(each) or 0) <= _FOR_PRIVATE[0]]
+    short = [
+        inner for inner in loops(nest.loop.body) if 0 < (_count(inner) or 0) <= _FOR_PRIVATE[0]
+    ]
     owners = {
-        x: each for each in short for x in (each.counter, *(c.value for c in _stepping(each)))
+        x: inner for inner in short for x in (inner.counter, *(c.value for c in _stepping(inner)))
     }
-    addresses = [each.address.symbols for each in accesses([nest.loop])]
+    addresses = [access.address.symbols for access in accesses([nest.loop])]
     indices: set[Value] = set()
     for array in temporaries(nest):
-        used = {each for symbols in addresses if array in symbols for each in symbols} - {array}
-        indices |= {owners[each].counter for each in used} if used <= owners.keys() else set()
+        used = {leaf for symbols in addresses if array in symbols for leaf in symbols} - {array}
+        indices |= {owners[leaf].counter for leaf in used} if used <= owners.keys() else set()
     return indices
 
 
 def _copies(loop: Loop, pointers: set[Value], results: dict[Value, Value]) -> list[Statement]:
     body: list[Statement] = []
     running = loop.guard
-    state = final = [each.init for each in loop.carried]
+    state = final = [carried.init for carried in loop.carried]
     for index in range(_count(loop) or 0):
-        values = {each.value: now for each, now in zip(loop.carried, state, strict=True)}
+        values = {carried.value: now for carried, now in zip(loop.carried, state, strict=True)}
         copier = Copier(pointers, Substitution({loop.counter: word(index), **values}))
         body += copier.body(loop.body, running)
-        state = [copier.change(each.next) for each in loop.carried]
+        state = [copier.change(carried.next) for carried in loop.carried]
         final = [select(running, new, old) for new, old in zip(state, final, strict=True)]
         if loop.exit is not FALSE:  # otherwise it must stay one value, for the selects to merge
             running = all_of(running, negate(copier.change(loop.exit)))
-    results.update(zip((each.result for each in loop.carried), final, strict=True))
+    results.update(zip((carried.result for carried in loop.carried), final, strict=True))
     return body

@@ -56,21 +56,21 @@ def _next_guard(nest: Nest, tried: set[Value]) -> tuple[Loop, Value] | None:
 
 
 def _is_size_test(test: Value, loop: Loop, nest: Nest) -> bool:
-    counts = [each.count for each in loops([loop]) if each.count is not None]
-    is_remainder = any(each.op in ("and", "urem", "srem") for each in walk([test]))
+    counts = [inner.count for inner in loops([loop]) if inner.count is not None]
+    is_remainder = any(part.op in ("and", "urem", "srem") for part in walk([test]))
     if is_remainder or substitute(test, nest.hints) is FALSE:
         return False
     scope = outermost_scope(nest)
     if any(scope.assuming(op("slt", word(0), count)).value(test) is TRUE for count in counts):
         return True
     # A loop that halves or doubles has no count, but starts from a size.
-    starts = [each.init for each in loop.carried if loop.count is None]
-    sizes = frozenset().union(*(each.symbols for each in counts + starts))
+    starts = [carried.init for carried in loop.carried if loop.count is None]
+    sizes = frozenset().union(*(value.symbols for value in counts + starts))
     if test.op == "eq" or not test.symbols <= sizes:
         return False
     if test.op == "ne" and not nest.pointers.isdisjoint(test.symbols):
         return test.args[1].op != "const"
-    return substitute(test, {each: const(each.type, _LARGE_SIZE) for each in test.symbols}) is TRUE
+    return substitute(test, {leaf: const(leaf.type, _LARGE_SIZE) for leaf in test.symbols}) is TRUE
 
 
 def assume_no_overflow(nest: Nest) -> Nest:
@@ -80,9 +80,9 @@ def assume_no_overflow(nest: Nest) -> Nest:
         scope = enter(outer, loop)
         outcomes: dict[Value, Value] = {}
         body: list[Statement] = []
-        for each in loop.body:
-            if isinstance(each, Loop):
-                tests = [part for part in facts(each.guard) if _is_overflow_test(part)]
+        for statement in loop.body:
+            if isinstance(statement, Loop):
+                tests = [part for part in facts(statement.guard) if _is_overflow_test(part)]
                 for test in tests:
                     demands: Demands = []
                     index = scope.integer(test.args[1], demands)
@@ -90,11 +90,13 @@ def assume_no_overflow(nest: Nest) -> Nest:
                     if scope.ensure(margin, demands):
                         body += [Require(x.value(), reason=_NO_OVERFLOW) for x in demands]
                         outcomes[test], outcomes[negate(test)] = FALSE, TRUE
-                each = visit(each, scope)
-            body.append(each)
+                statement = visit(statement, scope)
+            body.append(statement)
         change = Substitution(outcomes)
-        carried = tuple(replace(each, next=change(each.next)) for each in loop.carried)
-        return replace(loop, body=tuple(rewrite(each, change) for each in body), carried=carried)
+        carried = tuple(replace(variable, next=change(variable.next)) for variable in loop.carried)
+        return replace(
+            loop, body=tuple(rewrite(statement, change) for statement in body), carried=carried
+        )
 
     return replace(nest, loop=visit(nest.loop, outermost_scope(nest)))
 
@@ -114,21 +116,27 @@ def sink_flags(nest: Nest) -> Nest:
         flag = loop.guard
         if is_only and flag is not TRUE and flag.symbols <= known:
             carried = []
-            for each in loop.carried:
-                result = symbol(each.result.type, each.result.name)
-                pointers.update([result] if each.result in pointers else [])
-                replacements[each.result] = select(flag, result, each.init)
-                carried.append(replace(each, result=result))
+            for variable in loop.carried:
+                result = symbol(variable.result.type, variable.result.name)
+                pointers.update([result] if variable.result in pointers else [])
+                replacements[variable.result] = select(flag, result, variable.init)
+                carried.append(replace(variable, result=result))
             loop = replace(
                 loop,
                 guard=TRUE,
                 count=None if loop.count is None else select(flag, loop.count, word(1)),
                 exit=any_of(loop.exit, negate(flag)) if loop.count is None else loop.exit,
-                body=tuple(replace(each, guard=all_of(flag, each.guard)) for each in loop.body),
+                body=tuple(
+                    replace(statement, guard=all_of(flag, statement.guard))
+                    for statement in loop.body
+                ),
                 carried=tuple(carried),
             )
         is_only = len(children(loop)) == 1
-        body = tuple(sink(each, is_only) if isinstance(each, Loop) else each for each in loop.body)
+        body = tuple(
+            sink(statement, is_only) if isinstance(statement, Loop) else statement
+            for statement in loop.body
+        )
         return replace(loop, body=body)
 
     nest = replace(nest, loop=sink(nest.loop, is_only=False))

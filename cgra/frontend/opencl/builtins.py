@@ -42,8 +42,8 @@ def source_name(symbol: str) -> str:
 
 def reinterpretations() -> list[str]:
     """Definitions of the as_type operators, which are macros."""
-    types = [f"{each}{lanes}" for each in _MANGLED.values() for lanes in ("", 2, 3, 4, 8, 16)]
-    return [f"as_{each}(...)=__builtin_astype((__VA_ARGS__), {each})" for each in types]
+    types = [f"{scalar}{lanes}" for scalar in _MANGLED.values() for lanes in ("", 2, 3, 4, 8, 16)]
+    return [f"as_{type_}(...)=__builtin_astype((__VA_ARGS__), {type_})" for type_ in types]
 
 
 def prelude() -> str:
@@ -62,7 +62,7 @@ def definition(symbol: str, result: str) -> str | None:
     value = _value(name, parameters, returned)
     if value is None:
         return None
-    declared = ", ".join(f"{each} a{number}" for number, each in enumerate(parameters))
+    declared = ", ".join(f"{parameter} a{number}" for number, parameter in enumerate(parameters))
     return f'extern "C" {returned} {symbol}({declared}) {{ return ({returned}){value}; }}\n'
 
 
@@ -118,6 +118,8 @@ def _value(name: str, parameters: list[_Type], result: _Type) -> str | None:
     sign = "-" * bool(result.lanes > 1 and _TESTS.fullmatch(name))
     lanes = []
     for lane in range(result.lanes):
-        arguments = ", ".join(each.lane(f"a{n}", lane) for n, each in enumerate(parameters))
+        arguments = ", ".join(
+            parameter.lane(f"a{n}", lane) for n, parameter in enumerate(parameters)
+        )
         lanes.append(f"({result.element}){sign}lanewise::{function}({arguments})")
     return lanes[0] if result.lanes == 1 else f"{{{', '.join(lanes)}}}"

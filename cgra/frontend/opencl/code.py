@@ -13,7 +13,7 @@ class Code:
         return f"%{hint.lstrip('%')}.{self.count}"
 
     def add(self, *instructions: str) -> None:
-        self.lines += [f"  {each}" for each in instructions]
+        self.lines += [f"  {instruction}" for instruction in instructions]
 
     def value(self, instruction: str, hint: str = "cl") -> str:
         name = self.fresh(hint)

@@ -58,7 +58,9 @@ class EntryBuilder:
         self.function = function = module.functions[kernel.name]
         self.header = listing.functions[f"@{kernel.name}"].header
         self.instructions = list(function.instructions())
-        self.barriers = [each for each in self.instructions if is_barrier(each)]
+        self.barriers = [
+            instruction for instruction in self.instructions if is_barrier(instruction)
+        ]
         self.code, self.prologue = Code(), Code()
         scratch: dict[str, Scratch] = {}
         self.arguments = self._arguments(scratch)
@@ -95,19 +97,23 @@ class EntryBuilder:
 
     def _private_arrays(self) -> dict[str, Scratch]:
         arrays = {}
-        for each in self.instructions:
-            if each.op != "alloca":
+        for instruction in self.instructions:
+            if instruction.op != "alloca":
                 continue
-            if self.barriers or each.element.size <= _LARGEST_PRIVATE_BYTES:
-                arrays[each.name] = Scratch(each.name[1:], each.element.size, "item")
+            if self.barriers or instruction.element.size <= _LARGEST_PRIVATE_BYTES:
+                arrays[instruction.name] = Scratch(
+                    instruction.name[1:], instruction.element.size, "item"
+                )
             else:
-                self.prologue.add(each.text.replace(each.name, array_of(each.name), 1))
+                self.prologue.add(
+                    instruction.text.replace(instruction.name, array_of(instruction.name), 1)
+                )
                 self.independent = False
         return arrays
 
     def _items(self, has_groups: bool) -> tuple[int, Items]:
         known = self.known
-        queries = {each.callee.removeprefix(QUERY) for each in self.instructions}
+        queries = {instruction.callee.removeprefix(QUERY) for instruction in self.instructions}
         ids = [x for x in queries if re.fullmatch(r"(item|local|group)\d", x)]
         rank = len(DIMENSIONS) if "work_dim" in known else max([1, *(int(x[-1]) + 1 for x in ids)])
         figures = {}
@@ -126,7 +132,7 @@ class EntryBuilder:
 
     def build(self, apart: bool) -> Entry:
         """If the buffers are expected to be `apart`, the regions may make one nest."""
-        is_steady = all(each.steers or len(each.exits) < 2 for each in self.regions.regions)
+        is_steady = all(other.steers or len(other.exits) < 2 for other in self.regions.regions)
         is_one_nest = self.barriers and self.is_wide and self.independent and is_steady and apart
         group_bytes = self.storage.group_bytes() if is_one_nest else {}
 
@@ -175,10 +181,10 @@ class EntryBuilder:
         uniform = {name: storage.saved(name) for name in live if name in regions.uniform}
         choices = [storage.slot(f"%cl.{name}", "i32") for name in ("least", "most")]
         code.add(f"store i32 -1, {choices[0]}", f"store i32 0, {choices[1]}")
-        exits = sorted(region.exits, key=lambda each: each != RETURN)
-        labels = {each: code.fresh(each) for each in region.pieces}
-        leaves = {each: code.fresh("leave") for each in exits}
-        texts = (x.text for each in region.pieces for x in regions.pieces[each].instructions)
+        exits = sorted(region.exits, key=lambda target: target != RETURN)
+        labels = {label: code.fresh(label) for label in region.pieces}
+        leaves = {target: code.fresh("leave") for target in exits}
+        texts = (x.text for label in region.pieces for x in regions.pieces[label].instructions)
         first = next((x for x in texts if self.listing.debug_fields(x).get("line", "0") > "0"), "")
         location = self._location(first) if first and self.barriers else kernel_start
 
@@ -192,19 +198,19 @@ class EntryBuilder:
             for name in live:
                 storage.write(name, uniform.get(name) or storage.saved(name))
             code.add(f"br label {labels[region.start]}")
-            targets = {each: _top(each) for each in exits} if region.steers else leaves
-            for each in region.pieces:
-                code.begin(labels[each])
-                if each == idle:
+            targets = {target: _top(target) for target in exits} if region.steers else leaves
+            for label in region.pieces:
+                code.begin(labels[label])
+                if label == idle:
                     code.add(f"store i1 false, {goes_on}")
-                write_piece(regions.pieces[each], labels | targets, storage)
+                write_piece(regions.pieces[label], labels | targets, storage)
             if region.steers:
                 return
             done, written = code.fresh("done"), regions.written(region)
-            for number, each in enumerate(exits):
-                code.begin(leaves[each])
+            for number, target in enumerate(exits):
+                code.begin(leaves[target])
                 for name in regions.types:
-                    if name in written and name in regions.live[each]:
+                    if name in written and name in regions.live[target]:
                         storage.save(name)
                 for slot, extreme in zip(choices, ("umin", "umax"), strict=True):
                     so_far = code.value(f"load i32, {slot}")
@@ -221,7 +227,7 @@ class EntryBuilder:
             code.add(f"br label {_top(exits[0])}" if exits else "unreachable")
             return
         least, most = (code.value(f"load i32, {slot}") for slot in choices)
-        reached = (self.regions.pieces[each].barrier for each in region.pieces)
+        reached = (self.regions.pieces[label].barrier for label in region.pieces)
         barrier = next(filter(None, reached), self.barriers[0])
         line = self.listing.fields(self._location(barrier.text))["line"]
         differ = code.value(f"icmp ne i32 {least}, {most}")
@@ -229,7 +235,7 @@ class EntryBuilder:
         fault = code.value(f"select i1 {differ}, i32 {line}, i32 0")
         so_far = code.value(f"load i32, {slot}")
         worst = code.value(f"call i32 @llvm.umax.i32(i32 {so_far}, i32 {fault})")
-        cases = " ".join(f"i32 {n}, label {_top(each)}" for n, each in enumerate(exits) if n)
+        cases = " ".join(f"i32 {n}, label {_top(target)}" for n, target in enumerate(exits) if n)
         code.add(f"store i32 {worst}, {slot}")
         code.add(f"switch i32 {least}, label {_top(exits[0])} [ {cases} ]")
 

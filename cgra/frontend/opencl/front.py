@@ -52,7 +52,9 @@ class Unit:
 
 def read_unit(paths: Sequence[Path], includes: Sequence[str], defines: Sequence[str]) -> Unit:
     listings = [Listing(_compile(path, includes, defines)) for path in paths]
-    defined = {each.header.callee for listing in listings for each in listing.definitions()}
+    defined = {
+        definition.header.callee for listing in listings for definition in listing.definitions()
+    }
     kernels: dict[str, Kernel] = {}
     library: dict[str, str] = {}
     local_variables: list[str] = []
@@ -133,7 +135,9 @@ def _check_formats(listing: Listing) -> None:
     """The host's printf knows nothing of vectors."""
     for function in listing.definitions():
         for _, call in function.calls():
-            if call.callee == "@printf" and any(each.startswith("<") for each in call.arguments):
+            if call.callee == "@printf" and any(
+                argument.startswith("<") for argument in call.arguments
+            ):
                 raise InputError(
                     f"{place_of(listing, str(call))}: printf of a vector is not supported; "
                     "print its components"
@@ -145,7 +149,7 @@ def _describe(listing: Listing, stub: Function) -> Kernel:
 
     def attached(kind: str) -> list[str]:
         found = re.search(rf"!{kind} (!\d+)", header.after)
-        return [each.split()[-1].strip('!"') for each in listing.elements(found and found[1])]
+        return [element.split()[-1].strip('!"') for element in listing.elements(found and found[1])]
 
     place = place_of(listing, header.after)
     types = listing.elements(listing.fields(listing.debug_fields(header.after)["type"])["types"])
@@ -158,7 +162,7 @@ def _describe(listing: Listing, stub: Function) -> Kernel:
                 f"{place}: {name} is {cause}, which is not supported; pass a __global buffer"
             )
         parameters.append({"name": name} | _parameter(argument, DebugType(listing, key)))
-    required = [int(each) for each in attached("reqd_work_group_size")]
+    required = [int(size) for size in attached("reqd_work_group_size")]
     return Kernel(stub.name, place, parameters, required or None)
 
 
@@ -196,6 +200,6 @@ def _leave_spir(listing: Listing, path: Path) -> None:
     for function in listing.functions.values():
         header = function.header
         header.before, header.after = plain(header.before), plain(header.after)
-        header.arguments = [plain(each) for each in header.arguments]
+        header.arguments = [plain(argument) for argument in header.arguments]
         function.body = [plain(line) for line in function.body]
     retarget(listing, path, "riscv")

@@ -98,7 +98,7 @@ class Items:
         limit = count if type_ == "i64" else code.value(f"trunc i64 {count} to {type_}")
         more = code.value(f"icmp ult {type_} {following}, {limit}")
         done = code.fresh(f"{name}.done")
-        nodes = ["!self", location, *(add_metadata(loop_mark(each, head)) for each in marks)]
+        nodes = ["!self", location, *(add_metadata(loop_mark(mark, head)) for mark in marks)]
         if row.goes_on:
             more = code.value(f"and i1 {more}, {code.value(f'load i1, {row.goes_on}')}")
         # A short loop is unrolled whole, which a count would only hinder.

@@ -34,8 +34,8 @@ class NDRange:
         values = [len(self.global_size)]
         for d in DIMENSIONS:
             size, local, offset = (
-                each[d] if d < len(each) else beyond
-                for each, beyond in [
+                sizes[d] if d < len(sizes) else beyond
+                for sizes, beyond in [
                     (self.global_size, 1),
                     (self.local_size, 1),
                     (self.global_offset, 0),
@@ -65,7 +65,7 @@ def read_ndrange(given: Mapping[str, Any], name: str, required: Sequence[int] | 
         raise InputError(f"{name} is an OpenCL kernel, so its launch needs a global_size")
     rank = len(size)
     offset = offset or (0,) * rank
-    usual = (max(n for n in range(1, _USUAL_GROUP[rank] + 1) if each % n == 0) for each in size)
+    usual = (max(n for n in range(1, _USUAL_GROUP[rank] + 1) if extent % n == 0) for extent in size)
     local = local or tuple(required[:rank] if required else usual)
     for key, numbers in (("local_size", local), ("global_offset", offset)):
         if len(numbers) != rank:
@@ -84,7 +84,7 @@ def _numbers(value: Any, key: str, name: str) -> tuple[int, ...] | None:
         return None
     numbers = np.atleast_1d(np.asarray(value, dtype=object)).tolist()
     least = int(key != "global_offset")
-    are_whole = all(isinstance(each, int | np.integer) and each >= least for each in numbers)
+    are_whole = all(isinstance(number, int | np.integer) and number >= least for number in numbers)
     if not are_whole or len(numbers) not in _USUAL_GROUP:
         raise InputError(
             f"{name}: {key} must be one to three integers of at least {least}, not {value!r}"

@@ -19,18 +19,18 @@ _CONSTANT_ADDRESS = re.compile(r"\b(getelementptr(?: inbounds| nuw| nusw)*|ptrto
 def write_piece(piece: Piece, labels: Mapping[str, str], storage: Storage) -> None:
     """`labels` has the blocks that stand for its successors."""
     writer, code = _Writer(storage), storage.code
-    for each in piece.instructions:
-        if each.name in storage.regions.repeatable:
+    for instruction in piece.instructions:
+        if instruction.name in storage.regions.repeatable:
             continue
-        if each.op == "phi":
-            writer.names[each.name] = storage.read(incoming(each.name))
+        if instruction.op == "phi":
+            writer.names[instruction.name] = storage.read(incoming(instruction.name))
         else:
-            writer.instruction(each)
-        if each.name:
-            storage.write(each.name, writer.names[each.name])
+            writer.instruction(instruction)
+        if instruction.name:
+            storage.write(instruction.name, writer.names[instruction.name])
     for copy in piece.copies:
         storage.write(copy.variable, writer.translated(f" {copy.text}").lstrip())
-    targets = [f"label {labels[each]}" for each in piece.successors]
+    targets = [f"label {labels[successor]}" for successor in piece.successors]
     if piece.branch:
         condition = writer.translated(piece.branch.text.split(", label")[0])
         properties = "".join(re.findall(r", !(?:dbg|llvm\.loop) !\d+", piece.branch.text))

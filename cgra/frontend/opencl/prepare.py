@@ -115,7 +115,7 @@ def _inlined(text: str) -> str:
 
 def _open_stub(stub: Function, unit: Unit, constants: Mapping[str, int]) -> None:
     header = stub.header
-    header.arguments = [_PROMISES.sub("", each) for each in header.arguments]
+    header.arguments = [_PROMISES.sub("", declared) for declared in header.arguments]
     values = {}
     for argument, parameter in zip(
         header.arguments, unit.kernels[stub.name].parameters, strict=True
@@ -128,11 +128,15 @@ def _open_stub(stub: Function, unit: Unit, constants: Mapping[str, int]) -> None
 def _inline_always(listing: Listing, function: Function) -> None:
     header = function.header
     # `restrict` says nothing of what other work-items do before a barrier.
-    header.arguments = [each.replace(" noalias ", " ") for each in header.arguments]
+    header.arguments = [argument.replace(" noalias ", " ") for argument in header.arguments]
     linkage = r"^define (?:(?:internal|linkonce_odr|available_externally|weak|dso_local) )*"
     header.before = re.sub(linkage, "define internal ", header.before)
     header.after = re.sub(r" comdat(\([^)]*\))?", "", header.after)
-    kept = [each for each in listing.attributes_of(header) if not re.search("inline|optn", each)]
+    kept = [
+        attribute
+        for attribute in listing.attributes_of(header)
+        if not re.search("inline|optn", attribute)
+    ]
     listing.set_attributes(header, [*kept, "alwaysinline"])
 
 

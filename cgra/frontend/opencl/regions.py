@@ -86,16 +86,20 @@ class Regions:
         variance = self.variance
         block = variance.function.blocks[label]
         piece = self.pieces[label] = Piece([], [])
-        for number, each in enumerate(block.instructions[:-1]):
-            if is_barrier(each):
-                piece.barrier = each
+        for number, instruction in enumerate(block.instructions[:-1]):
+            if is_barrier(instruction):
+                piece.barrier = instruction
                 piece = self._continue(piece, f"{label}.after{number}")
-            elif not has_no_effect(each):
-                piece.instructions.append(each)
+            elif not has_no_effect(instruction):
+                piece.instructions.append(instruction)
 
         branch = variance.branches.get(label)
-        inside = (variance.function.blocks[each] for each in (branch.between if branch else ()))
-        steers = any(is_barrier(each) for other in inside for each in other.instructions)
+        inside = (
+            variance.function.blocks[between] for between in (branch.between if branch else ())
+        )
+        steers = any(
+            is_barrier(instruction) for other in inside for instruction in other.instructions
+        )
         steers &= self._is_collective(label) and not variance.of(block.terminator) & self.inner
         if branch and steers:
             piece = self._continue(piece, f"{label}.steer")
@@ -117,20 +121,26 @@ class Regions:
         return self.pieces[start]
 
     def _classify(self, label: str) -> None:
-        for each in self.variance.function.blocks[label].instructions:
-            if not each.name:
+        for instruction in self.variance.function.blocks[label].instructions:
+            if not instruction.name:
                 continue
-            names = [each.name, incoming(each.name)] if each.op == "phi" else [each.name]
-            self.types |= dict.fromkeys(names, each.type)
-            if not self.variance.values[each.name] & self.inner:
+            names = (
+                [instruction.name, incoming(instruction.name)]
+                if instruction.op == "phi"
+                else [instruction.name]
+            )
+            self.types |= dict.fromkeys(names, instruction.type)
+            if not self.variance.values[instruction.name] & self.inner:
                 self.uniform.update(names)
-            is_pure = each.op not in _NOT_REPEATABLE or each.callee.startswith((QUERY, "llvm."))
-            operands = [name for name in each.mentions if name in self.definitions]
+            is_pure = instruction.op not in _NOT_REPEATABLE or instruction.callee.startswith(
+                (QUERY, "llvm.")
+            )
+            operands = [name for name in instruction.mentions if name in self.definitions]
             is_at_hand = all(x in self.repeatable or x in self.uniform for x in operands)
             chain = 1 + max((self._chains.get(name, 0) for name in operands), default=0)
             if is_pure and is_at_hand and chain <= self._longest_repeat:
-                self._chains[each.name] = chain
-                self.repeatable[each.name] = self.variables(operands)
+                self._chains[instruction.name] = chain
+                self.repeatable[instruction.name] = self.variables(operands)
 
     def variables(self, names: list[str]) -> frozenset[str]:
         """Those that are read to get at these values."""
@@ -140,27 +150,27 @@ class Regions:
     def _region(self, start: str) -> Region:
         pieces, exits, pending = {start: None}, dict[str, None](), [start]
         while pending:
-            for each in self.pieces[pending.pop()].successors:
-                if each == RETURN or each in self._starts:
-                    exits[each] = None
-                elif each not in pieces:
-                    pieces[each] = None
-                    pending.append(each)
+            for successor in self.pieces[pending.pop()].successors:
+                if successor == RETURN or successor in self._starts:
+                    exits[successor] = None
+                elif successor not in pieces:
+                    pieces[successor] = None
+                    pending.append(successor)
         return Region(start, list(pieces), list(exits), start in self._steering)
 
     def _effects(self, piece: Piece) -> Iterator[tuple[frozenset[str], str]]:
         """The variables that each step reads, and the one that it writes."""
-        for each in piece.instructions:
-            if each.op == "phi":
-                yield frozenset([incoming(each.name)]), each.name
-            elif each.name not in self.repeatable:
-                yield self.variables(each.mentions), each.name
+        for instruction in piece.instructions:
+            if instruction.op == "phi":
+                yield frozenset([incoming(instruction.name)]), instruction.name
+            elif instruction.name not in self.repeatable:
+                yield self.variables(instruction.mentions), instruction.name
         for copy in piece.copies:
             yield self.variables([copy.operand.name]), copy.variable
         yield self.variables(piece.branch.mentions if piece.branch else []), ""
 
     def written(self, region: Region) -> set[str]:
-        return {name for each in region.pieces for _, name in self._effects(self.pieces[each])}
+        return {name for label in region.pieces for _, name in self._effects(self.pieces[label])}
 
     def _liveness(self) -> dict[str, frozenset[str]]:
         live: dict[str, frozenset[str]] = dict.fromkeys([*self.pieces, RETURN], frozenset())
@@ -169,7 +179,7 @@ class Regions:
         while changed:
             changed = False
             for name, piece in reversed(self.pieces.items()):
-                now = frozenset().union(*(live[each] for each in piece.successors))
+                now = frozenset().union(*(live[successor] for successor in piece.successors))
                 for read, written in effects[name]:
                     now = now - {written} | read
                 changed |= now != live[name]
@@ -182,21 +192,21 @@ class Regions:
         A phi shares with its operands where they are never live together, so that it costs no
         pass over memory.
         """
-        together = [self.live[each.start] - self.uniform for each in self.regions]
-        together += [self.live_after(each) - self.uniform for each in self.regions]
+        together = [self.live[region.start] - self.uniform for region in self.regions]
+        together += [self.live_after(region) - self.uniform for region in self.regions]
         families = {name: [name] for name in self.types if name not in self.uniform}
         copies = [copy for piece in self.pieces.values() for copy in piece.copies]
         related = [(copy.variable.removesuffix(".in"), copy.variable) for copy in copies]
         for a, b in related + [(copy.variable, copy.operand.name) for copy in copies]:
             if a in families and b in families and families[a] is not families[b]:
                 joined = families[a] + families[b]
-                if all(len(each.intersection(joined)) < 2 for each in together):
+                if all(len(names.intersection(joined)) < 2 for names in together):
                     families |= dict.fromkeys(joined, joined)
         crossing = frozenset().union(*together)
         return {name: family[0] for name, family in families.items() if name in crossing}
 
     def live_after(self, region: Region) -> frozenset[str]:
-        return frozenset().union(*(self.live[each] for each in region.exits))
+        return frozenset().union(*(self.live[target] for target in region.exits))
 
 
 def _copy(phi: Instruction, predecessor: str) -> Copy:

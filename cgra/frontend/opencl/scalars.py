@@ -54,9 +54,11 @@ class _Writer:
     def __init__(self, function: Function) -> None:
         self.prologue: list[str] = []
         self._constants: dict[tuple[str, str], str] = {}
-        for each in function.parameters:
-            if each.type.kind == "vector":
-                self.prologue += _cut(each.name, each.type.text, each.name, each.type.length)
+        for parameter in function.parameters:
+            if parameter.type.kind == "vector":
+                self.prologue += _cut(
+                    parameter.name, parameter.type.text, parameter.name, parameter.type.length
+                )
 
     def replace(self, instruction: Instruction) -> tuple[list[str], list[str]]:
         """What stands in its place, if anything, and what follows to give both lanes and whole."""
@@ -84,9 +86,9 @@ class _Writer:
         return [self._in_lane(instruction, k) for k in range(instruction.type.length)]
 
     def _in_lane(self, instruction: Instruction, index: int) -> str:
-        vectors = [each for each in instruction.operands if each.type.kind == "vector"]
-        names = {instruction.name, *(each.name for each in vectors)}
-        constants = iter(each for each in vectors if not each.name)
+        vectors = [source for source in instruction.operands if source.type.kind == "vector"]
+        names = {instruction.name, *(vector.name for vector in vectors)}
+        constants = iter(vector for vector in vectors if not vector.name)
 
         def change(found: re.Match[str]) -> str:
             if found["name"]:

@@ -30,13 +30,13 @@ def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> S
     """Of one kernel or of all. The baseline knows as much of the launch as the array does."""
     if function is not None:
         function = resolve_function(function, list(unit.kernels), "no such kernel")
-    kernels = [each for each in unit.kernels.values() if function in (None, each.name)]
+    kernels = [kernel for kernel in unit.kernels.values() if function in (None, kernel.name)]
     ranges = {
-        each.name: read_ndrange(launch.sizes, each.name, each.required_local_size)
-        for each in kernels
+        kernel.name: read_ndrange(launch.sizes, kernel.name, kernel.required_local_size)
+        for kernel in kernels
         if launch.sizes
     }
-    figures = {each.name: _known_figures(each, ranges.get(each.name)) for each in kernels}
+    figures = {kernel.name: _known_figures(kernel, ranges.get(kernel.name)) for kernel in kernels}
     local_bytes = {f"{name}.bytes": value for name, value in launch.constants.items()}
 
     def program(parallel: bool) -> tuple[str, list[Entry]]:
@@ -79,13 +79,13 @@ def kernel_signature(
     ndrange: NDRange | None = None,
     constants: Mapping[str, int] | None = None,
 ) -> dict[str, Any]:
-    names = [each["name"] for each in kernel.parameters]
+    names = [parameter["name"] for parameter in kernel.parameters]
     launch = {
         "required_local_size": kernel.required_local_size,
         "sizes": ndrange and {key: list(value) for key, value in asdict(ndrange).items()},
         "constants": {name: value for name, value in (constants or {}).items() if name in names},
         "rank": entry.rank if entry else 3,
-        "scratch": [asdict(each) for each in entry.scratch] if entry else [],
+        "scratch": [asdict(scratch) for scratch in entry.scratch] if entry else [],
     }
     return {"name": kernel.name, "result": None, "parameters": kernel.parameters, "launch": launch}
 
@@ -98,7 +98,10 @@ def _known_figures(kernel: Kernel, ndrange: NDRange | None) -> dict[str, int]:
 
 def _likely_call(kernel: Kernel, entry: Function, likely: Mapping[str, int]) -> str:
     """A caller that never runs: the planner expects the constants that reach a function."""
-    names = [*(each["name"] for each in kernel.parameters), *(f"cl.{name}" for name in FIGURES)]
+    names = [
+        *(parameter["name"] for parameter in kernel.parameters),
+        *(f"cl.{name}" for name in FIGURES),
+    ]
     declared, passed = [], []
     for number, argument in enumerate(entry.header.arguments):
         type_ = argument.split()[0]

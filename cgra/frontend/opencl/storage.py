@@ -104,8 +104,8 @@ class Storage:
         """What one group has of each array. Empty unless all are known."""
         local_size = [self.items.figures[f"local_size{d}"] for d in DIMENSIONS]
         sizes = {}
-        for name, each in self.scratch.items():
-            factors = [str(each.size), *(local_size if each.per == "item" else ())]
+        for name, scratch in self.scratch.items():
+            factors = [str(scratch.size), *(local_size if scratch.per == "item" else ())]
             if not all(factor.isdigit() for factor in factors):
                 return {}
             sizes[name] = math.prod(map(int, factors))

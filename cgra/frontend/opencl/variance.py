@@ -53,9 +53,9 @@ class Variance:
         before = dict(self.values), dict(self.control), dict(self._joined)
         for label in self.flow.order:
             block = self.function.blocks[label]
-            for each in block.instructions:
-                if each.name:
-                    self.values[each.name] = self.of(each) | self._source(each)
+            for instruction in block.instructions:
+                if instruction.name:
+                    self.values[instruction.name] = self.of(instruction) | self._source(instruction)
             if branch := self.branches.get(label):
                 condition = self.of(block.terminator)
                 for inside in branch.between:
@@ -87,7 +87,9 @@ def _branches(flow: Flow) -> dict[str, Branch]:
     backwards: nx.DiGraph[str] = nx.DiGraph()
     backwards.add_node(_END)
     for label in flow.order:
-        backwards.add_edges_from((each, label) for each in flow.successors[label] or [_END])
+        backwards.add_edges_from(
+            (successor, label) for successor in flow.successors[label] or [_END]
+        )
     joins = nx.immediate_dominators(backwards, _END)
     branches = {}
     for label in flow.order:

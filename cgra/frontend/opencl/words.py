@@ -30,7 +30,9 @@ def _webs(function: Function) -> list[set[Instruction]]:
     for name, definition in function.definitions.items():
         if definition.type.kind == "vector" and definition.type.stored_bytes in _WORD_BYTES:
             graph.add_edges_from((definition, user) for user in function.users.get(name, ()))
-    parameters = {each.name for each in function.parameters if each.type.kind == "vector"}
+    parameters = {
+        parameter.name for parameter in function.parameters if parameter.type.kind == "vector"
+    }
     webs = nx.connected_components(graph)
     return [web for web in webs if all(parameters.isdisjoint(member.mentions) for member in web)]
 

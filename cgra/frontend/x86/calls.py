@@ -43,7 +43,7 @@ class Callees:
     ) -> None:
         self.image, self.named = image, named
         self.defined = dict(named)  # grows as calls are found
-        self._imported = {**declared, **{each.name: each for each in named.values()}}
+        self._imported = {**declared, **{signature.name: signature for signature in named.values()}}
 
     def signature(self, callee: Region | int, call: Instruction) -> Signature:
         if isinstance(callee, int):

@@ -19,8 +19,8 @@ def _refuse(code: Code, values: list[Value], culprit: Value, cause: str) -> Inpu
     """At an instruction that computes or uses the value, or else something made from it."""
     users: dict[Value, list[Value]] = {}
     for value in values:
-        for each in code.inputs(value):
-            users.setdefault(each, []).append(value)
+        for source in code.inputs(value):
+            users.setdefault(source, []).append(value)
     reached = set(walk([culprit], lambda value: users.get(value, ())))
     effects = [effect for block in code.blocks for effect in code.effects[block]]
     candidates = [
@@ -49,7 +49,7 @@ def check_arguments(code: Code) -> None:
                 return "an argument on the stack"
             return names[offset].lower() if space == "register" and offset in names else None
         if value.op == "phi":
-            found = [missing(each) for each in code.forward_inputs(value)]
+            found = [missing(source) for source in code.forward_inputs(value)]
             return found[0] if all(found) else None
         is_low = value.op == "zext" or (value.op == "extract" and value.data == 0)
         return missing(value.args[0]) if is_low else None
@@ -59,11 +59,11 @@ def check_arguments(code: Code) -> None:
     for block in code.blocks:
         for effect in code.effects[block]:
             if effect.callee is None and not code.frame:
-                uses += [(each, each) for each in effect.operands]
+                uses += [(source, source) for source in effect.operands]
             elif effect.callee is None or not is_untyped(effect.callee):
-                uses += [(each, each) for each in effect.operands[:1]]
+                uses += [(source, source) for source in effect.operands[:1]]
         if not is_untyped(code.signature):
-            uses += [(each, each) for each in code.endings[block]]
+            uses += [(source, source) for source in code.endings[block]]
     for user, operand in uses:
         if place := missing(operand):
             cause = f"it uses {place}, which the signature of {code.signature.name} does not set"
@@ -141,7 +141,7 @@ def _holds_addresses(image: Image, region: Region) -> bool:
     for at in range(region.start + -region.start % 8, region.start + len(region.content), 8):
         word = region.content[at - region.start : at - region.start + 8]
         target = image.target(int.from_bytes(word, "little"))
-        is_linkers = any(at in each for each in image.dynamic)
+        is_linkers = any(at in span for span in image.dynamic)
         if target and not is_linkers and not image.is_code(target.address):
             return True
     return False

@@ -76,7 +76,7 @@ class Data:
                 linkage = "extern_weak" if region.is_weak else "external"
                 lines.append(f"{self.used[region]} = {linkage} global i8")
         exported += [symbol for symbol in self.variables() if symbol.is_global]
-        for symbol in {each.name: each for each in exported}.values():
+        for symbol in {export.name: export for export in exported}.values():
             target = self.image.target(symbol.address)
             assert target is not None
             if target.region.is_weak:
@@ -88,7 +88,7 @@ class Data:
     def _find(self, name: str) -> Symbol:
         found = [x for x in self.image.symbols if x.name == name and x.kind == "OBJECT"]
         region = found and self.image.region_at(found[0].address)
-        if not region or len({each.address for each in found}) > 1:
+        if not region or len({symbol.address for symbol in found}) > 1:
             count = "several variables" if region else "no variable"
             raise InputError(f"--export: {self.image.path} has {count} named {name}")
         self.name(region)
@@ -121,7 +121,7 @@ class Data:
             yield f"[{padding} x i8]", "zeroinitializer"
         for place, target in sorted(self.image.pointers.items()):
             offset = place - region.start
-            is_linkers = any(place in each for each in self.image.dynamic)
+            is_linkers = any(place in span for span in self.image.dynamic)
             if done <= offset <= region.size - 8 and not is_linkers:
                 yield from plain(done, offset)
                 yield "ptr", self.address(target)

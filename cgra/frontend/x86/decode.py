@@ -87,7 +87,7 @@ def _sleigh() -> Any:
 
 @cache
 def registers() -> dict[str, Varnode]:
-    return {name: _varnode(each) for name, each in _sleigh().registers.items()}
+    return {name: _varnode(register) for name, register in _sleigh().registers.items()}
 
 
 def _varnode(varnode: Any) -> Varnode:
@@ -123,7 +123,7 @@ class Decoder:
             for op in translation.ops[1:]  # after the instruction's marker
         )
         end = address + text.length
-        operands = tuple(each.strip() for each in text.body.split(",") if each.strip())
+        operands = tuple(operand.strip() for operand in text.body.split(",") if operand.strip())
         references = tuple(filter(None, map(image.references.get, range(address, end))))
         instruction = Instruction(image, address, end, text.mnem, operands, ops, references)
         _check(instruction)
@@ -134,7 +134,7 @@ def _check(instruction: Instruction) -> None:
     for pattern, cause in _REFUSED.items():
         if re.match(pattern, instruction.mnemonic):
             raise instruction.refuse(cause)
-    if any(re.fullmatch(r"MM\d", each) for each in instruction.operands):
+    if any(re.fullmatch(r"MM\d", operand) for operand in instruction.operands):
         raise instruction.refuse("MMX instructions are not translated")
     for target, _ in instruction.references:
         if target.region.kind == "unsupported":

@@ -60,7 +60,9 @@ def result_type(signature: Signature) -> str:
 
 
 def parameter_types(signature: Signature) -> list[str]:
-    return [f"{each.llvm} {_extension(each)}".strip() for each in signature.parameters]
+    return [
+        f"{parameter.llvm} {_extension(parameter)}".strip() for parameter in signature.parameters
+    ]
 
 
 def declaration(signature: Signature, is_weak: bool) -> str:
@@ -122,7 +124,7 @@ class FunctionWriter:
                 self._effect(block, effect)
             self._flush(pinned, block, len(self.code.effects[block]))
             endings[block] = self._ending(block)
-        heads = {block: [self._phi(each) for each in phis[block]] for block in self.code.blocks}
+        heads = {block: [self._phi(phi) for phi in phis[block]] for block in self.code.blocks}
         lines = [header]
         for block in self.code.blocks:
             lines.append(f"{self._label(block)}:")
@@ -202,10 +204,10 @@ class FunctionWriter:
             return ["i1", own, own]
         if op in ("load", "gep"):
             return ["ptr", "i64"][: len(args)]
-        are_pointers = all(self._type(each) == "ptr" or each.equals(0) for each in args)
+        are_pointers = all(self._type(arg) == "ptr" or arg.equals(0) for arg in args)
         if op in COMPARISONS and are_pointers and args[0].bits == 64:
             return ["ptr", "ptr"]
-        return [_FLOATS[each.bits] if op in TAKE_FLOATS else f"i{each.bits}" for each in args]
+        return [_FLOATS[arg.bits] if op in TAKE_FLOATS else f"i{arg.bits}" for arg in args]
 
     def _compute(self, value: Value, own: str) -> None:
         whole = binary("add", *value.args) if value.op == "gep" else value
@@ -218,8 +220,8 @@ class FunctionWriter:
             self._define(value, self._frame(), self.entry)
             return
         types = self._operand_types(value, own)
-        names = [self._use(each, type_) for each, type_ in zip(value.args, types, strict=True)]
-        homes = [self.homes.get(each, self.entry) for each in value.args]
+        names = [self._use(arg, type_) for arg, type_ in zip(value.args, types, strict=True)]
+        homes = [self.homes.get(arg, self.entry) for arg in value.args]
         is_pinned = value.op in ("load", *DIVISIONS)
         home = value.data.block if is_pinned else max(homes, key=lambda block: block.index)
         self._define(value, self._instructions(value, own, types, names, home), home)
@@ -312,7 +314,7 @@ class FunctionWriter:
             f"{text} {self._use(value, type_.llvm)}"
             for value, type_, text in zip(effect.operands, callee.parameters, types, strict=True)
         )
-        fixed = [each.llvm for each in callee.parameters[: len(callee.names)]]
+        fixed = [parameter.llvm for parameter in callee.parameters[: len(callee.names)]]
         prototype = f" ({', '.join([*fixed, '...'])})" * callee.is_variadic
         text = f"call {result}{prototype} {global_name(callee.name)}({arguments})"
         if not effect.results:
@@ -326,7 +328,7 @@ class FunctionWriter:
 
     def _ending(self, block: Block) -> str:
         values = self.code.endings[block]
-        labels = [f"label %{self._label(each)}" for each in block.successors]
+        labels = [f"label %{self._label(successor)}" for successor in block.successors]
         kind = block.steps[-1].kind if block.steps else "plain"
         if kind == "trap":
             self.bodies[block].append("call void @llvm.trap()")

@@ -164,7 +164,7 @@ class _Execution:
             return self.machine.load(self.read(op.inputs[1]), bits // 8)
         if code == "CALLOTHER":
             raise self.instruction.refuse(_NOT_TRANSLATED)
-        args = [self.read(each) for each in op.inputs]
+        args = [self.read(varnode) for varnode in op.inputs]
         a, b = args[0], args[-1]
         if code in _BINARY:
             return binary(_BINARY[code], a, b)
@@ -212,8 +212,8 @@ class _Execution:
     def _divide(self, op: str, a: Value, b: Value) -> Value:
         """The dividend has twice the bits, but compilers only ever extend a narrow one."""
         half, extend = a.bits // 2, sext if op[0] == "s" else zext
-        narrow = [extract(each, 0, half) for each in (a, b)]
-        if [extend(each, a.bits) for each in narrow] == [a, b]:
+        narrow = [extract(operand, 0, half) for operand in (a, b)]
+        if [extend(operand, a.bits) for operand in narrow] == [a, b]:
             return extend(node(op, half, *narrow, data=self.machine.position), a.bits)
         return node(op, a.bits, a, b, data=self.machine.position)
 
@@ -230,7 +230,7 @@ class _Execution:
 
     def _memory_operand(self, ops: Sequence[Op]) -> tuple[Value, int]:
         """Its address and its bytes. The P-code may access only a part, so the text is read."""
-        (text,) = (each for each in self.instruction.operands if "[" in each)
+        (text,) = (operand for operand in self.instruction.operands if "[" in operand)
         prefix, terms = text.removesuffix("]").split("[")
         stored = (op.inputs[2].size for op in ops if op.code == "STORE")
         direct = (op.output.size for op in ops if op.output and op.output.space == "ram")

@@ -76,7 +76,7 @@ def build_blocks(
 def _reverse_postorder(first: Block) -> list[Block]:
     order, seen, path = [], {first}, [(first, iter(first.successors))]
     while path:
-        block = next((each for each in path[-1][1] if each not in seen), None)
+        block = next((successor for successor in path[-1][1] if successor not in seen), None)
         if block is None:
             order.append(path.pop()[0])
         else:
@@ -103,7 +103,7 @@ class _Explorer:
             point, source = pending.pop()
             if point not in self.steps:
                 step = self.steps[point] = self._step(point, source)
-                pending += [(each, step.instruction) for each in step.successors]
+                pending += [(successor, step.instruction) for successor in step.successors]
         return self.steps
 
     def _step(self, point: Point, source: Instruction) -> Step:
@@ -133,7 +133,9 @@ class _Explorer:
             return Step(point, instruction, ops, "plain", (following,))
         target = self._direct_target(instruction)
         if target is None:
-            cases = tuple(self._enter(frames, each) for each in self.tables.get(point, ()))
+            cases = tuple(
+                self._enter(frames, destination) for destination in self.tables.get(point, ())
+            )
             return Step(point, instruction, ops, "table", cases)
         if ops[-1].code == "CBRANCH":
             return Step(point, instruction, ops, "branch", (self._enter(frames, target), following))

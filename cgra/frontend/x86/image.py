@@ -61,15 +61,17 @@ class Image(Layout):
 
     def past_the_end(self, address: int) -> Target | None:
         """A loop down a column of the last array ends at an address that is in no segment."""
-        last = max((each for each in self.regions if each.size), key=lambda each: each.start)
+        last = max(
+            (region for region in self.regions if region.size), key=lambda region: region.start
+        )
         is_near = not self.is_object and 0 < address - last.start <= 2 * last.size
         return Target(last, address) if is_near else None
 
     def function(self, name: str) -> int:
-        functions = [each for each in self.symbols if self.is_code(each.address)]
-        found = [each for each in functions if each.name == name]
-        addresses = sorted({each.address for each in found})
-        if any(each.kind == "LOOS" for each in found):
+        functions = [symbol for symbol in self.symbols if self.is_code(symbol.address)]
+        found = [symbol for symbol in functions if symbol.name == name]
+        addresses = sorted({symbol.address for symbol in found})
+        if any(symbol.kind == "LOOS" for symbol in found):
             raise InputError(
                 f"{self.path}: {name} picks its code by processor (ifunc); name one of its versions"
             )
@@ -80,14 +82,14 @@ class Image(Layout):
             return addresses[0]
         if name in self.outside:
             raise InputError(f"{self.path}: {name} is used here, but defined in another file")
-        names = [each.name for each in functions]
+        names = [symbol.name for symbol in functions]
         near = difflib.get_close_matches(name, names, 1) or [x for x in names if name in x]
         hint = f"did you mean {near[0]}?" if near else "if the file is stripped, give --address"
         raise InputError(f"{self.path}: there is no function named {name}; {hint}")
 
     def entry(self, shown: int) -> int:
         """The code at an address as objdump shows it, which in an object file is an offset."""
-        sections = [each for each in self.regions if each.name == ".text" and self.is_object]
+        sections = [region for region in self.regions if region.name == ".text" and self.is_object]
         address = shown + (sections[0].start if sections else 0)
         if not self.is_code(address) or (sections and shown >= sections[0].size):
             raise InputError(f"{self.path}: there is no code at {shown:#x}")
@@ -98,13 +100,15 @@ class Image(Layout):
         return address - region.start if self.is_object and region else address
 
     def name_at(self, address: int) -> str | None:
-        named = [each for each in self.symbols if each.address == address and each.kind == "FUNC"]
-        return max(named, key=lambda each: each.is_global).name if named else None
+        named = [
+            symbol for symbol in self.symbols if symbol.address == address and symbol.kind == "FUNC"
+        ]
+        return max(named, key=lambda symbol: symbol.is_global).name if named else None
 
     def place(self, address: int) -> str:
-        for each in self.symbols:
-            if 0 <= address - each.address < each.size:
-                return f"{self.shown(address):#x} ({each.name}+{address - each.address:#x})"
+        for symbol in self.symbols:
+            if 0 <= address - symbol.address < symbol.size:
+                return f"{self.shown(address):#x} ({symbol.name}+{address - symbol.address:#x})"
         return f"{self.shown(address):#x}"
 
 

@@ -48,7 +48,7 @@ class Alignments:
     """
 
     def __init__(self, code: Code, values: list[Value]) -> None:
-        calls = (each for found in code.effects.values() for each in found if each.callee)
+        calls = (effect for found in code.effects.values() for effect in found if effect.callee)
         self.allocated = {
             result
             for x in calls

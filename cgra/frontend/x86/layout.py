@@ -91,8 +91,8 @@ class Layout:
         self.end = _OBJECT_BASE  # the next free address
 
     def region_at(self, address: int) -> Region | None:
-        inside = (each for each in self.regions if 0 <= address - each.start < each.size)
-        at_end = (each for each in self.regions if address == each.start + each.size)
+        inside = (region for region in self.regions if 0 <= address - region.start < region.size)
+        at_end = (region for region in self.regions if address == region.start + region.size)
         return next(inside, None) or next(at_end, None)
 
     def target(self, address: int) -> Target | None:
@@ -103,13 +103,13 @@ class Layout:
         return Target(found, address) if found else None
 
     def is_code(self, address: int) -> bool:
-        return any(address in each for each in self.code)
+        return any(address in span for span in self.code)
 
     def is_constant(self, target: Target, size: int) -> bool:
         region, address = target.region, target.address
         if not 0 <= address - region.start <= region.size - size:
             return False
-        is_fixed = any(address in each and address + size - 1 in each for each in self.fixed)
+        is_fixed = any(address in span and address + size - 1 in span for span in self.fixed)
         return is_fixed or region.kind in ("code", "constant")
 
     def read(self, target: Target, size: int) -> bytes:

@@ -110,7 +110,7 @@ class _Lifter:
 
     def _join(self, block: Block, varying: set[tuple[Block, Cell, int]]) -> State:
         first, *others = (self.exits[x] for x in block.predecessors if x.index < block.index)
-        differing = {each for other in others for each in _differences(first, other)}
+        differing = {difference for other in others for difference in _differences(first, other)}
         if any(source.index >= block.index for source in block.predecessors):
             differing |= {(cell, half) for at, cell, half in varying if at is block}
         state = dict(first)

@@ -38,7 +38,9 @@ _CANARY_OFFSET = 0x28
 
 @cache
 def _cells() -> frozenset[Cell]:
-    known = [each for name, each in registers().items() if re.fullmatch(_KNOWN_REGISTERS, name)]
+    known = [
+        register for name, register in registers().items() if re.fullmatch(_KNOWN_REGISTERS, name)
+    ]
     words = [("register", x.offset + at) for x in known for at in range(0, x.size, 8)]
     return frozenset([*words, *map(flag, _FLAGS)])
 

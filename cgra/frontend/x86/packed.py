@@ -105,7 +105,7 @@ def _pack(bits: int, is_signed: bool, a: Value, b: Value, _: int) -> Value:
 
 
 def _unpack(bits: int, start: int, a: Value, b: Value, _: int) -> Value:
-    halves = (lanes(extract(each, start, 64), bits) for each in (a, b))
+    halves = (lanes(extract(operand, start, 64), bits) for operand in (a, b))
     return concat(*(lane for pair in zip(*halves, strict=True) for lane in pair))
 
 

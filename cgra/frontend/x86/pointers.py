@@ -90,7 +90,9 @@ def _reloads(code: Code, values: list[Value], forms: "_Forms") -> Iterator[tuple
     As a plain integer, `b - a` would make an address in `b` seem to be based on `a`.
     """
     is_pointer: dict[Value, bool] = {}
-    for effect in (each for found in code.effects.values() for each in found if not each.callee):
+    for effect in (
+        access for found in code.effects.values() for access in found if not access.callee
+    ):
         address, stored = effect.operands
         if displacement(address)[0] is STACK and (form := forms.of(stored)):
             is_whole = _is_single(form) and forms.is_pointer(*form)
@@ -169,11 +171,11 @@ class _Forms:
         """The form that all choices have. An undefined one may have any that is known on entry."""
         is_whole = with_back_edges or value.op == "select"
         choices = self.choices(value) if is_whole else self.code.forward_inputs(value)
-        forms = [self.of(each) for each in choices if each.op != "undefined"] or [{}]
+        forms = [self.of(choice) for choice in choices if choice.op != "undefined"] or [{}]
         if with_back_edges:
             forms.append(self.of(value))
         is_from_entry = all(root.op in ("parameter", "region", "stack") for root in forms[0])
-        if not is_from_entry and any(each.op == "undefined" for each in choices):
+        if not is_from_entry and any(choice.op == "undefined" for choice in choices):
             return None
         return forms[0] if all(form == forms[0] for form in forms) else None
 
@@ -184,7 +186,7 @@ class _Forms:
             if _is_single(form := self.of(value)):
                 return list(self.choices(*form))
             if value.op == "add":
-                possible = [each for each in value.args if self._may_be_base(each)]
+                possible = [arg for arg in value.args if self._may_be_base(arg)]
                 return possible if len(possible) == 1 else []
             return [value.args[0]] if value.op == "sub" else list(self.choices(value))
 
@@ -193,8 +195,8 @@ class _Forms:
                 yield value
 
     def _may_be_base(self, value: Value) -> bool:
-        def terms(each: Value) -> tuple[Value, ...]:
-            return {"add": each.args, "sub": each.args[:1]}.get(each.op, self.choices(each))
+        def terms(part: Value) -> tuple[Value, ...]:
+            return {"add": part.args, "sub": part.args[:1]}.get(part.op, self.choices(part))
 
         return any(map(self._is_unknown_word, walk([value], terms)))
 
@@ -230,8 +232,8 @@ class _Rewriter:
         args = value.args
         # Only equality is the same for offsets: an order would differ if an address wrapped.
         if value.op == "eq" and self.forms.of(args[0]) == self.forms.of(args[1]):
-            return node(value.op, 1, *[self._offset(each) for each in args])
-        return node(value.op, value.bits, *[self.whole(each) for each in args], data=value.data)
+            return node(value.op, 1, *[self._offset(arg) for arg in args])
+        return node(value.op, value.bits, *[self.whole(arg) for arg in args], data=value.data)
 
     def _offset(self, value: Value) -> Value:
         """What remains when every root of its form is zero."""
@@ -251,4 +253,4 @@ class _Rewriter:
 
     def inputs(self, phi: Value) -> tuple[Value, ...]:
         change = self.whole if self.forms.is_root(phi) else self._offset
-        return tuple(change(each) for each in self.code.phis[phi])
+        return tuple(change(source) for source in self.code.phis[phi])

@@ -45,7 +45,9 @@ def translate(
 ) -> Translation:
     """With an `address` there is one function, and `functions` may give it a name."""
     image = Image(path)
-    declared = {each.name: each for text in prototypes for each in parse_prototypes(text)}
+    declared = {
+        signature.name: signature for text in prototypes for signature in parse_prototypes(text)
+    }
     named = _choose(image, functions, address, declared)
     with _deep_recursion():
         try:
@@ -156,12 +158,12 @@ def _choose(
     image: Image, functions: Sequence[str], address: int | None, declared: dict[str, Signature]
 ) -> dict[int, Signature]:
     """The signature of each function to translate, by its address."""
-    taken = {each.name for each in image.regions} | {each.name for each in image.symbols}
-    spare = [each for name, each in declared.items() if name not in taken]
+    taken = {region.name for region in image.regions} | {defined.name for defined in image.symbols}
+    spare = [prototype for name, prototype in declared.items() if name not in taken]
     entries: dict[int, str] = {}
     if address is not None:
         entry = image.entry(address)
-        names = (*functions, *(each.name for each in spare), image.name_at(entry))
+        names = (*functions, *(prototype.name for prototype in spare), image.name_at(entry))
         entries[entry] = next(filter(None, names), f"function_{address:x}")
     for name in functions if address is None else ():
         symbol = _symbol(image, name)
@@ -190,7 +192,7 @@ def _choose(
 
 def _symbol(image: Image, name: str) -> str:
     """A C++ function may be named as in its source."""
-    symbols = [each.name for each in image.symbols if each.kind == "FUNC"]
+    symbols = [symbol.name for symbol in image.symbols if symbol.kind == "FUNC"]
     mangled = [x for x in symbols if x.startswith("_Z") and name.split("::")[-1] in x]
     if name in symbols or not mangled:
         return name

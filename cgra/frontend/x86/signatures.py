@@ -229,8 +229,8 @@ def _signature(die: Any, name: str) -> Signature:
     return Signature(
         name,
         _type(_follow(die, "type")),
-        tuple(_type(_follow(each, "type")) or POINTER for each in parameters),
-        tuple(_name(each) or None for each in parameters),
+        tuple(_type(_follow(parameter, "type")) or POINTER for parameter in parameters),
+        tuple(_name(parameter) or None for parameter in parameters),
         any(_tag(child) == "unspecified_parameters" for child in die.iter_children()),
     )
 

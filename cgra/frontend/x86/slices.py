@@ -56,7 +56,7 @@ class _Slicer:
         address, value = effect.operands
         words = lanes(value, min(value.bits, 64))
         parts = [lane for word in words for lane in lanes(word, self.lane_bits(word, value.bits))]
-        offsets = [sum(each.bits for each in parts[:at]) // 8 for at in range(len(parts))]
+        offsets = [sum(part.bits for part in parts[:at]) // 8 for at in range(len(parts))]
         return [
             replace(effect, operands=(binary("add", address, offset), part))
             for offset, part in zip(offsets, parts, strict=True)
@@ -84,14 +84,14 @@ class _Slicer:
             if found:
                 self.changed[value] = self._slice(*found)
             else:
-                args = [self.change(each) for each in value.args]
+                args = [self.change(arg) for arg in value.args]
                 self.changed[value] = node(value.op, value.bits, *args, data=value.data)
         return self.changed[value]
 
     def _slice(self, whole: Value, start: int, bits: int) -> Value:
         """Cut from the widest slice that is needed anyway."""
         covers = [x for x in self.used[whole] if x[0] <= start and start + bits <= x[0] + x[1]]
-        first, width = max(covers, key=lambda each: each[::-1])
+        first, width = max(covers, key=lambda pair: pair[::-1])
         if whole.op == "load":
             address = binary("add", self.change(whole.args[0]), first // 8)
             cover = node("load", -(-width // 8) * 8, address, data=whole.data)
@@ -101,4 +101,4 @@ class _Slicer:
         return extract(cover, start - first, bits)
 
     def changed_inputs(self, phi: Value) -> tuple[Value, ...]:
-        return tuple(self.change(each) for each in self.inputs(self.sources[phi]))
+        return tuple(self.change(source) for source in self.inputs(self.sources[phi]))

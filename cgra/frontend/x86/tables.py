@@ -56,8 +56,8 @@ def _terms(value: Value) -> tuple[list[Value], int]:
 
 def _split(terms: list[Value], offset: int) -> tuple[Value | None, Target | None]:
     """The one term that varies, and the address that it is added to."""
-    regions = [each for each in terms if each.op == "region"]
-    others = [each for each in terms if each.op != "region"]
+    regions = [term for term in terms if term.op == "region"]
+    others = [term for term in terms if term.op != "region"]
     if len(others) != 1 or len(regions) > 1:
         return None, None
     return others[0], target_of(binary("add", regions[0], offset)) if regions else None
@@ -111,13 +111,13 @@ def _largest(index: Value, incoming: Incoming) -> int:
             return [_input(value, source, incoming) for source in block.predecessors]
         return {"select": value.args[1:], "zext": value.args}.get(value.op, ())
 
-    return max(upper_bound(each) for each in walk([index], choices) if not choices(each))
+    return max(upper_bound(leaf) for leaf in walk([index], choices) if not choices(leaf))
 
 
 def _is_computed_in(value: Value, block: Block) -> bool:
     """Then a test before the block concerns an earlier iteration."""
-    parts = walk([value], lambda each: each.args)
-    return any(each.op in ("phi", "load") and each.data[0] is block for each in parts)
+    parts = walk([value], lambda part: part.args)
+    return any(part.op in ("phi", "load") and part.data[0] is block for part in parts)
 
 
 def _tested(code: Code, source: Block, block: Block, index: Value) -> int | None:

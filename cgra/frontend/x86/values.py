@@ -279,7 +279,7 @@ def upper_bound(value: Value, depth: int = 4) -> int:
         return int(value.data)
     if not depth or value.op not in (*BITWISE, "zext", "lshr"):
         return (1 << value.bits) - 1
-    bounds = [upper_bound(each, depth - 1) for each in value.args]
+    bounds = [upper_bound(arg, depth - 1) for arg in value.args]
     if value.op == "lshr":
         return bounds[0] >> bounds[1] if value.args[1].is_const else bounds[0]
     if value.op in ("and", "zext"):
@@ -329,7 +329,7 @@ def resize(value: Value, bits: int) -> Value:
 def truncate(value: Value, bits: int, depth: int = 3) -> Value:
     """The low bits of one instruction's wide arithmetic, as narrow arithmetic."""
     if depth and value.op in ("add", "sub", "mul") and bits < value.bits:
-        return binary(value.op, *(truncate(each, bits, depth - 1) for each in value.args))
+        return binary(value.op, *(truncate(arg, bits, depth - 1) for arg in value.args))
     return extract(value, 0, bits)
 
 

@@ -56,10 +56,10 @@ class Algebra:
         first, *rest = operands
         if name in ("add", "mul"):
             total = self.poly(first)
-            for each in rest:
-                total = total + self.poly(each) if name == "add" else total * self.poly(each)
+            for operand in rest:
+                total = total + self.poly(operand) if name == "add" else total * self.poly(operand)
             return self.sum(total, first.type)
-        terms = [term for each in (first, *rest) for term in self.terms(name, each)]
+        terms = [term for operand in (first, *rest) for term in self.terms(name, operand)]
         if name == "fadd":
             terms = [x for x in terms if not x.is_const or x.bits << 1 & (1 << x.type.bits) - 1]
             terms = terms or [const(first.type, 0)]
@@ -94,7 +94,7 @@ class Algebra:
             condition, then, otherwise = op("eq", *condition.args), otherwise, then
         a, b = self.poly(then), self.poly(otherwise)
         common = Poly((m, f) for m, f in a.terms.items() if m and b.terms.get(m) == f)
-        arms = (self.sum(each - common, then.type) for each in (a, b))
+        arms = (self.sum(arm - common, then.type) for arm in (a, b))
         return self.sum(common + self.poly(select(condition, *arms)), then.type)
 
     def _cast(self, name: str, value: Value, to: Type, depth: int) -> Value:

@@ -64,13 +64,13 @@ def follow(
     memory: Memory,
     scope: ValueScope,
 ) -> None:
-    case.state = [case.canonical(each) for each in initial]
+    case.state = [case.canonical(init) for init in initial]
     for step in steps:
         if not isinstance(step, Piece):
             _follow_copies(step, template, case, memory.later(), scope)
         elif case.outcomes.get(step.loop.guard, step.loop.guard) is FALSE:
-            for each in step.loop.carried:
-                case.canonical.known[each.result] = case.canonical(each.init)
+            for carried in step.loop.carried:
+                case.canonical.known[carried.result] = case.canonical(carried.init)
         else:
             _follow_loop(step, template, case, memory)
 
@@ -79,7 +79,7 @@ def _follow_loop(piece: Piece, template: Loop, case: Case, memory: Memory) -> No
     assert piece.loop.count is not None
     pairs = list(zip(template.carried, piece.state, strict=True))
     for (model, group), now in zip(pairs, case.state, strict=True):
-        is_read = any(model.value in each.symbols for each in inner_roots(template))
+        is_read = any(model.value in root.symbols for root in inner_roots(template))
         if is_read and total(memory, model, [case.canonical(x.init) for x in group]) is not now:
             raise Mismatch
     if not case.is_next(piece.start):
@@ -110,9 +110,9 @@ def _placements(body: list[Statement], template: Loop, case: Case) -> list[tuple
     """Starts and numbers of copies, the longest first."""
     models, counter = moving_accesses(template), template.counter
     addresses = {Poly.of(x.address) for x in body if isinstance(x, Load | Store)}
-    anchor = max(models, key=lambda each: (each.guard is TRUE, isinstance(each, Store)))
+    anchor = max(models, key=lambda access: (access.guard is TRUE, isinstance(access, Store)))
     found = []
-    for start in dict.fromkeys(index_of(each, anchor, counter) for each in body):
+    for start in dict.fromkeys(index_of(access, anchor, counter) for access in body):
         if start is not None and case.is_next(start):
             copies = 0
             while all(

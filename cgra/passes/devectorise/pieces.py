@@ -55,10 +55,10 @@ def moving_accesses(loop: Loop) -> list[Access]:
     """Those whose address changes with the counter alone."""
     changing = varying(loop) - {loop.counter}
     return [
-        each
-        for each in loop.body
-        if isinstance(each, Load | Store) and slope(each, loop.counter)
-        if changing.isdisjoint(each.address.symbols)
+        access
+        for access in loop.body
+        if isinstance(access, Load | Store) and slope(access, loop.counter)
+        if changing.isdisjoint(access.address.symbols)
     ]
 
 
@@ -82,11 +82,11 @@ def run_copies(
     """Adds iterations to the trace, and returns the carried values after them."""
     outside = trace.memory.canonical(known)
     for copy in range(copies):
-        values = dict(zip((each.value for each in template.carried), state, strict=True))
+        values = dict(zip((carried.value for carried in template.carried), state, strict=True))
         index = outside((start + copy).value())
         canonical = trace.memory.canonical({**known, **values, template.counter: index})
         trace.run(template.body, canonical)
-        state = [canonical(each.next) for each in template.carried]
+        state = [canonical(carried.next) for carried in template.carried]
     return state
 
 
@@ -106,8 +106,8 @@ def match(loop: Loop, template: Loop, memory: Memory, outer: ValueScope) -> Piec
                 Piece(body, start, copies, state), special, memory, scope
             )
             if is_equivalent:
-                originals = {each.value: each for each in loop.carried}
-                groups = (tuple(originals[each.value] for each in group) for group in state)
+                originals = {carried.value: carried for carried in loop.carried}
+                groups = (tuple(originals[member.value] for member in group) for group in state)
                 return Piece(loop, start, copies, tuple(groups))
             refuted.update(pair for pair in wrong if pair[0] in alone)
     return None
@@ -115,7 +115,7 @@ def match(loop: Loop, template: Loop, memory: Memory, outer: ValueScope) -> Piec
 
 def _self_contained(loop: Loop) -> set[Carried]:
     """The carried values that come out the same, whatever the others are paired with."""
-    values = {each.value for each in loop.carried}
+    values = {carried.value for carried in loop.carried}
     in_statements = frozenset().union(*(value.symbols for value in roots(loop.body)))
     return {x for x in loop.carried if values & (in_statements | x.next.symbols) <= {x.value}}
 
@@ -136,7 +136,7 @@ def _placements(loop: Loop, template: Loop) -> Iterator[tuple[Poly, int]]:
     addresses = {Poly.of(x.address) for x in loop.body if isinstance(x, Load | Store)}
     if not models:
         return
-    anchor = max(models, key=lambda each: isinstance(each, Store))
+    anchor = max(models, key=lambda member: isinstance(member, Store))
     for access in moving_accesses(loop):
         index = index_of(access, anchor, template.counter)
         copies = None if index is None else index.coefficient(counter).constant
@@ -154,8 +154,12 @@ def _pairings(
     groups: dict[Carried, tuple[Carried, ...]] = {}
     if len(loop.carried) > len(template.carried):
         groups = _partial_sums(loop, template, start, copies, memory)
-    rest = [each for each in loop.carried if not any(each in group for group in groups.values())]
-    wanted = [each for each in template.carried if each not in groups]
+    rest = [
+        carried
+        for carried in loop.carried
+        if not any(carried in group for group in groups.values())
+    ]
+    wanted = [carried for carried in template.carried if carried not in groups]
     if len(rest) != len(wanted):
         return
 
@@ -163,13 +167,13 @@ def _pairings(
         if len(chosen) == len(wanted):
             yield chosen
             return
-        for each in rest:
-            if each not in chosen and each.value.type == wanted[len(chosen)].value.type:
-                yield from extend([*chosen, each])
+        for candidate in rest:
+            if candidate not in chosen and candidate.value.type == wanted[len(chosen)].value.type:
+                yield from extend([*chosen, candidate])
 
     for order in extend([]):
-        paired = groups | {model: (each,) for model, each in zip(wanted, order, strict=True)}
-        yield tuple(paired[each] for each in template.carried)
+        paired = groups | {model: (partner,) for model, partner in zip(wanted, order, strict=True)}
+        yield tuple(paired[carried] for carried in template.carried)
 
 
 def _partial_sums(
@@ -179,7 +183,7 @@ def _partial_sums(
     algebra, scope = memory.algebra, ValueScope()
     canonical = memory.canonical({})
     Trace(memory, scope).run(loop.body, canonical)
-    values = [each.value for each in template.carried]
+    values = [carried.value for carried in template.carried]
     index = start + Poly.of(loop.counter) * copies
     nexts = run_copies(template, index, copies, values, Trace(memory, scope), {})
     groups: dict[Carried, tuple[Carried, ...]] = {}
@@ -188,11 +192,11 @@ def _partial_sums(
         if name := operation(model):
             wanted = set(algebra.terms(name, next_))
             group = [
-                each
-                for each in loop.carried
-                if each not in taken and each.value.type == model.value.type
-                if set(algebra.terms(name, canonical(each.next))) - {each.value} <= wanted
-                if name != "fadd" or each.reassociable
+                carried
+                for carried in loop.carried
+                if carried not in taken and carried.value.type == model.value.type
+                if set(algebra.terms(name, canonical(carried.next))) - {carried.value} <= wanted
+                if name != "fadd" or carried.reassociable
             ]
             taken.update(group)
             groups |= {model: tuple(group)} if group else {}

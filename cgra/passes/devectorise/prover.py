@@ -159,7 +159,7 @@ class Prover:
 
     def cases(self, conditions: Sequence[Value]) -> Iterator[Example]:
         """An example of each possible outcome of the conditions."""
-        terms = [self._term(each) for each in conditions]
+        terms = [self._term(condition) for condition in conditions]
         solver = self._solver()
         while self._is_possible(solver):
             example = self._example(solver)

@@ -72,9 +72,9 @@ def reduction(carried: Carried) -> tuple[str, list[Term]] | None:
 def single_iterations(loop: Loop, memory: Memory) -> Iterator[Loop]:
     """Loops with as many more iterations as they have less in each, the smallest first."""
     moving = [x for x in loop.body if isinstance(x, Load | Store) and slope(x, loop.counter)]
-    factors = (f for each in moving for f in slope(each, loop.counter).terms.values())
+    factors = (f for access in moving for f in slope(access, loop.counter).terms.values())
     stride = math.gcd(*factors)
-    addresses = {Poly.of(each.address) for each in moving}
+    addresses = {Poly.of(access.address) for access in moving}
     for copies in range(min(stride, len(moving), _MAX_COPIES), 1, -1):
         if stride % copies:
             continue
@@ -111,10 +111,10 @@ class _Roller:
             canonical = memory.canonical(
                 {counter: memory.algebra.sum(Poly.of(counter) + distance, I64)}
             )
-            for each in self.loop.body:
-                if isinstance(each, Load):
-                    place = memory.place(each, canonical)
-                    canonical.known[each.value] = memory.read(place, each.value.type)
+            for statement in self.loop.body:
+                if isinstance(statement, Load):
+                    place = memory.place(statement, canonical)
+                    canonical.known[statement.value] = memory.read(place, statement.value.type)
             self._shifted[distance] = canonical
         return self._shifted[distance]
 
@@ -128,7 +128,7 @@ class _Roller:
         sums, chains = self._reductions()
         options = itertools.product(*map(self._after_first_copy, chains))
         for nexts in itertools.islice(options, _MAX_GUESSES):
-            firsts = dict(zip((each.next for each in chains), nexts, strict=True))
+            firsts = dict(zip((variable.next for variable in chains), nexts, strict=True))
             body = [
                 replace(x, value=firsts.get(x.value, x.value)) if isinstance(x, Store) else x
                 for x in loop.body
@@ -141,20 +141,20 @@ class _Roller:
                 yield guess
 
     def _first_stores(self) -> list[Store]:
-        stores = [each for each in self.loop.body if isinstance(each, Store)]
-        moving = [each for each in stores if slope(each, self.loop.counter)]
-        firsts = self._first([each.address for each in moving])
+        stores = [statement for statement in self.loop.body if isinstance(statement, Store)]
+        moving = [store for store in stores if slope(store, self.loop.counter)]
+        firsts = self._first([store.address for store in moving])
         # Those that go to a fixed or computed place are still in the order of the copies.
-        others = [each for each in stores if each not in moving]
+        others = [store for store in stores if store not in moving]
         if len(others) % self.copies == 0:
             others = others[: len(others) // self.copies]
         return [*itertools.compress(moving, firsts), *others]
 
     def _reductions(self) -> tuple[list[Carried], list[Carried]]:
         """One accumulator for each set of partial sums, and the carried values of other kinds."""
-        found = {each: shape for each in self.loop.carried if (shape := reduction(each))}
+        found = {carried: shape for carried in self.loop.carried if (shape := reduction(carried))}
         groups: list[list[Carried]] = []
-        for each, (name, terms) in found.items():
+        for carried, (name, terms) in found.items():
             near = {self.shifted(distance)(x) for _, x in terms for distance in (-1, 1)}
             joined = [
                 group
@@ -163,10 +163,10 @@ class _Roller:
                 if any(self.shifted(0)(x) in near for other in group for _, x in found[other][1])
             ]
             groups = [group for group in groups if group not in joined]
-            groups.append([*itertools.chain(*joined), each])
-        sums, chains = [], [each for each in self.loop.carried if each not in found]
+            groups.append([*itertools.chain(*joined), carried])
+        sums, chains = [], [carried for carried in self.loop.carried if carried not in found]
         for group in groups:
-            terms = [term for each in group for term in found[each][1]]
+            terms = [term for member in group for term in found[member][1]]
             first = list(itertools.compress(terms, self._first([x for _, x in terms])))
             if len(first) * self.copies != len(terms) or self._is_used_inside(group):
                 chains += group
@@ -177,37 +177,37 @@ class _Roller:
         return sums, chains
 
     def _is_used_inside(self, group: list[Carried]) -> bool:
-        values = {each.value for each in group}
-        others = [each.next for each in self.loop.carried if each not in group]
+        values = {member.value for member in group}
+        others = [carried.next for carried in self.loop.carried if carried not in group]
         return any(not values.isdisjoint(x.symbols) for x in roots(self.loop.body) + others)
 
     def _after_first_copy(self, carried: Carried) -> list[Value]:
         """The values that may be what the first copy passes to the second."""
         last, now, then = carried.next, self.shifted(0), self.shifted(self.copies - 1)
-        state = {each.value for each in self.loop.carried}
+        state = {variable.value for variable in self.loop.carried}
         if state.isdisjoint(last.symbols):
             alike = (x for x in walk(roots([self.loop])) if (x.op, x.type) == (last.op, last.type))
-            return [each for each in alike if then(each) is now(last)][:1]
+            return [candidate for candidate in alike if then(candidate) is now(last)][:1]
         loads = {
             x.value for x in self.loop.body if isinstance(x, Load) and slope(x, self.loop.counter)
         }
-        read = {now(each) for each in last.symbols & loads}
+        read = {now(load) for load in last.symbols & loads}
         candidates = [
-            each
-            for each in walk([last], lambda value: state.isdisjoint(value.symbols))
-            if (each.op, each.type) == (last.op, last.type) and each is not last
-            if all(then(load) in read for load in each.symbols & loads)
+            node
+            for node in walk([last], lambda value: state.isdisjoint(value.symbols))
+            if (node.op, node.type) == (last.op, last.type) and node is not last
+            if all(then(load) in read for load in node.symbols & loads)
         ]
         return candidates[::-1] if read else candidates
 
 
 def _without_dead_loads(loop: Loop) -> Loop:
-    live = set[Value]().union(*(each.next.symbols for each in loop.carried))
+    live = set[Value]().union(*(carried.next.symbols for carried in loop.carried))
     body = []
-    for each in reversed(loop.body):
-        if isinstance(each, Load) and each.value not in live:
+    for statement in reversed(loop.body):
+        if isinstance(statement, Load) and statement.value not in live:
             continue
-        if not isinstance(each, Require):
-            live.update(*(value.symbols for value in roots([each])))
-        body.append(each)
+        if not isinstance(statement, Require):
+            live.update(*(value.symbols for value in roots([statement])))
+        body.append(statement)
     return replace(loop, body=tuple(reversed(body)))

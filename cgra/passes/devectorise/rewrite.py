@@ -40,13 +40,13 @@ Region = tuple[list[Statement], list[Value]]
 def is_copy(statement: Statement, models: Sequence[Load | Store], template: Loop) -> bool:
     if not isinstance(statement, Load | Store):
         return False
-    if any(index_of(statement, each, template.counter) is not None for each in models):
+    if any(index_of(statement, model, template.counter) is not None for model in models):
         return True
     # It may go to a fixed or a computed place.
     bases = {x for x in Poly.of(statement.address).atoms if x.op == "symbol"}
     return any(
-        isinstance(each, type(statement)) and each not in models and each.address.symbols & bases
-        for each in template.body
+        isinstance(other, type(statement)) and other not in models and other.address.symbols & bases
+        for other in template.body
     )
 
 
@@ -70,21 +70,23 @@ class Fusion:
         self.steps: list[Step] = []
         self.gone: set[Value] = set()
         models = moving_accesses(template)
-        for each in body[span.start : span.stop]:
-            if isinstance(each, Loop):
-                self.steps += [piece for piece in pieces if piece.loop is each]
-            elif each not in memory.earlier and is_copy(each, models, template):
+        for statement in body[span.start : span.stop]:
+            if isinstance(statement, Loop):
+                self.steps += [piece for piece in pieces if piece.loop is statement]
+            elif statement not in memory.earlier and is_copy(statement, models, template):
                 if not self.steps or isinstance(self.steps[-1], Piece):
                     self.steps.append([])
                 assert isinstance(self.steps[-1], list)
-                self.steps[-1].append(each)
-            elif isinstance(each, Store) or self._uses_gone(roots([each])):
+                self.steps[-1].append(statement)
+            elif isinstance(statement, Store) or self._uses_gone(roots([statement])):
                 raise Mismatch
             else:
-                self.kept.append(each)
+                self.kept.append(statement)
                 continue
-            self.gone.update(defined(each))
-        self.results = [symbol(each.result.type, each.result.name) for each in template.carried]
+            self.gone.update(defined(statement))
+        self.results = [
+            symbol(carried.result.type, carried.result.name) for carried in template.carried
+        ]
 
     def _uses_gone(self, values: Sequence[Value]) -> bool:
         return any(not self.gone.isdisjoint(value.symbols) for value in values)
@@ -95,28 +97,32 @@ class Fusion:
         else:
             loop, cases = self._together()
         self._check_loads(loop)
-        after = [rewrite(each, self._rewriter(cases, each.guard)) for each in self.after]
+        after = [
+            rewrite(statement, self._rewriter(cases, statement.guard)) for statement in self.after
+        ]
         tail = [*map(self._rewriter(cases, TRUE), self.tail)]
-        requirements = [each for piece in self.pieces for each in self._requirements(piece, loop)]
+        requirements = [
+            requirement for piece in self.pieces for requirement in self._requirements(piece, loop)
+        ]
         loop = replace(loop, body=(*requirements, *loop.body))
         return [*self.before, *self.kept, loop, *after], tail
 
     def _initial(self, piece: Piece) -> list[Value]:
         pairs = zip(self.template.carried, piece.state, strict=True)
         return [
-            reduce(lambda a, b: op(operation(model), a, b), (each.init for each in group))
+            reduce(lambda a, b: op(operation(model), a, b), (member.init for member in group))
             for model, group in pairs
         ]
 
     def _loop(self, start: Poly, count: Poly, guard: Value, initial: list[Value]) -> Loop:
         template, counter = self.template, self.template.counter
-        body = tuple(each for each in template.body if not isinstance(each, Require))
+        body = tuple(statement for statement in template.body if not isinstance(statement, Require))
         loop = reindex(
             replace(template, body=body), lambda p: p.replace({counter: start + counter})
         )
         carried = tuple(
-            replace(each, init=init, result=result)
-            for each, init, result in zip(loop.carried, initial, self.results, strict=True)
+            replace(variable, init=init, result=result)
+            for variable, init, result in zip(loop.carried, initial, self.results, strict=True)
         )
         self.start = start
         loop = replace(loop, count=count.value(), guard=guard, carried=carried, independent=False)
@@ -141,7 +147,7 @@ class Fusion:
         try:
             cases = []
             for evaluate in itertools.islice(prover.cases(conditions), _MAX_CASES + 1):
-                outcomes = {each: const(I1, evaluate(each)) for each in conditions}
+                outcomes = {condition: const(I1, evaluate(condition)) for condition in conditions}
                 cases.append(Case(outcomes, evaluate, self.memory.canonical(outcomes)))
             if len(cases) > _MAX_CASES:
                 raise Mismatch
@@ -162,15 +168,17 @@ class Fusion:
         found = [piece.loop.guard for piece in self.pieces]
         if self._uses_gone(found):
             raise Mismatch
-        straight = [each for step in self.steps if isinstance(step, list) for each in step]
-        for each in (*straight, *(x for x in self.after if self._uses_gone(roots([x])))):
-            found += conjuncts(each.guard)
-        inits = [each.init for piece in self.pieces for each in piece.loop.carried]
+        straight = [
+            statement for step in self.steps if isinstance(step, list) for statement in step
+        ]
+        for statement in (*straight, *(x for x in self.after if self._uses_gone(roots([x])))):
+            found += conjuncts(statement.guard)
+        inits = [carried.init for piece in self.pieces for carried in piece.loop.carried]
         values = [*roots(straight), *inits, *roots(self.after), *self.tail]
         choices = walk(values, lambda value: self.gone.isdisjoint(value.symbols))
-        found += [each.args[0] for each in choices if each.op == "select"]
+        found += [choice.args[0] for choice in choices if choice.op == "select"]
         known = (x for x in dict.fromkeys(found) if self.gone.isdisjoint(x.symbols))
-        return [each for each in known if not each.is_const]
+        return [condition for condition in known if not condition.is_const]
 
     def _facts(self) -> list[Value]:
         ranges = self.scope.ranges
@@ -207,7 +215,7 @@ class Fusion:
         raise Mismatch
 
     def _shared_guard(self) -> Value:
-        guards = [each.loop.guard for each in self.pieces]
+        guards = [piece.loop.guard for piece in self.pieces]
         guards += [x.guard for step in self.steps if isinstance(step, list) for x in step]
         return all_of(*(x for x in facts(guards[0]) if all(implies(y, x) for y in guards)))
 
@@ -234,16 +242,16 @@ class Fusion:
     def _requirements(self, piece: Piece, loop: Loop) -> Iterator[Require]:
         """The piece's own, asked of every iteration of the whole."""
         counter = piece.loop.counter
-        for each in piece.loop.body:
-            if isinstance(each, Require):
-                margin = Poly.of(each.margin)
+        for statement in piece.loop.body:
+            if isinstance(statement, Require):
+                margin = Poly.of(statement.margin)
                 rate, remainder = margin.coefficient(counter).divide(Poly.of(piece.copies))
                 margin = margin.replace({counter: 0})
-                if remainder or counter in margin.symbols | rate.symbols | each.guard.symbols:
+                if remainder or counter in margin.symbols | rate.symbols | statement.guard.symbols:
                     raise Mismatch
                 margin += rate * (self.start - piece.start + loop.counter)
-                guard = relevant_guard(all_of(piece.loop.guard, each.guard), margin.value())
-                yield replace(each, margin=margin.value(), guard=guard)
+                guard = relevant_guard(all_of(piece.loop.guard, statement.guard), margin.value())
+                yield replace(statement, margin=margin.value(), guard=guard)
 
     def _rewriter(self, cases: list[Case], guard: Value) -> Callable[[Value], Value]:
         """Replaces what equals the final carried values, wherever it is used, by the results."""

@@ -40,9 +40,11 @@ def devectorise(nest: Nest, optimistic: bool) -> Nest:
 
 
 def _fuse_inside(loop: Loop, outer: ValueScope, aliasing: Aliasing) -> Loop:
-    region = list(loop.body), [loop.exit, *(each.next for each in loop.carried)]
+    region = list(loop.body), [loop.exit, *(variable.next for variable in loop.carried)]
     body, (exit_, *nexts) = _fuse_all(region, enter(outer, loop), aliasing)
-    carried = (replace(each, next=next_) for each, next_ in zip(loop.carried, nexts, strict=True))
+    carried = (
+        replace(variable, next=next_) for variable, next_ in zip(loop.carried, nexts, strict=True)
+    )
     return replace(loop, body=tuple(body), exit=exit_, carried=tuple(carried))
 
 
@@ -50,7 +52,7 @@ def _fuse_all(region: Region, scope: ValueScope, aliasing: Aliasing) -> Region:
     body = [_fuse_inside(x, scope, aliasing) if isinstance(x, Loop) else x for x in region[0]]
     region = body, region[1]
     # The last loop is the remainder, which was compiled with the fewest assumptions.
-    for loop in reversed([each for each in body if _is_simple(each)]):
+    for loop in reversed([statement for statement in body if _is_simple(statement)]):
         assert isinstance(loop, Loop)
         if loop in region[0]:
             region = _fuse_around(loop, region, scope, aliasing) or region
@@ -67,21 +69,21 @@ def _fuse_around(
     loop: Loop, region: Region, scope: ValueScope, aliasing: Aliasing
 ) -> Region | None:
     body = region[0]
-    algebra = Algebra(regroup=any(each.reassociable for each in loop.carried))
+    algebra = Algebra(regroup=any(carried.reassociable for carried in loop.carried))
     memory = Memory(aliasing, algebra)
     guesses = single_iterations(loop, memory)
-    template = next((each for each in guesses if match(loop, each, memory, scope)), loop)
-    if aliasing.pointers & {each.value for each in template.carried}:
+    template = next((guess for guess in guesses if match(loop, guess, memory, scope)), loop)
+    if aliasing.pointers & {carried.value for carried in template.carried}:
         return None
     is_rerolled, offset = template is not loop, _resumed_at(template)
     template = reindex(template, lambda p: p.replace({loop.counter: -offset + loop.counter}))
     memory = Memory(aliasing, algebra, _hoisted_loads(body[: body.index(loop)], template))
-    loops = [each for each in body if isinstance(each, Loop)]
+    loops = [statement for statement in body if isinstance(statement, Loop)]
     position = loops.index(loop)
 
     def matching(neighbours: Sequence[Loop]) -> Iterator[Piece]:
-        for each in neighbours:
-            piece = match(each, template, memory, scope) if _is_simple(each) else None
+        for neighbour in neighbours:
+            piece = match(neighbour, template, memory, scope) if _is_simple(neighbour) else None
             if piece is None:
                 return
             yield piece
@@ -100,7 +102,7 @@ def _fuse_around(
 
 
 def _itself(loop: Loop, start: Poly) -> Piece:
-    return Piece(loop, start, 1, tuple((each,) for each in loop.carried))
+    return Piece(loop, start, 1, tuple((carried,) for carried in loop.carried))
 
 
 def _resumed_at(loop: Loop) -> Poly:
@@ -116,9 +118,9 @@ def _resumed_at(loop: Loop) -> Poly:
 
 def _hoisted_loads(body: Sequence[Statement], template: Loop) -> list[Load]:
     """Loads outside the loops from places that the template loads in every iteration."""
-    fixed = {each.address for each in template.body if isinstance(each, Load)}
-    fixed -= {each.address for each in template.body if isinstance(each, Store)}
-    return [each for each in body if isinstance(each, Load) and each.address in fixed]
+    fixed = {load.address for load in template.body if isinstance(load, Load)}
+    fixed -= {store.address for store in template.body if isinstance(store, Store)}
+    return [load for load in body if isinstance(load, Load) and load.address in fixed]
 
 
 def _attempts(

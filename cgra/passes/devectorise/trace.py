@@ -69,38 +69,38 @@ class Trace:
 
     def run(self, body: Sequence[Statement], canonical: Canonical) -> None:
         """`canonical` learns the values of the loads."""
-        for each in body:
-            if not isinstance(each, Load | Store):
+        for statement in body:
+            if not isinstance(statement, Load | Store):
                 continue
-            when, place = canonical(each.guard), self.memory.place(each, canonical)
+            when, place = canonical(statement.guard), self.memory.place(statement, canonical)
             if when is not FALSE:
                 self.touched.setdefault(place, []).append(when)
-            if isinstance(each, Load):
-                canonical.known[each.value] = self._load(place, each.value.type)
+            if isinstance(statement, Load):
+                canonical.known[statement.value] = self._load(place, statement.value.type)
             elif when is not FALSE:
-                self._store(place, canonical(each.value), when)
+                self._store(place, canonical(statement.value), when)
 
     def _store(self, place: Place, value: Value, guard: Value) -> None:
         dead = {x.number for x in self.writes if x.place == place and implies(x.guard, guard)}
         if dead:
-            self.writes = [each for each in self.writes if each.number not in dead]
-            for each in self.writes:
-                each.follows.difference_update(dead)
+            self.writes = [write for write in self.writes if write.number not in dead]
+            for write in self.writes:
+                write.follows.difference_update(dead)
         number = self.memory.numbers.setdefault((place, value, guard), len(self.memory.numbers))
-        follows = {each.number for each in self._reaching(place)}
+        follows = {write.number for write in self._reaching(place)}
         self.writes.append(_Write(place, value, guard, number, follows))
 
     def _reaching(self, place: Place) -> list[_Write]:
         may_overlap = self.memory.aliasing.may_overlap
-        return [each for each in self.writes if may_overlap(each.place, place, self.scope)]
+        return [write for write in self.writes if may_overlap(write.place, place, self.scope)]
 
     def _load(self, place: Place, type_: Type) -> Value:
         writes, exact = self._reaching(place), []
         while writes and writes[-1].place == place and writes[-1].value.type == type_:
             exact.append(writes.pop())
         value = self.memory.read(place, type_, _effects(writes))
-        for each in reversed(exact):
-            value = self.memory.algebra.make("select", type_, (each.guard, each.value, value))
+        for write in reversed(exact):
+            value = self.memory.algebra.make("select", type_, (write.guard, write.value, value))
         return value
 
     def can_replace(self, original: "Trace") -> bool:
@@ -118,5 +118,5 @@ class Trace:
 
 def _effects(writes: list[_Write]) -> frozenset[object]:
     """The writes, and the order of those among them that may overlap."""
-    numbers = frozenset(each.number for each in writes)
-    return frozenset((each.number, numbers & each.follows) for each in writes)
+    numbers = frozenset(write.number for write in writes)
+    return frozenset((write.number, numbers & write.follows) for write in writes)

@@ -26,11 +26,11 @@ def solve_count(loop: Loop, outer: ValueScope, demands: Demands) -> tuple[Value 
             demands += needed
             remaining = _given(remaining, test, FALSE)
     count: Value | None = None
-    for each in counts:
+    for candidate in counts:
         # From any start below its stride, a strided loop may run equally often.
-        if (least := outer.ranges.lower(each)) == outer.ranges.upper(each):
-            each = Poly.of(least)
-        plain = _unclamped(each, outer, demands).value()
+        if (least := outer.ranges.lower(candidate)) == outer.ranges.upper(candidate):
+            candidate = Poly.of(least)
+        plain = _unclamped(candidate, outer, demands).value()
         count = plain if count is None else outer.value(op("smin", count, plain))
     return count, remaining
 
@@ -38,15 +38,15 @@ def solve_count(loop: Loop, outer: ValueScope, demands: Demands) -> tuple[Value 
 def _given(condition: Value, test: Value, outcome: Value) -> Value:
     """With the test's outcome put in. Only the logic is rebuilt: the rest may carry flags."""
     known = {test: outcome, negate(test): negate(outcome)}
-    for each in walk([condition], lambda value: value in known or value.op not in _LOGIC):
-        known[each] = make(each.op, I1, tuple(known.get(arg, arg) for arg in each.args))
+    for part in walk([condition], lambda value: value in known or value.op not in _LOGIC):
+        known[part] = make(part.op, I1, tuple(known.get(arg, arg) for arg in part.args))
     return known.get(condition, condition)
 
 
 def _sufficient(exit_: Value) -> list[Value]:
     """The comparisons that end the loop whatever else holds."""
     logic = walk([exit_], lambda value: value.op not in _LOGIC)
-    leaves = dict.fromkeys([exit_, *(arg for each in logic for arg in each.args)])
+    leaves = dict.fromkeys([exit_, *(arg for part in logic for arg in part.args)])
     tests = (x for leaf in leaves if leaf.op in INTEGER_COMPARISONS for x in (leaf, negate(leaf)))
     return [test for test in dict.fromkeys(tests) if _given(exit_, test, TRUE) is TRUE]
 
@@ -89,7 +89,7 @@ class _Solver:
             return None
         if last is None:
             return None
-        if any(self.counter in each.symbols for each in demands):
+        if any(self.counter in demand.symbols for demand in demands):
             last = last if last.symbols <= self.outer.checkable else None
         # Behind another exit the bound may be meaningless, yet a count must be positive.
         if last is None or self.is_only_exit or self.outer.ensure(last, demands):
@@ -141,7 +141,7 @@ class _Solver:
         line = self._approach(exit_, needed)
         if line is None:
             needed = []
-            low, high = (self.scope.number(each, exit_.op[0] == "s", needed) for each in exit_.args)
+            low, high = (self.scope.number(side, exit_.op[0] == "s", needed) for side in exit_.args)
             if low is None or high is None:
                 return None
             line = self._line(high - low - int(exit_.op.endswith("lt")))
@@ -161,7 +161,7 @@ class _Solver:
         low, high = exit_.args
         type_ = low.type
         for moving, bound, sign in ((high, low, 1), (low, high, -1)):
-            if any(flags_of(each) for each in walk([self.scope.equals.get(moving, moving)])):
+            if any(flags_of(part) for part in walk([self.scope.equals.get(moving, moving)])):
                 continue  # the flags give a simpler start
             line = self._line(self.scope.residue(moving))
             limit = self.outer.number(bound, signed, demands) if self._is_fixed(bound) else None

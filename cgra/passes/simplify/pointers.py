@@ -71,7 +71,9 @@ class _Pointers:
     def _as_offset(self, carried: Carried) -> Carried:
         if carried.value not in self.pointers:
             return carried
-        value, result = (symbol(I64, f"{each.name}.at") for each in (carried.value, carried.result))
+        value, result = (
+            symbol(I64, f"{pointer.name}.at") for pointer in (carried.value, carried.result)
+        )
         moved = self._relative(self.change(carried.next))
         start = self._relative(self.change(carried.init))
         if moved is None or start is None or moved[0] not in (carried.value, start[0]):
@@ -87,21 +89,21 @@ class _Pointers:
 
     def _split_body(self, body: Sequence[Statement]) -> tuple[Statement, ...]:
         result: list[Statement] = []
-        for each in body:
-            if isinstance(each, Loop):
-                result.append(replace(each, body=self._split_body(each.body)))
-            elif isinstance(each, Load | Store):
-                parts, loaded = self._split_access(each, each.address, each.guard)
+        for statement in body:
+            if isinstance(statement, Loop):
+                result.append(replace(statement, body=self._split_body(statement.body)))
+            elif isinstance(statement, Load | Store):
+                parts, loaded = self._split_access(statement, statement.address, statement.guard)
                 if not parts or len(parts) > _MAX_CHOICES:
                     raise Unsupported(
-                        f"the access at {each.location or 'one place'} has no single pointer; "
+                        f"the access at {statement.location or 'one place'} has no single pointer; "
                         "write its address as a pointer plus an index"
                     )
-                if isinstance(each, Load) and loaded is not each.value:
-                    self.replacements[each.value] = loaded
+                if isinstance(statement, Load) and loaded is not statement.value:
+                    self.replacements[statement.value] = loaded
                 result += parts
             else:
-                result.append(each)
+                result.append(statement)
         return tuple(result)
 
     def _split_access(

@@ -18,7 +18,10 @@ from cgra.passes.simplify.requirements import lift_requirements, tightest
 
 def fingerprint(nest: Nest) -> list[object]:
     """Equal for two versions of a nest when a pass has changed nothing."""
-    parts = [(*defined(each), *operands(each)) for each in statements([*nest.setup, nest.loop])]
+    parts = [
+        (*defined(statement), *operands(statement))
+        for statement in statements([*nest.setup, nest.loop])
+    ]
     return [*parts, nest.checks, nest.outputs]
 
 
@@ -26,7 +29,7 @@ def prune(nest: Nest) -> Nest:
     nest = lift_requirements(nest)
     live = _live_symbols(nest)
     loop = _sweep_loop(nest.loop, live)
-    return replace(nest, loop=loop, setup=tuple(each for each in nest.setup if each.value in live))
+    return replace(nest, loop=loop, setup=tuple(load for load in nest.setup if load.value in live))
 
 
 def _live_symbols(nest: Nest) -> set[Value]:
@@ -38,9 +41,9 @@ def _live_symbols(nest: Nest) -> set[Value]:
             if isinstance(statement, Loop):
                 counter, count = statement.counter, statement.count or TRUE
                 needs[counter] = [statement.guard, count, statement.exit, *around]
-                for each in statement.carried:
-                    needs[each.value] = [each.init, each.next, counter]
-                    needs[each.result] = [each.value]
+                for carried in statement.carried:
+                    needs[carried.value] = [carried.init, carried.next, counter]
+                    needs[carried.result] = [carried.value]
                 visit(statement.body, [counter])
             elif isinstance(statement, Load):
                 needs[statement.value] = [*operands(statement), *around]
@@ -63,5 +66,5 @@ def _sweep_loop(loop: Loop, live: set[Value]) -> Loop:
             body += [_sweep_loop(statement, live)] if statement.counter in live else []
         elif not isinstance(statement, Load) or statement.value in live:
             body.append(statement)
-    carried = tuple(each for each in loop.carried if each.value in live)
+    carried = tuple(variable for variable in loop.carried if variable.value in live)
     return replace(loop, body=tuple(tightest(body)), carried=carried)

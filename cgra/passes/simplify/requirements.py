@@ -17,48 +17,53 @@ def _offset(require: Require) -> int:
 def tightest(body: list[Statement]) -> list[Statement]:
     """Of requirements that differ by a constant, the strictest is enough."""
     strictest: dict[tuple[Poly, Value], Require] = {}
-    for each in body:
-        if isinstance(each, Require):
-            margin = Poly.of(each.margin)
-            key = (margin - margin.offset, each.guard)
+    for statement in body:
+        if isinstance(statement, Require):
+            margin = Poly.of(statement.margin)
+            key = (margin - margin.offset, statement.guard)
             if key not in strictest or margin.offset < _offset(strictest[key]):
-                strictest[key] = each
+                strictest[key] = statement
     kept = {
-        each
-        for (rest, guard), each in strictest.items()
+        requirement
+        for (rest, guard), requirement in strictest.items()
         if guard is TRUE
         or (rest, TRUE) not in strictest
-        or _offset(each) < _offset(strictest[rest, TRUE])
+        or _offset(requirement) < _offset(strictest[rest, TRUE])
     }
-    return [each for each in body if not isinstance(each, Require) or each in kept]
+    return [
+        statement for statement in body if not isinstance(statement, Require) or statement in kept
+    ]
 
 
 def lift_requirements(nest: Nest) -> Nest:
     """Each leaves the loops in which it does not change; outside the root it is a check."""
     loop, lifted = _lift(nest.loop)
-    checks = (any_of(op("sle", word(0), each.margin), negate(each.guard)) for each in lifted)
-    kept = (each for each in dict.fromkeys((*nest.checks, *checks)) if each is not TRUE)
+    checks = (
+        any_of(op("sle", word(0), requirement.margin), negate(requirement.guard))
+        for requirement in lifted
+    )
+    kept = (check for check in dict.fromkeys((*nest.checks, *checks)) if check is not TRUE)
     return replace(nest, loop=loop, checks=tuple(kept))
 
 
 def _lift(loop: Loop) -> tuple[Loop, list[Require]]:
     body: list[Statement] = []
-    for each in loop.body:
-        if isinstance(each, Loop):
-            inner, before = _lift(each)
+    for statement in loop.body:
+        if isinstance(statement, Loop):
+            inner, before = _lift(statement)
             body += [*before, inner]
         else:
-            body.append(each)
+            body.append(statement)
     changing = varying(loop)
     kept: list[Statement] = []
     lifted = []
-    for each in body:
-        if isinstance(each, Require) and changing.isdisjoint(each.margin.symbols):
-            guard = relevant_guard(all_of(loop.guard, each.guard), each.margin)
+    for statement in body:
+        if isinstance(statement, Require) and changing.isdisjoint(statement.margin.symbols):
+            guard = relevant_guard(all_of(loop.guard, statement.guard), statement.margin)
             if changing.isdisjoint(guard.symbols):
-                lifted.append(replace(each, guard=guard))
+                lifted.append(replace(statement, guard=guard))
                 continue
-        kept.append(each)
+        kept.append(statement)
     return replace(loop, body=tuple(kept)), lifted
 
 
@@ -69,6 +74,6 @@ def relevant_guard(guard: Value, margin: Value) -> Value:
             part
             for part in facts(guard)
             if part.op in INTEGER_COMPARISONS and part.symbols <= margin.symbols
-            if not any(each.op in ("and", "select") for each in walk([part]))
+            if not any(node.op in ("and", "select") for node in walk([part]))
         )
     )

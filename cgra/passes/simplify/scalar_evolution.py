@@ -113,7 +113,7 @@ def _requirements(demands: Demands, guard: Value, scope: ValueScope) -> list[Sta
 def _loop(loop: Loop, outer: ValueScope) -> Loop | None:
     guard = outer.condition(loop.guard)
     if guard is FALSE:
-        outer.equals.update({each.result: each.init for each in loop.carried})
+        outer.equals.update({variable.result: variable.init for variable in loop.carried})
         return None
     entered = outer.assuming(guard)
     loop = _count_two(loop, outer.equals)
@@ -127,15 +127,15 @@ def _loop(loop: Loop, outer: ValueScope) -> Loop | None:
     body = _requirements(demands, TRUE, inside) + _body(loop.body, inside)
     exit_ = inside.value(exit_)
     carried = []
-    for each in loop.carried:
-        init, next_ = outer.value(each.init), inside.value(each.next)
+    for variable in loop.carried:
+        init, next_ = outer.value(variable.init), inside.value(variable.next)
         is_formula = changing.isdisjoint(next_.symbols - {loop.counter})
         if is_formula and count is not None and exit_ is FALSE:
             last = substitute(next_, {loop.counter: (Poly.of(count) - 1).value()})
-            outer.equals[each.result] = select(guard, last, init)
+            outer.equals[variable.result] = select(guard, last, init)
         elif guard is not TRUE:
-            outer.equals[select(guard, each.result, init)] = each.result
-        carried.append(replace(each, init=init, next=next_))
+            outer.equals[select(guard, variable.result, init)] = variable.result
+        carried.append(replace(variable, init=init, next=next_))
     return replace(
         loop, guard=guard, count=count, exit=exit_, body=tuple(body), carried=tuple(carried)
     )
@@ -143,17 +143,17 @@ def _loop(loop: Loop, outer: ValueScope) -> Loop | None:
 
 def _count_two(loop: Loop, equals: dict[Value, Value]) -> Loop:
     """LLVM writes a loop of two iterations with a flag, and its counter as two constants."""
-    fixed = [each for each in loop.carried if each.init.is_const and each.next.is_const]
+    fixed = [carried for carried in loop.carried if carried.init.is_const and carried.next.is_const]
     if loop.count is not None or not fixed:
         return loop
-    first = substitute(loop.exit, {each.value: each.init for each in fixed})
-    second = substitute(loop.exit, {each.value: each.next for each in fixed})
+    first = substitute(loop.exit, {carried.value: carried.init for carried in fixed})
+    second = substitute(loop.exit, {carried.value: carried.next for carried in fixed})
     if first is not FALSE or second is not TRUE:
         return loop
-    for each in fixed:
-        if each.value.type != I1 and not each.value.type.is_float:
-            step = op("sub", each.next, each.init)
-            equals[each.value] = _closed_form(each, loop.counter, step, frozenset())
+    for carried in fixed:
+        if carried.value.type != I1 and not carried.value.type.is_float:
+            step = op("sub", carried.next, carried.init)
+            equals[carried.value] = _closed_form(carried, loop.counter, step, frozenset())
     return replace(loop, count=word(2), exit=FALSE)
 
 
@@ -161,13 +161,13 @@ def _predictable(
     loop: Loop, count: Value | None, exit_: Value, scope: ValueScope
 ) -> frozenset[Value]:
     """With the symbols that the host can follow through an outer loop's iterations."""
-    carried = [each for each in loop.carried if each.value not in scope.equals]
+    carried = [variable for variable in loop.carried if variable.value not in scope.equals]
     while True:
-        known = scope.checkable | {loop.counter, *(each.value for each in carried)}
+        known = scope.checkable | {loop.counter, *(variable.value for variable in carried)}
         kept = [
-            each
-            for each in carried
-            if all(_symbols(value, scope) <= known for value in (each.init, each.next))
+            variable
+            for variable in carried
+            if all(_symbols(value, scope) <= known for value in (variable.init, variable.next))
         ]
         if len(kept) == len(carried):
             end = exit_ if count is None else count
@@ -184,13 +184,13 @@ def _symbols(value: Value, scope: ValueScope) -> frozenset[Value]:
 def _close_induction_variables(
     loop: Loop, changing: frozenset[Value], equals: dict[Value, Value]
 ) -> None:
-    for each in loop.carried:
-        if _keeps_its_start(each):
-            equals[each.value] = each.init
-        elif each.value.type.is_float or each.value.type == I1:
+    for carried in loop.carried:
+        if _keeps_its_start(carried):
+            equals[carried.value] = carried.init
+        elif carried.value.type.is_float or carried.value.type == I1:
             continue
-        elif step := _step(each.next, each.value, changing, _MAX_STEP_DEPTH):
-            equals[each.value] = _closed_form(each, loop.counter, *step)
+        elif step := _step(carried.next, carried.value, changing, _MAX_STEP_DEPTH):
+            equals[carried.value] = _closed_form(carried, loop.counter, *step)
 
 
 def _keeps_its_start(carried: Carried) -> bool:
