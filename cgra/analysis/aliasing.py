@@ -20,7 +20,7 @@ class Place:
 
     @cached_property
     def shape(self) -> tuple[object, ...]:
-        """All but its constant offset."""
+        """The place without its constant offset."""
         return (
             self.base,
             frozenset(term for term in self.address.terms.items() if term[0]),
@@ -33,7 +33,7 @@ def enter(scope: ValueScope, loop: Loop) -> ValueScope:
 
 
 def accesses_in(loop: Loop, outer: ValueScope) -> Iterator[tuple[Access, ValueScope]]:
-    """At any depth, each with what is known where it is."""
+    """The accesses at any depth, each with what is known where it is."""
     scope = enter(outer, loop)
     for statement in loop.body:
         if isinstance(statement, Loop):
@@ -100,7 +100,7 @@ class Aliasing:
 
 
 def _may_meet(a: Place, b: Place, scope: ValueScope) -> bool:
-    """By the distance between them."""
+    """Whether two places may overlap, by the distance between them."""
     distance = a.address - b.address
     for gap, least in scope.gaps:
         for ahead, x, y in ((distance, a, b), (-distance, b, a)):

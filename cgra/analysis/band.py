@@ -79,7 +79,10 @@ def make_band(
     facts: NestAnalyses,
     reassociate: bool,
 ) -> Band | None:
-    """None if an inner loop's iterations have no bound. `pairs` are those of `loops[0]`."""
+    """The band of some loops.
+
+    None if an inner loop's iterations have no bound. `pairs` are those of `loops[0]`.
+    """
     reductions: list[Reduction] = []
     for loop in loops:
         taken = {member for reduction in reductions for member in reduction.members}

@@ -14,7 +14,7 @@ def disjuncts(condition: Value) -> list[Value]:
 
 
 def facts(condition: Value) -> list[Value]:
-    """Its conjuncts, among them the negated parts of each negated disjunction."""
+    """A condition's conjuncts, among them the negated parts of each negated disjunction."""
     found = []
     for part in conjuncts(condition):
         if part.op == "xor" and part.args[0].op == "or" and part.args[1] is TRUE:
@@ -47,7 +47,7 @@ def excludes(guard: Value, other: Value) -> bool:
 
 
 def _differ(a: Value, b: Value) -> bool:
-    """Two cases of a switch."""
+    """Whether the conditions are two cases of a switch."""
     if a.op != "eq" or b.op != "eq" or a is b:
         return False
     return a.args[0] is b.args[0] and a.args[1].is_const and b.args[1].is_const

@@ -54,7 +54,10 @@ def _zeros_of(value: Value, depth: int = 6) -> int:
 
 
 class ConstantRanges:
-    """`margins` are at least 0. `counts` has the enclosing loops' counters, outermost first."""
+    """Constant bounds at one place in a nest.
+
+    `margins` are at least 0. `counts` has the enclosing loops' counters, outermost first.
+    """
 
     def __init__(
         self, margins: tuple[Poly, ...] = (), counts: Mapping[Value, Poly | None] | None = None
@@ -132,7 +135,7 @@ class ConstantRanges:
         return best
 
     def _at_extreme(self, poly: Poly, budget: int) -> Poly | None:
-        """With the innermost counter at the end of its range at which the polynomial is least."""
+        """The polynomial with the innermost counter at the end of its range that makes it least."""
         atoms = poly.atoms
         counter = next(
             (candidate for candidate in reversed(list(self.counts)) if candidate in atoms), None
@@ -158,7 +161,7 @@ class ConstantRanges:
         return low, high
 
     def span(self, root: Value) -> Interval:
-        """Of a value read as a signed integer."""
+        """The range of a value read as a signed integer."""
         for value in walk([root], self._spans.__contains__):
             whole = limits(value.type, signed=True)
             low, high = self._shape(value) or whole

@@ -20,7 +20,7 @@ _FREE = frozenset({"sext", "zext", "trunc", "bitcast"})
 
 @dataclass
 class Slice:
-    """All that some values are computed from."""
+    """The counters, loads, carried values and loops that some values are computed from."""
 
     counters: set[Value] = field(default_factory=set)  # of the loops that they vary with
     loads: set[Load] = field(default_factory=set)
@@ -116,7 +116,7 @@ class Dimensions:
 
 
 def paths(loop: Loop, outer: LoopStack = ()) -> dict[Value, LoopStack]:
-    """To the loop and to each inside it, by counter."""
+    """The paths to the loop and to each inside it, by counter."""
     found = {loop.counter: (*outer, loop)}
     for statement in loop.body:
         if isinstance(statement, Loop):

@@ -37,7 +37,7 @@ _TO_WHOLE = ("ffloor", "fceil", "ftrunc", "frint")
 
 
 class _SumError(NamedTuple):
-    """Of a sum whose terms may come in any order."""
+    """The error terms of a sum whose terms may come in any order."""
 
     inherited: Value  # the radii of the terms
     additions: Value

@@ -101,7 +101,7 @@ class Inspections:
 
 
 def _own_exit(loop: Loop) -> Value:
-    """Ignoring an exit that needs memory only adds iterations, which is safe."""
+    """The loop's exit, unless it needs memory. Ignoring one only adds iterations, which is safe."""
     return loop.exit if pure_slice(loop, [loop.exit]) is not None else FALSE
 
 

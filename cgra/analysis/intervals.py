@@ -26,7 +26,10 @@ _FEW_VALUES = 1 << 10
 
 
 class Intervals:
-    """Over the loops of `path` from `depth` on, where `guard` holds. Checks go to `ranges`."""
+    """Ranges of values over the loops of `path` from `depth` on, where `guard` holds.
+
+    Checks go to `ranges`.
+    """
 
     def __init__(self, ranges: "Ranges", path: LoopStack, depth: int, guard: Value) -> None:
         self.ranges, self.path, self.depth, self.guard = ranges, path, depth, guard
@@ -148,7 +151,10 @@ class Intervals:
     def _cannot_overflow(
         self, name: str, left: Interval, right: Interval, number: int | None
     ) -> bool:
-        """Ends are computed in 64 bits themselves, so an overflow would not show in them."""
+        """Whether an operation stays within 64 bits.
+
+        Ends are computed in 64 bits themselves, so an overflow would not show in them.
+        """
         if name in ("add", "sub"):
             return self._assume_within(_LARGEST_TERM, *left, *right)
         if name in ("mul", "shl") and number is not None:

@@ -77,7 +77,9 @@ def overlap_checks(
     original: Nest,
     unbuffered: Set[Value] = frozenset(),
 ) -> list[Check]:
-    """`dependences` are those of the whole nest, and `original` is the nest before any rewrite.
+    """The host's checks that a nest's pointers do not overlap.
+
+    `dependences` are those of the whole nest, and `original` is the nest before any rewrite.
 
     A call in place needs a buffer for one of its two pointers: nothing else keeps an element's
     load ahead of its store. `unbuffered` are the pointers that may have none.
@@ -154,7 +156,7 @@ def _stops(ref: Reference, loop: Loop) -> bool:
 
 
 def _setup_footprints(nest: Nest) -> list[_Footprint]:
-    """One for all the loads at constant distances from each other."""
+    """One footprint for all the loads at constant distances from each other."""
     groups: dict[Poly, list[tuple[int, Load]]] = {}
     for load in nest.setup:
         address = Poly.of(load.address)

@@ -40,7 +40,7 @@ def neutral(name: str, type_: Type) -> Value:
 
 
 def find_reductions(loop: Loop, reassociate: bool) -> list[Reduction]:
-    """Those that start at `loop`."""
+    """The reductions that start at `loop`."""
     found = (_reduction(loop, carried, reassociate) for carried in loop.carried)
     return [reduction for reduction in found if reduction]
 

@@ -58,7 +58,7 @@ def _weight(loop: Loop) -> int:
 
 
 class _Iteration:
-    """Of one loop."""
+    """One iteration of a loop, to tell whether the others only repeat it."""
 
     def __init__(self, loop: Loop, nest: Nest) -> None:
         self.loop, self.nest = loop, nest
@@ -93,7 +93,10 @@ class _Iteration:
         return not all(map(is_bookkeeping, moving))
 
     def _reads_neighbours(self) -> bool:
-        """As the steps of a simulation do, however much of their work is the same."""
+        """Whether it loads an evolving array at an address where it does not store.
+
+        The steps of a simulation do, however much of their work is the same.
+        """
         stored = {ref.address for ref in self.refs if ref.writes}
         return any(
             self.arrays[ref] in self.evolving and ref.address not in stored
@@ -159,7 +162,7 @@ class _Iteration:
 
     @cached_property
     def flow(self) -> "nx.DiGraph[Value | Array]":
-        """From each symbol and array to those that are computed from it."""
+        """The graph from each symbol and array to those that are computed from it."""
         graph: nx.DiGraph[Value | Array] = nx.DiGraph()
         graph.add_node(self.loop.counter)
 

@@ -49,7 +49,7 @@ class ValueScope:
     )
 
     def assuming(self, condition: Value) -> "ValueScope":
-        """`condition` must be simplified already."""
+        """The scope where `condition` holds, which must be simplified already."""
         scope = self
         for part in _signed_first(condition):
             if part not in scope.truths:
@@ -263,7 +263,10 @@ class ValueScope:
         return True
 
     def fits(self, poly: Poly, type_: Type, signed: bool, demands: Demands | None) -> bool:
-        """Bytes and halves often wrap on purpose, so nothing is demanded of them."""
+        """Whether a polynomial fits a type.
+
+        Bytes and halves often wrap on purpose, so nothing is demanded of them.
+        """
         low, high = limits(type_, signed)
         if self.ranges.within(poly, (low, min(high, (1 << 63) - 1))):
             return True
@@ -395,5 +398,8 @@ def _combine(name: str, a: Poly, b: Poly, exact: bool) -> Poly | None:
 
 
 def _signed_first(condition: Value) -> list[Value]:
-    """Signs, once known, let the other comparisons be read."""
+    """A condition's facts, the signed comparisons first.
+
+    Signs, once known, let the other comparisons be read.
+    """
     return sorted(facts(condition), key=lambda part: part.op not in ("slt", "sle"))

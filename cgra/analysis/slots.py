@@ -42,7 +42,7 @@ def units_of(fabric: Fabric) -> Units:
 
 @cache
 def default_units() -> Units:
-    """Those of the smallest shipped array, for a nest that is normalized for no machine."""
+    """The units of the smallest shipped array, for a nest that is normalized for no machine."""
     return units_of(build_fabric(load_machine("16pe")))
 
 
@@ -62,7 +62,7 @@ def unit(value: Value) -> str:
 
 
 def weight(value: Value, units: Units) -> float:
-    """Of one operation, when nothing is known of the others."""
+    """The cost of one operation, when nothing is known of the others."""
     wanted = unit(value)
     return next(((1 + scarcity) / 2 for kind, scarcity, _ in units if kind == wanted), 0)
 

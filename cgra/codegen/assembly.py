@@ -73,7 +73,7 @@ def assemble(assembly: Assembly, controller: Controller) -> list[Instruction]:
 def _lifetimes(
     assembly: Assembly, drafts: list[Draft], labels: dict[Register | Label, int]
 ) -> dict[Register, tuple[int, int]]:
-    """In order of their starts."""
+    """The registers' live ranges, in order of their starts."""
     spans = dict.fromkeys([CLUSTER, *assembly.arguments], (-1, -1))
     for position, draft in enumerate(drafts):
         for operand in draft.fields:

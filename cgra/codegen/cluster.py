@@ -40,7 +40,10 @@ class ClusterProgram:
 def cluster_program(
     plan: Step, results: list[Value], cluster: Value, mailbox: Mailbox, fabric: Fabric
 ) -> ClusterProgram:
-    """It leaves `results`, the root loop's, one to a word at the start of the workspace."""
+    """The program that runs a plan on a cluster.
+
+    It leaves `results`, the root loop's, one to a word at the start of the workspace.
+    """
     emitter = _Emitter(plan, cluster, mailbox, fabric)
     emitter.step(plan)
     code, is_leader = emitter.code, emitter.is_leader
@@ -114,7 +117,10 @@ class _Emitter:
             self.code.do("barrier")
 
     def _grid(self, phase: Phase) -> list[Value]:
-        """When the phase is the whole launch, a short loop gets fewer clusters."""
+        """The clusters along each level.
+
+        When the phase is the whole launch, a short loop gets fewer clusters.
+        """
         grid = [word(clusters) for clusters in phase.tiling.grid]
         if phase is self.plan and self.most > 1 and self.most in phase.tiling.grid:
             n = phase.tiling.grid.index(self.most)
@@ -165,7 +171,10 @@ class _Emitter:
         return [variable.result for variable in carried]
 
     def _clear_spills(self, phase: Phase) -> None:
-        """Their written bits would make a later buffer in their place write them back."""
+        """Clears the phase's spill buffers.
+
+        Their written bits would make a later buffer in their place write them back.
+        """
         assert phase.layout
         for buffer, slot in phase.layout.slots.items():
             if not buffer.subscripts and phase is not self.plan:
@@ -211,7 +220,10 @@ class _Emitter:
     def _exchange(
         self, phase: Phase, inits: list[Value], own: list[Value], takes_part: Value
     ) -> list[Value]:
-        """Every cluster gets the others' partial results, and combines them in the same order."""
+        """Combines partial results.
+
+        Every cluster gets the others' partial results, and combines them in the same order.
+        """
         code, record = self.code, len(own) * RESULT_BYTES
         for slot, value in enumerate(own):
             code.add(Store(value, word(slot * RESULT_BYTES), takes_part))

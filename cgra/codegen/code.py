@@ -25,7 +25,7 @@ class Mailbox:
 
     @staticmethod
     def for_loop(loop: Loop, machine: Machine) -> "Mailbox":
-        """With as many clusters as leave most of the scratchpad for data."""
+        """A loop's mailbox, with as many clusters as leave most of the scratchpad for data."""
         results = 1 + max(len(inner.carried) for inner in loops([loop]))
         most = machine.scratchpad.size // 4 // (results * RESULT_BYTES)
         return Mailbox(results, max(min(machine.clusters, most), 1))
@@ -49,18 +49,24 @@ def when(condition: Value, body: Sequence[Statement], carried: Sequence[Carried]
 
 
 def divided_up(count: Value, by: Number) -> Value:
-    """For a count of at least 1."""
+    """The quotient rounded up, for a count of at least 1."""
     return op("add", op("udiv", op("sub", count, 1), by), 1)
 
 
 def groups_of(count: Value, size: int) -> Value:
-    """For a count from 0 to what a hardware loop takes. The mask lets the division multiply."""
+    """The number of groups, for a count from 0 to what a hardware loop takes.
+
+    The mask lets the division multiply.
+    """
     padded = op("add", count, size - 1)
     return op("udiv", padded if size.bit_count() == 1 else op("and", padded, (1 << 31) - 1), size)
 
 
 class Code:
-    """Every run and transfer comes with all its settings; `cgra.codegen.settings` thins them."""
+    """A cluster program under construction.
+
+    Every run and transfer comes with all its settings; `cgra.codegen.settings` thins them.
+    """
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
@@ -99,7 +105,7 @@ class Code:
         self.statements = outer
 
     def transfer(self, name: str, owner: object, box: Box, guard: Value = TRUE) -> None:
-        """Transfers with the same `owner` use the same shape settings."""
+        """Adds a DMA transfer. Those with the same `owner` use the same shape settings."""
         if len(box.axes) >= self.machine.dma.dimensions:
             *inner, (count, far_pitch, near_pitch) = box.axes
             counter = symbol(I64, "plane")

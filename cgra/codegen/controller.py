@@ -123,7 +123,7 @@ class _Generator:
         return next((s.registers[value] for s in self.scopes if value in s.registers), None)
 
     def _register(self, root: Value) -> Register:
-        """Of a word, computing it if no open scope has."""
+        """The register of a word, computing it if no open scope has."""
         pending = (
             [root] if root.is_const else walk([root], lambda w: w.is_const or bool(self._found(w)))
         )
@@ -138,7 +138,10 @@ class _Generator:
         return found
 
     def _operand(self, value: Value, scope: _RegisterScope) -> Register:
-        """Of a word that is being computed in `scope`. Only a constant can be missing."""
+        """The register of an operand of a word that is being computed in `scope`.
+
+        Only a constant can be missing.
+        """
         open_scopes = self.scopes[: self.scopes.index(scope) + 1]
         if value.is_const and value.bits and not any(value in s.registers for s in open_scopes):
             home = [s for s in open_scopes if not s.loops][-1] if self.hoist else scope

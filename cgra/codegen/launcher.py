@@ -89,7 +89,7 @@ class _Function:
         return f"{value.type.llvm} {self.name(value)}"
 
     def _compute(self, value: Value) -> str:
-        """Without undefined behaviour, as the source may never have computed it."""
+        """Emits an operation with no undefined behaviour, as the source may never have run it."""
         name, type_ = value.op, value.type.llvm
         args = [self.typed(arg) for arg in value.args]
         if name in _CASTS:

@@ -20,8 +20,11 @@ from cgra.plan.steps import MappedKernel, Phase
 
 @dataclass
 class Configurations:
-    """Those of one cluster program. Each takes the next stream registers, so that a loop which
-    switches between kernels need not set them again."""
+    """The configurations of one cluster program.
+
+    Each takes the next stream registers, so that a loop which switches between kernels need not set
+    them again.
+    """
 
     fabric: Fabric
     made: list[tuple[Configuration, Phase]] = field(default_factory=list)
@@ -97,7 +100,7 @@ class KernelRun:
         return settings
 
     def _settled(self, poly: Poly) -> Poly:
-        """In the controller's terms, multiplied out so that what cancels does."""
+        """The polynomial in the controller's terms, multiplied out so that what cancels does."""
         return poly.replace({atom: self.values(atom) for atom in poly.atoms})
 
     def _loops(self, turn: Turn) -> dict[int, Value]:
@@ -128,7 +131,9 @@ class KernelRun:
         return op("smax", op("sub", word(for_short_rows), row_length), always)
 
     def _parameters(self, turn: Turn, late: dict[int, Value]) -> None:
-        """Those that are loaded wait for the data, and are set once if no tile changes them.
+        """Sets the kernel's parameters.
+
+        Those that are loaded wait for the data, and are set once if no tile changes them.
 
         `late` are the settings that need a loaded value.
         """

@@ -66,7 +66,10 @@ def _hoisted(body: Sequence[Statement]) -> list[Statement]:
 
 
 def _forget(known: dict[Register, object], registers: Sequence[Register]) -> None:
-    """Another configuration uses the PEs' registers in its own way."""
+    """Forgets what the registers hold.
+
+    Another configuration uses the PEs' registers in its own way.
+    """
     for register in list(known):
         if register in registers or (register[0] == "parameter" and _USE in registers):
             del known[register]

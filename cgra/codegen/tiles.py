@@ -20,7 +20,7 @@ from cgra.plan.tiling import tile_order
 
 @dataclass(frozen=True)
 class Tile:
-    """By level. A size is 0 where a cluster has nothing left to do."""
+    """A tile's starts and sizes, by level. A size is 0 where a cluster has nothing left to do."""
 
     starts: tuple[Value, ...]
     sizes: tuple[Value, ...]
@@ -44,7 +44,10 @@ Work = Callable[[Turn], tuple[list[Value], Value]]
 
 
 class TileLoop:
-    """`grid` is the clusters along each level, and `cluster` this one's number."""
+    """A cluster's loop over the tiles of a phase.
+
+    `grid` is the clusters along each level, and `cluster` this one's number.
+    """
 
     def __init__(
         self, phase: Phase, grid: list[Value], cluster: Value, values: Substitution, code: Code

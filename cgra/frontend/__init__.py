@@ -1,1 +1,1 @@
-"""From the user's files to one clean LLVM module for the host."""
+"""Turns the user's files into one clean LLVM module for the host."""

@@ -39,7 +39,10 @@ _VA_REGISTERS_USED = {"x86": (0, 304 << 32 | 48), "arm": (24, 0)}
 
 
 def adapt_calls(listing: Listing, path: Path, family: str, defined: set[str]) -> None:
-    """`defined` names what any input defines; every other function is the library's."""
+    """Adapt a module's calls to the host.
+
+    `defined` names what any input defines; every other function is the library's.
+    """
     _rename_library(listing, path, family, defined)
     if family in _VA_LIST_BYTES:
         _adapt_variadic(listing, path, family, defined)
@@ -127,7 +130,10 @@ def _operand(argument: str) -> str:
 
 
 def _unpack_complex(listing: Listing, defined: set[str]) -> None:
-    """x86-64 returns a complex float as a vector, where the host's library returns a pair."""
+    """Wrap library functions that return a complex float.
+
+    x86-64 returns a complex float as a vector, where the host's library returns a pair.
+    """
     pair, vector = "{ float, float }", "<2 x float>"
     for function in listing.declarations():
         header = function.header
@@ -155,7 +161,10 @@ def _unpack_complex(listing: Listing, defined: set[str]) -> None:
 
 
 def _extend_integers(listing: Listing) -> None:
-    """RISC-V passes 32-bit integers sign-extended, and its C library relies on that."""
+    """Mark 32-bit arguments and results signext.
+
+    RISC-V passes 32-bit integers sign-extended, and its C library relies on that.
+    """
 
     def extend_result(text: str) -> str:
         if re.search("signext|zeroext", text):

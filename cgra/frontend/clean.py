@@ -27,7 +27,10 @@ def clean_up(text: str, measured: str | None) -> str:
 
 
 def _drop_loop_hints(listing: Listing) -> None:
-    """Pragmas meant for a processor would force the vectoriser and the unroller on."""
+    """Drop loop hints.
+
+    Pragmas meant for a processor would force the vectoriser and the unroller on.
+    """
     forcing = r'!\{!"llvm\.loop\.(vectorize|interleave|distribute|unroll\.(count|enable))'
     for key, node in listing.metadata.items():
         if re.match(forcing, node):

@@ -31,7 +31,7 @@ def find_latitude(source: Source) -> tuple[str, ...]:
 
 
 def _computes_with_addresses(function: Function) -> bool:
-    """Other than by taking the distance between two."""
+    """Whether a function uses addresses as numbers, other than for the distance between two."""
     body = "\n".join(function.body)
     numbers = set(re.findall(rf"(%{NAME}) = ptrtoint ", body))
     distances = re.findall(rf"= sub (?:\w+ )*(%{NAME}), (%{NAME})", body)

@@ -1,4 +1,4 @@
-"""One input file, of any kind, as verified IR in the dialect that this LLVM prints."""
+"""Loads one input file, of any kind, as verified IR in the dialect that this LLVM prints."""
 
 import os
 import re
@@ -125,7 +125,10 @@ def _read_bitcode(path: Path, content: bytes) -> str:
 
 
 def _with_layout(printed: str, stated: str) -> str:
-    """LLVM's readers change an older layout to today's, under which objects would move."""
+    """The text with its stated data layout.
+
+    LLVM's readers change an older layout to today's, under which objects would move.
+    """
     return (
         _LAYOUT.sub(lambda _: f'target datalayout = "{stated}"', printed, 1) if stated else printed
     )

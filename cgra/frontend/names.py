@@ -1,4 +1,4 @@
-"""From the name that a user types to a symbol."""
+"""Resolves the name that a user types to a symbol."""
 
 import difflib
 import re

@@ -1,4 +1,4 @@
-"""From the user's files to one clean LLVM module for the host."""
+"""Reads the user's files into one clean LLVM module for the host."""
 
 import re
 from collections.abc import Sequence
@@ -138,7 +138,10 @@ def _keep_apart(listing: Listing, header: Call) -> None:
 
 
 def keep_only_line_tables(listing: Listing) -> None:
-    """Types and variables have served for the signatures, and are most of a C++ module's text."""
+    """Drop all debug information but line tables.
+
+    Types and variables have served for the signatures, and are most of a C++ module's text.
+    """
     empty = listing.add_metadata("!DISubroutineType(types: !{})")
     lists = rf", ({'|'.join(_TYPE_FIELDS)}): !\d+"
     for key, node in listing.metadata.items():

@@ -96,7 +96,10 @@ def _refuse_unsupported(listing: Listing, path: Path) -> None:
 
 
 def _refuse_short_long_double(listing: Listing, path: Path) -> None:
-    """Apple's long double is a double, which the host's library would misread."""
+    """Refuse library calls that take a long double.
+
+    Apple's long double is a double, which the host's library would misread.
+    """
     uses = [re.search(r' c"[^"]*(%[-+ #\d.*]*L[aefgAEFG])', line) for line in listing.top]
     for function in listing.declarations():
         if "double" in function.prototype():
@@ -109,7 +112,10 @@ def _refuse_short_long_double(listing: Listing, path: Path) -> None:
 
 
 def _adapt_assembly(listing: Listing, path: Path) -> None:
-    """Empty assembly is a barrier to the optimiser on any processor; the rest is foreign."""
+    """Adapts inline assembly.
+
+    Empty assembly is a barrier to the optimiser on any processor; the rest is foreign.
+    """
     for function in listing.definitions():
         for index, line in enumerate(function.body):
             match = _ASSEMBLY.search(line)

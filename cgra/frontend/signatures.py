@@ -42,7 +42,7 @@ def read_signatures(listing: Listing) -> dict[str, Any]:
 
 
 def infer_elements(signatures: dict[str, Any], clean: Listing) -> None:
-    """Without debug information, go by what a function loads and stores through each pointer.
+    """Infer, without debug information, each pointer's element type from its loads and stores.
 
     Bytes and 64-bit integers prove nothing, since the optimiser copies anything as those.
     """

@@ -63,7 +63,7 @@ def header_flags(cxx: bool) -> list[str]:
 
 
 def source_header_flags(cxx: bool) -> list[str]:
-    """The same for users' source, which mostly expects the names that glibc's headers show."""
+    """Header flags for users' source, which mostly expects the names that glibc's headers show."""
     return ["-isystem", str(Path(__file__).with_name("include")), *header_flags(cxx)]
 
 

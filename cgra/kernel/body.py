@@ -52,7 +52,7 @@ class MemoryOp:
 
 @dataclass(frozen=True)
 class Phi:
-    """`init` while the `depth` innermost loops are in their first iteration, else `next`."""
+    """A value: `init` in the first iteration of the `depth` innermost loops, else `next`."""
 
     depth: int
     init: Value

@@ -101,7 +101,7 @@ class _Jam:
         return self._state("live", self.depth - 1 - index | lane << 2)
 
     def _edge_of_spill(self, index: int, opening: bool) -> Value:
-        """For a statement around a tiled inner loop: whether this tile is the one that runs it."""
+        """Whether this tile is the one that runs a statement around a tiled inner loop."""
         spill = self.recipe.spill
         if spill is None or index >= spill.level:
             return TRUE
@@ -110,7 +110,10 @@ class _Jam:
         return op("eq", level.start, 0) if opening else op("sle", level.count, end)
 
     def _loop(self, index: int, parents: list[_Copy], merged: dict[Carried, Carried]) -> None:
-        """`merged` has the outer carried value that each of this loop's only continues."""
+        """Emits one level of the band.
+
+        `merged` has the outer carried value that each of this loop's only continues.
+        """
         level = self.band.levels[index]
         loop, inner_depth = level.loop, self.depth - 1 - index
         position = next((n for n, s in enumerate(loop.body) if isinstance(s, Loop)), len(loop.body))

@@ -52,7 +52,10 @@ class _NodeDraft:
 
 
 def lower(kernel: Kernel, machine: Machine, name: str, patient: bool = True) -> Lowered:
-    """Direct loads wait out main memory's latency if `patient`, and otherwise stall for it."""
+    """Lowers a kernel to the mapper's graph.
+
+    Direct loads wait out main memory's latency if `patient`, and otherwise stall for it.
+    """
     return _Lowering(kernel, machine, patient).run(name)
 
 

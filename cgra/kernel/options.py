@@ -19,7 +19,7 @@ class Spill:
 
 @dataclass(frozen=True)
 class KernelOptions:
-    """All that shapes a kernel."""
+    """The choices that shape a kernel."""
 
     band: Band
     places: Mapping[Access, Place]

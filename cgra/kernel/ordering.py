@@ -36,7 +36,7 @@ def order_accesses(kernel: Kernel, band: Band, unroll: tuple[int, ...]) -> None:
 
 
 def order_tables(kernel: Kernel, tables: Tables, unroll: tuple[int, ...]) -> None:
-    """Updates of private tables wait only for those on the same copy."""
+    """Orders updates of private tables, which wait only for those on the same copy."""
     updates = [access for access in kernel.memory if access.source in tables.updates]
     for a, b in combinations(updates, 2):
         meet = (a.source, b.source) in tables.pairs or (b.source, a.source) in tables.pairs
@@ -61,7 +61,10 @@ def _in_hardware(
 def _within_row(
     along: list[int | None], far: bool, a: MemoryOp, b: MemoryOp, early: MemoryOp, late: MemoryOp
 ) -> list[Ordering]:
-    """`along` is empty unless both are in the innermost loop. `early` is first in the kernel."""
+    """The orderings of two accesses within one row.
+
+    `along` is empty unless both are in the innermost loop. `early` is first in the kernel.
+    """
     if not along or along[0] == 0:
         return [Ordering(early, late, 0)]
     if along[0] is None:

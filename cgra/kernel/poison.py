@@ -84,6 +84,9 @@ def _given(doubts: Doubts, known: Value) -> Doubts:
 
 
 def _outside(doubts: Doubts, loop: Loop) -> Doubts:
-    """Once an iteration is over, nothing can show that its own conditions held."""
+    """The doubts after a loop.
+
+    Once an iteration is over, nothing can show that its own conditions held.
+    """
     own = varying(loop)
     return Doubts((load, part if own.isdisjoint(part.symbols) else FALSE) for load, part in doubts)

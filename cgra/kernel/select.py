@@ -30,7 +30,7 @@ ANY = signed_range(64)
 
 
 def canonical_range(type_: Type) -> Range:
-    """Of the words that `Selector.canonical` gives."""
+    """The range of the words that `Selector.canonical` gives."""
     if type_ == I1:
         return 0, 1
     return signed_range(32) if type_.bits == 32 and not type_.is_float else ANY
@@ -45,7 +45,10 @@ def _number(value: int) -> Value:
 
 
 class Selector:
-    """`is_leaf` picks the values that come from elsewhere, and `leaf` gives their words."""
+    """Lowers values to words.
+
+    `is_leaf` picks the values that come from elsewhere, and `leaf` gives their words.
+    """
 
     def __init__(
         self,

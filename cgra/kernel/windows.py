@@ -11,7 +11,10 @@ _LONGEST_DELAY = 4
 
 
 def slide_windows(kernel: Kernel, ordered: Container[object]) -> None:
-    """`ordered` are the accesses whose data may change during the run."""
+    """Replaces loads by delays of others.
+
+    `ordered` are the accesses whose data may change during the run.
+    """
     chains: dict[tuple[object, ...], list[MemoryOp]] = {}
     for load in kernel.memory:
         steady = not (load.is_store or load.first or load.last or load.source in ordered)

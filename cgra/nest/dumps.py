@@ -47,7 +47,7 @@ def trial() -> Iterator[None]:
 
 @contextmanager
 def once_for(subject: Hashable) -> Iterator[None]:
-    """Around work whose result may be cached, or worked out again: only its first run prints.
+    """Lets only the first run print, of work whose result may be cached or worked out again.
 
     That holds in a trial too, since the real plan may then take the result from a cache.
     """

@@ -34,7 +34,7 @@ def inner_roots(loop: Loop) -> list[Value]:
 
 
 def size(loop: Loop) -> int:
-    """Roughly the operations in one iteration, with inner loops counted once."""
+    """A rough count of the operations in one iteration, with inner loops counted once."""
     changing = varying(loop)
     values = walk(roots([loop]), lambda value: changing.isdisjoint(value.symbols))
     is_cast = ("sext", "zext", "trunc")
@@ -52,7 +52,7 @@ def once(body: Iterable[Statement], location: str) -> Loop:
 
 
 def live_out(value: Value, name: str) -> Carried:
-    """Its result is the value as the last iteration had it."""
+    """A carried value whose result is the value as the last iteration had it."""
     return Carried(symbol(value.type, name), const(value.type, 0), value, symbol(value.type, name))
 
 
@@ -119,7 +119,7 @@ class Copier:
 
 
 def rewrite_nest(nest: Nest, change: Callable[[Value], Value]) -> Nest:
-    """With `change` applied to the loop and the outputs."""
+    """The nest with `change` applied to the loop and the outputs."""
     loop = rewrite(nest.loop, change)
     assert isinstance(loop, Loop)
     return replace(nest, loop=loop, outputs=tuple(map(change, nest.outputs)))
@@ -144,7 +144,7 @@ def resolver(replacements: dict[Value, Value]) -> Callable[[Value], Value]:
 
 
 def renumber(nest: Nest) -> Nest:
-    """Symbols in program order again, so that sums keep what is invariant together."""
+    """Puts the symbols in program order again, so that sums keep what is invariant together."""
     pointers = set(nest.pointers)
     copier = Copier(pointers)
     setup = tuple(load for load in copier.body(nest.setup) if isinstance(load, Load))

@@ -27,7 +27,7 @@ _CALLS = {"smin": "min", "umin": "min", "smax": "max", "umax": "max"}
 
 
 def condition_text(condition: Value) -> str:
-    """In backticks, or only by its variables if it is long."""
+    """The condition in backticks, or only by its variables if it is long."""
     _, depth, _ = condition.key
     if depth <= _DEEPEST and len(text := _text(condition, _LOGIC)) <= _LONGEST:
         return f"`{text}`"

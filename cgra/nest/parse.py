@@ -27,7 +27,7 @@ class _Start(NamedTuple):
 
 
 def parse_nest(text: str) -> Nest:
-    """Raises `InputError`, with the line's number and the cause."""
+    """Reads a printed nest. Raises `InputError`, with the line's number and the cause."""
     lines = (Line(number, line) for number, line in enumerate(text.split("\n"), 1))
     parser = _NestParser(deque(line for line in lines if not line.is_over))
     try:

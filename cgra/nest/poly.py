@@ -25,7 +25,7 @@ def _rank(monomial: Monomial) -> tuple[object, ...]:
 
 
 class Poly:
-    """Immutable. `terms` has no zero factor, and each is a signed 64-bit integer."""
+    """An immutable polynomial. `terms` has no zero factor, and each is a signed 64-bit integer."""
 
     __slots__ = ("_hash", "terms")
 
@@ -51,7 +51,10 @@ class Poly:
         return _expanded(source) if is_polynomial(source) else _leaf(source)
 
     def value(self) -> Value:
-        """Oldest atoms first, so that what is invariant in a loop stays one operand."""
+        """The polynomial as a value.
+
+        The oldest atoms come first, so that what is invariant in a loop stays one operand.
+        """
         total = word(0)
         by_age = sorted(self.terms, key=lambda m: [atom.key for atom in reversed(m)])
         for monomial in [m for m in by_age if m] + [m for m in by_age if not m]:
@@ -137,7 +140,7 @@ class Poly:
         )
 
     def replace(self, replacements: Mapping[Value, "Poly | Value | int"]) -> "Poly":
-        """With whole atoms replaced. It does not look inside them."""
+        """The polynomial with whole atoms replaced. It does not look inside them."""
         terms: list[tuple[Monomial, int]] = []
         for monomial, factor in self.terms.items():
             changed = [atom for atom in monomial if atom in replacements]

@@ -147,7 +147,10 @@ def _symbols_in_order(body: Sequence[Statement]) -> Iterator[Value]:
 
 
 class _ValuePrinter:
-    """Values that are long, or are shared and not short, get a name where they are first needed."""
+    """Prints values.
+
+    Values that are long, or are shared and not short, get a name where they are first needed.
+    """
 
     def __init__(self, nest: Nest) -> None:
         body: list[Statement] = [*nest.setup, nest.loop]
@@ -166,7 +169,10 @@ class _ValuePrinter:
             self._name(symbol)
 
     def text(self, root: Value, is_type_known: bool) -> str:
-        """`is_type_known` if the place where it stands gives a constant its type."""
+        """A value's text.
+
+        `is_type_known` if the place where it stands gives a constant its type.
+        """
         if root.is_const:
             return _constant(root, is_type_known)
         for value in walk([root], self._ranks.__contains__):
@@ -200,7 +206,7 @@ class _ValuePrinter:
         self._ranks[value] = max(ranks, default=(0, 0))[0], zlib.crc32(shape.encode())
 
     def _args(self, value: Value) -> Sequence[Value]:
-        """Those that commute go in the order that needs few brackets: `a + 4*i + 8`."""
+        """The operands, in an order, if they commute, that needs few brackets: `a + 4*i + 8`."""
         if value.op not in COMMUTATIVE:
             return value.args
         is_product = value.op in ("mul", "fmul")

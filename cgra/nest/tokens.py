@@ -26,7 +26,7 @@ class Token(NamedTuple):
 
 
 class Name(NamedTuple):
-    """`x'2` is the second symbol that is called x."""
+    """A symbol's name: `x'2` is the second symbol that is called x."""
 
     base: str
     suffix: str = ""

@@ -157,7 +157,7 @@ class Unsupported(Exception):
 
 
 class DoesNotFit(Unsupported):
-    """It needs more contexts, registers or instructions than the machine has."""
+    """A loop needs more contexts, registers or instructions than the machine has."""
 
 
 def statements(body: Sequence[Statement]) -> Iterator[Statement]:

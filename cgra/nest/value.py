@@ -43,8 +43,11 @@ _interned: weakref.WeakValueDictionary[tuple[object, ...], "Value"] = weakref.We
 
 
 class Value:
-    """`key` orders values by their structure and by the age of their symbols, never by address
-    or by what else has been compiled, so that the same input gives the same package."""
+    """A node of the expression graph.
+
+    `key` orders values by their structure and by the age of their symbols, never by address or by
+    what else has been compiled, so that the same input gives the same package.
+    """
 
     __slots__ = ("__weakref__", "args", "bits", "key", "location", "name", "op", "symbols", "type")
 
@@ -130,7 +133,7 @@ def located(value: Value, location: str) -> Value:
 
 
 def in_order(values: Iterable[Value]) -> list[Value]:
-    """Sets of values iterate by address; sort them before their order can matter."""
+    """The values sorted by key. Sets iterate by address, so sort before order can matter."""
     return sorted(values, key=lambda value: value.key)
 
 

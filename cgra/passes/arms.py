@@ -120,7 +120,8 @@ class Arms:
         merged: tuple[Statement, ...] = (),
         change: dict[Value, Value] | None = None,
     ) -> Loop | None:
-        """With each load before its uses, if the order of accesses that may overlap allows."""
+        """The loop with each load before its uses, if accesses that may overlap allow that
+        order."""
         stands_for = dict.fromkeys(merged, merged[-1]) if merged else {}
         makers = {x.value: stands_for.get(x, x) for x in loop.body if isinstance(x, Load)}
         earlier: dict[Statement, set[Statement]] = {
@@ -174,7 +175,7 @@ def _condition(term: Term) -> Value:
 
 
 def _enough(term: Term, others: list[Value]) -> Value | None:
-    """As few of the term's conditions as exclude all the others."""
+    """A condition from as few of the term's parts as exclude all the others."""
     if not all(excludes(other, _condition(term)) for other in others):
         return None
     for part in reversed(in_order(term)):
@@ -198,7 +199,7 @@ def _under(need: Need, condition: Value) -> Need:
 
 
 def _needs(loop: Loop) -> dict[Value, Need]:
-    """For every value that changes in the loop, operands first."""
+    """When each value that changes in the loop is needed, operands first."""
     uses = [(value, _ALWAYS) for value in (loop.exit, *(carried.next for carried in loop.carried))]
     sums: list[Value] = []  # an address must stay a polynomial
     for statement in loop.body:

@@ -31,7 +31,7 @@ from cgra.passes.simplify.scalar_evolution import outermost_scope
 
 @dataclass(frozen=True)
 class _Known:
-    """Where the guard holds, memory at the place holds the value."""
+    """A fact: where the guard holds, memory at the place holds the value."""
 
     place: Place
     value: Value
@@ -75,7 +75,7 @@ class _Forwarder:
         self.change = Substitution()
 
     def loop(self, loop: Loop, outer: ValueScope, known: list[_Known]) -> Loop:
-        """Removes from `known` what the loop may overwrite."""
+        """The loop after forwarding. Removes from `known` what the loop may overwrite."""
         change = self.change
         carried = tuple(replace(variable, init=change(variable.init)) for variable in loop.carried)
         count = None if loop.count is None else change(loop.count)
@@ -201,7 +201,7 @@ class _Forwarder:
         return outer.residue(start) == outer.residue(carried.init)
 
     def _is_overwritten(self, load: Load, loop: Loop, outer: ValueScope) -> bool:
-        """Between the load and the start of the next iteration."""
+        """Whether a store may overwrite what the load read before the next iteration starts."""
         place = self.aliasing.place(load)
         rest = replace(loop, body=loop.body[loop.body.index(load) :])
         return any(

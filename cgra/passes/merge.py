@@ -30,7 +30,7 @@ class Word:
 
 
 def find_words(refs: list[Reference], word_bytes: int) -> list[Word] | None:
-    """For all the references through one pointer, if it is aligned. None if they do not merge."""
+    """The words of all references through one pointer, if aligned. None if they do not merge."""
     lane = refs[0].size
     size = min(lane * _MOST_LANES, word_bytes)
     steps = [

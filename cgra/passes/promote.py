@@ -70,7 +70,7 @@ class _MemoryPromoter:
         return [*before, loop, *after]
 
     def _joined(self, body: list[Statement], scope: ValueScope) -> tuple[Statement, ...]:
-        """Where loops in a row each leave a total in one place, only the last need be stored."""
+        """The body with only the last store, where loops in a row leave totals in one place."""
         result: list[Statement] = []
         for statement in body:
             if isinstance(statement, Store) and result and isinstance(result[-1], Loop):
@@ -257,7 +257,7 @@ def _is_alike(a: Value, b: Value, nest: Nest) -> bool:
 
 
 def _structural_symbols(root: Loop) -> set[Value]:
-    """Those that addresses, counts, guards and exits of loops are made of."""
+    """The symbols that addresses, counts, guards and exits of loops are made of."""
     pending: list[Value] = []
     origins: dict[Value, tuple[Value, Value]] = {}
     for statement in statements([root]):

@@ -17,7 +17,10 @@ LoopStack = tuple[Loop, ...]
 
 
 class Speculation:
-    """`known` are the symbols that the host has so far, once `resolve` has been applied."""
+    """Conditions under which the host may load ahead of a nest.
+
+    `known` are the symbols that the host has so far, once `resolve` has been applied.
+    """
 
     def __init__(self, nest: Nest, known: Set[Value], resolve: Callable[[Value], Value]) -> None:
         self.known, self.resolve = known, resolve
@@ -42,7 +45,8 @@ class Speculation:
         )
 
     def requirements(self, load: Load) -> Value:
-        """Those around a load in the first iteration, which may have replaced its guard."""
+        """The requirements around a load in the first iteration, which may have replaced its
+        guard."""
         path = self.paths[load]
         first = _first_iteration(path)
         required = (x for loop in path for x in loop.body if isinstance(x, Require))
@@ -50,7 +54,7 @@ class Speculation:
         return all_of(*(op("sle", word(0), x) for x in margins if x.symbols <= self.known))
 
     def is_current(self, load: Load) -> Value | None:
-        """That no store comes before a load and changes it, if further loads depend on its value.
+        """The condition that no earlier store changes a load, if further loads depend on its value.
 
         None if it gives them an address, and the host cannot tell.
         """
@@ -88,7 +92,7 @@ class Speculation:
 
 
 def _paths(path: LoopStack) -> dict[Access, LoopStack]:
-    """To each access, in program order."""
+    """The loops around each access, in program order."""
     found: dict[Access, LoopStack] = {}
     for statement in path[-1].body:
         if isinstance(statement, Loop):

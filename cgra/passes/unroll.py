@@ -16,7 +16,7 @@ _FOR_PRIVATE = (64, 2048)
 
 
 def unroll(nest: Nest) -> Nest:
-    """One level of innermost loops."""
+    """Unrolls one level of innermost loops."""
     pointers, private = set(nest.pointers), _private_indices(nest)
     results: dict[Value, Value] = {}
 
@@ -57,7 +57,7 @@ def unwrap(nest: Nest) -> Nest:
 
 
 def _count(loop: Loop) -> int | None:
-    """Also of a loop that has no formula for it, but steps through constants to its exit."""
+    """A loop's constant count, from its formula or by stepping through constants to its exit."""
     if loop.count is not None:
         return loop.count.bits if loop.count.is_const else None
     state = {carried.value: carried.init for carried in _stepping(loop)}

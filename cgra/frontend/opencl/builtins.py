@@ -72,7 +72,7 @@ def _split(symbol: str) -> tuple[str, str]:
 
 
 def _parameters(mangled: str) -> list[_Type] | None:
-    """After the Itanium ABI, for numbers, vectors and pointers to them."""
+    """The types in an Itanium-mangled name: numbers, vectors and pointers to them."""
     pattern = re.compile(r"(P)?((?:U3AS\d)?V?K?)(?:Dv(\d+)_)?(?:S(\d?)_|([a-z]))")
     parameters: list[_Type] = []
     seen: list[_Type] = []  # what a later S_ or S0_ stands for

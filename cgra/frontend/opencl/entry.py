@@ -79,7 +79,7 @@ class EntryBuilder:
         self.storage = Storage(scratch | self._private_arrays(), self.regions, self.items, at_once)
 
     def _arguments(self, scratch: dict[str, Scratch]) -> list[str]:
-        """As they are declared. Those that are __local join `scratch`."""
+        """The arguments as they are declared. Those that are __local join `scratch`."""
         declared = []
         for own, described in zip(self.function.parameters, self.kernel.parameters, strict=True):
             name, type_ = own.name, own.type.text
@@ -131,7 +131,10 @@ class EntryBuilder:
         return rank, Items(self.listing, self.code, figures, grouped, counter_type)
 
     def build(self, apart: bool) -> Entry:
-        """If the buffers are expected to be `apart`, the regions may make one nest."""
+        """Builds the entry function.
+
+        If the buffers are expected to be `apart`, the regions may make one nest.
+        """
         is_steady = all(other.steers or len(other.exits) < 2 for other in self.regions.regions)
         is_one_nest = self.barriers and self.is_wide and self.independent and is_steady and apart
         group_bytes = self.storage.group_bytes() if is_one_nest else {}
@@ -221,7 +224,10 @@ class EntryBuilder:
         self._dispatch(region, exits, choices)
 
     def _dispatch(self, region: Region, exits: list[str], choices: list[str]) -> None:
-        """If the work-items disagree, the launch goes on as some of them wish, and then fails."""
+        """Branches to the exit that the work-items chose.
+
+        If the work-items disagree, the launch goes on as some of them wish, and then fails.
+        """
         code = self.code
         if len(exits) < 2:
             code.add(f"br label {_top(exits[0])}" if exits else "unreachable")

@@ -1,4 +1,4 @@
-"""From OpenCL C to one LLVM module for the host, with its built-ins defined.
+"""Compiles OpenCL C to one LLVM module for the host, with its built-ins defined.
 
 clang compiles for SPIR, whose IR passes vectors as they are and says which address space a pointer
 is in. Once the kernels have been described, the address spaces are dropped: the host has one.
@@ -183,7 +183,8 @@ def _parameter(argument: str, declared: DebugType) -> dict[str, Any]:
 
 
 def _declare_local_variables(listing: Listing) -> list[str]:
-    """As external ones, so that the optimiser expects other work-items to use them."""
+    """Declares __local variables external, so that the optimiser expects other work-items to use
+    them."""
     names = []
     for index, line in enumerate(listing.top):
         if found := _LOCAL_VARIABLE.match(line):

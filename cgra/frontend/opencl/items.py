@@ -25,7 +25,10 @@ _PLAIN = Row()
 
 
 class Items:
-    """Ids and figures are i64 operands. Loops nest with dimension 0 innermost."""
+    """The work-item loops of a launch.
+
+    Ids and figures are i64 operands. Loops nest with dimension 0 innermost.
+    """
 
     def __init__(
         self,
@@ -57,7 +60,7 @@ class Items:
         independent: bool,
         row: Row = _PLAIN,
     ) -> Iterator[None]:
-        """Over "group" or "local" ids or both. `location` is a DILocation."""
+        """Opens loops over "group" or "local" ids or both. `location` is a DILocation."""
         with ExitStack() as nest:
             for kind, d in self._levels(kinds):
                 name, count = f"{kind}{d}", self._extent(kind, d)

@@ -23,7 +23,10 @@ _USUAL_GROUP = {1: 64, 2: 16, 3: 4}
 
 @dataclass(frozen=True)
 class NDRange:
-    """Dimension 0 first, and as many entries as the launch has dimensions."""
+    """The sizes of a launch.
+
+    Dimension 0 first, and as many entries as the launch has dimensions.
+    """
 
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
@@ -50,7 +53,10 @@ FIGURES = ("work_dim", *(f"{name}{d}" for d in DIMENSIONS for name in (*KEYS, "g
 
 @dataclass(frozen=True)
 class Specialisation:
-    """With no `sizes`, the code takes any launch. Integer arguments go by their names."""
+    """What is known of a launch at compile time.
+
+    With no `sizes`, the code takes any launch. Integer arguments go by their names.
+    """
 
     sizes: Mapping[str, Any] = field(default_factory=dict)  # by KEYS
     constants: Mapping[str, int] = field(default_factory=dict)
@@ -59,7 +65,7 @@ class Specialisation:
 
 
 def read_ndrange(given: Mapping[str, Any], name: str, required: Sequence[int] | None) -> NDRange:
-    """`required` is the kernel's reqd_work_group_size."""
+    """Reads and checks a launch's sizes. `required` is the kernel's reqd_work_group_size."""
     size, local, offset = (_numbers(given.get(key), key, name) for key in KEYS)
     if size is None:
         raise InputError(f"{name} is an OpenCL kernel, so its launch needs a global_size")

@@ -17,7 +17,7 @@ _CONSTANT_ADDRESS = re.compile(r"\b(getelementptr(?: inbounds| nuw| nusw)*|ptrto
 
 
 def write_piece(piece: Piece, labels: Mapping[str, str], storage: Storage) -> None:
-    """`labels` has the blocks that stand for its successors."""
+    """Writes a piece's code. `labels` has the blocks that stand for its successors."""
     writer, code = _Writer(storage), storage.code
     for instruction in piece.instructions:
         if instruction.name in storage.regions.repeatable:
@@ -58,7 +58,10 @@ class _Writer:
             code.add(self.translated(text))
 
     def translated(self, text: str) -> str:
-        """With its operands at hand. Nothing is left undefined, for the array to differ in."""
+        """An instruction's text with its operands at hand.
+
+        Nothing is left undefined, for the array to differ in.
+        """
         defined = _UNDEFINED.sub("zeroinitializer", text)
         return self._unfolded(_ANY_NAME.sub(lambda found: self._operand(found[0]), defined))
 

@@ -48,7 +48,9 @@ def prepare(
     constants: Mapping[str, int],
     for_array: bool,
 ) -> str:
-    """`kernels` has the figures that are known of each one's launch.
+    """The kernels specialised, inlined and optimised.
+
+    `kernels` has the figures that are known of each one's launch.
 
     The array's clean-up keeps loops rolled, which would slow a processor: that gets plain -O2.
     """
@@ -99,7 +101,10 @@ def _for_processor(text: str) -> str:
 
 
 def _named(text: str, prefix: str) -> str:
-    """Names that are numbers must be consecutive, and no other name may start with one."""
+    """The text with a prefix on numbered names.
+
+    Names that are numbers must be consecutive, and no other name may start with one.
+    """
     listing = Listing(text)
     for function in listing.definitions():
         function.body = [re.sub(r"(%|^)(?=\d)", rf"\1{prefix}.", line) for line in function.body]
@@ -107,7 +112,11 @@ def _named(text: str, prefix: str) -> str:
 
 
 def _inlined(text: str) -> str:
-    """First, since the optimiser would otherwise reshape loops around what the built-ins hide."""
+    """The module with its calls inlined.
+
+    This comes first, since the optimiser would otherwise reshape loops around what the built-ins
+    hide.
+    """
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     return run_passes(text, passes)

@@ -26,7 +26,7 @@ _NOT_REPEATABLE = frozenset({"phi", "load", "call", "freeze"})
 
 @dataclass(frozen=True)
 class Copy:
-    """Of a phi's operand, on the edge that it comes along."""
+    """A copy of a phi's operand, on the edge that it comes along."""
 
     variable: str
     operand: Operand
@@ -143,7 +143,7 @@ class Regions:
                 self.repeatable[instruction.name] = self.variables(operands)
 
     def variables(self, names: list[str]) -> frozenset[str]:
-        """Those that are read to get at these values."""
+        """The variables that are read to get at these values."""
         known = (name for name in names if name in self.definitions)
         return frozenset().union(*(self.repeatable.get(name, {name}) for name in known))
 

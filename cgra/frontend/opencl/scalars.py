@@ -22,7 +22,7 @@ _VECTOR_CONSTANT = r"<\w+ [^x][^>]*>|splat \([^)]*\)"
 
 
 def scalarise(text: str) -> str:
-    """No local name may be a number."""
+    """Rewrites a module's vector code as scalar code. No local name may be a number."""
     module = read_module(text)
     lines = text.split("\n")
     for function in module.functions.values():
@@ -78,7 +78,10 @@ class _Writer:
         ]
 
     def _lanes(self, instruction: Instruction) -> list[str]:
-        """Empty if it stays whole. Moves of lanes do: the optimiser sees through those."""
+        """An instruction as one for each lane.
+
+        Empty if it stays whole. Moves of lanes do: the optimiser sees through those.
+        """
         if instruction.op == "load":
             return self._accesses(instruction)
         if not _LANEWISE.fullmatch(instruction.op) and "llvm.fmuladd." not in instruction.callee:

@@ -27,7 +27,10 @@ declare i64 {ONE}() nounwind willreturn memory(inaccessiblemem: readwrite)"""
 
 
 def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> Source:
-    """Of one kernel or of all. The baseline knows as much of the launch as the array does."""
+    """The source of one kernel or of all.
+
+    The baseline knows as much of the launch as the array does.
+    """
     if function is not None:
         function = resolve_function(function, list(unit.kernels), "no such kernel")
     kernels = [kernel for kernel in unit.kernels.values() if function in (None, kernel.name)]
@@ -66,7 +69,7 @@ def kernel_source(unit: Unit, function: str | None, launch: Specialisation) -> S
 
 
 def _refuse_recursion(module: Module, kernels: list[Kernel]) -> None:
-    """Every other function has been inlined."""
+    """Refuses kernels that still call a function. Every other function has been inlined."""
     for name in module.functions.keys() - {kernel.name for kernel in kernels}:
         users = [kernel for kernel in kernels if name in module.references[kernel.name]]
         if users:

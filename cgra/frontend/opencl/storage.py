@@ -78,7 +78,7 @@ class Storage:
         self.code.add(f"store {self.regions.types[name].text} {value}, {place}")
 
     def address(self, name: str) -> str:
-        """Of the current group's or work-item's part of an array."""
+        """The address of the current group's or work-item's part of an array."""
         scratch, code = self.scratch.get(name), self.code
         if scratch is None:
             return array_of(name)

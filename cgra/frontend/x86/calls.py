@@ -88,7 +88,10 @@ def frame_top(signature: Signature) -> int:
 
 
 def _incoming(op: str, type_: CType, data: object) -> Value:
-    """In a whole word. Narrow integers are extended to 32 bits, as clang's code expects."""
+    """An incoming value in a whole word.
+
+    Narrow integers are extended to 32 bits, as clang's code expects.
+    """
     value = node(op, 1 if type_.kind == "boolean" else type_.bits, data=(data, type_))
     return zext(sext(value, 32) if type_.kind == "signed" and value.bits < 32 else value, 64)
 
@@ -131,7 +134,10 @@ def results(machine: Machine, signature: Signature) -> tuple[Value, ...]:
 
 
 def call(machine: Machine, signature: Signature) -> None:
-    """Other registers keep their values: gcc relies on those that it knows a callee spares."""
+    """Execute a call.
+
+    Other registers keep their values: gcc relies on those that it knows a callee spares.
+    """
     position = machine.position
     if is_untyped(signature):
         arguments = _get_words(machine)
@@ -159,7 +165,10 @@ def call(machine: Machine, signature: Signature) -> None:
 
 
 def _serves_only_streams(signature: Signature, arguments: Sequence[Value]) -> bool:
-    """Every file that includes <iostream> starts libstdc++'s streams, which the host lacks."""
+    """Whether a call only starts or ends the C++ streams.
+
+    Every file that includes <iostream> starts libstdc++'s streams, which the host lacks.
+    """
     handler = target_of(arguments[0]) if signature.name == "__cxa_atexit" else None
     return (handler.region.name if handler else signature.name).startswith("_ZNSt8ios_base4Init")
 
@@ -173,7 +182,7 @@ def _arguments(machine: Machine, signature: Signature) -> Iterator[Value]:
 
 
 def _with_format(machine: Machine, signature: Signature, fixed: Sequence[Value]) -> Signature:
-    """With the parameters that the format asks for. They have no entry in `names`."""
+    """The signature with the parameters that the format asks for. They have no entry in `names`."""
     name = signature.name
     target = target_of(fixed[-1]) if fixed else None
     if target and not machine.image.is_object:  # the large code model reaches it from the code

@@ -16,7 +16,8 @@ _CARRIERS = ("phi", "select", "concat", "extract", "zext")
 
 
 def _refuse(code: Code, values: list[Value], culprit: Value, cause: str) -> InputError:
-    """At an instruction that computes or uses the value, or else something made from it."""
+    """The error, placed at an instruction that computes or uses the value, or else something
+    made from it."""
     users: dict[Value, list[Value]] = {}
     for value in values:
         for source in code.inputs(value):
@@ -112,7 +113,10 @@ def _obstacle(
 
 
 def _check_fixed_addresses(image: Image, typed: Typed, values: list[Value]) -> None:
-    """Without relocations, only its use shows that a number in the file's range is an address."""
+    """Refuse a number that is used as an address in the file.
+
+    Without relocations, only its use shows that a number in the file's range is an address.
+    """
     code = typed.code
     way_out = "translate the object file, or a position-independent build"
 

@@ -56,7 +56,7 @@ class Code:
         return list(walk(self.roots(), self.inputs))
 
     def forward_inputs(self, phi: Value) -> list[Value]:
-        """Those that do not come round a loop."""
+        """The inputs of a phi that do not come round a loop."""
         block = phi.data[0]
         pairs = zip(block.predecessors, self.phis[phi], strict=True)
         return [value for source, value in pairs if source.index < block.index]
@@ -64,7 +64,10 @@ class Code:
     def rewritten(
         self, change: Callable[[Value], Value], inputs: Callable[[Value], tuple[Value, ...]]
     ) -> "Code":
-        """`inputs` gives the changed inputs of each phi that results."""
+        """The code with `change` applied.
+
+        `inputs` gives the changed inputs of each phi that results.
+        """
         effects = {
             block: [replace(x, operands=tuple(map(change, x.operands))) for x in found]
             for block, found in self.effects.items()

@@ -40,7 +40,7 @@ class Data:
         return self.used[region]
 
     def address(self, target: Target) -> str:
-        """As a constant."""
+        """The target's address as a constant."""
         region = target.region
         if self.image.is_code(target.address) or region.kind == "unsupported":
             name = self.functions.get(target.address)
@@ -50,7 +50,7 @@ class Data:
         return f"getelementptr (i8, ptr {name}, i64 {offset})" if offset else name
 
     def variables(self) -> list[Symbol]:
-        """Those in the writable regions that are used."""
+        """The variables in the writable regions that are used."""
         regions = [
             region for region in self.used if region.kind == "writable" and not region.is_weak
         ]
@@ -64,7 +64,7 @@ class Data:
         ]
 
     def lines(self, exports: Collection[str], declared: Collection[str]) -> list[str]:
-        """`declared` are the functions that the module has already."""
+        """The IR of the data in use. `declared` are the functions that the module has already."""
         exported = [self._find(name) for name in exports]
         lines, done = [], 0
         while done < len(self.used):  # a definition may refer to further regions

@@ -181,7 +181,7 @@ class FunctionWriter:
         return _FLOATS[value.bits] if value in self.floats else f"i{value.bits}"
 
     def _use(self, value: Value, type_: str | None = None) -> str:
-        """Its name as that type, by default an integer."""
+        """A value's name as that type, by default an integer."""
         type_ = type_ or f"i{value.bits}"
         if value.is_const or is_undefined(value):
             return _literal(value.data if value.is_const else 0, type_)

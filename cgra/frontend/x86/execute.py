@@ -63,7 +63,7 @@ _NOT_TRANSLATED = "this instruction is not translated"
 
 
 def execute(machine: Machine, ops: Sequence[Op]) -> Value | None:
-    """If the last op jumps: its condition, or its target."""
+    """Run one instruction. If the last op jumps, return its condition, or its target."""
     mnemonic = machine.instruction.mnemonic
     run = _Execution(machine)
     if mnemonic in PACKED or mnemonic in BLENDS:
@@ -84,7 +84,7 @@ class _Execution:
         self.guard = TRUE  # whether the current op runs
 
     def interpret(self, ops: Sequence[Op]) -> Value | None:
-        """Jumps within the instruction, as in `cmov`, become selects."""
+        """Run P-code. Jumps within the instruction, as in `cmov`, become selects."""
         guards: dict[int, Value] = {}  # to restore where each jump lands
         for index, op in enumerate(ops):
             self.guard = guards.pop(index, self.guard)
@@ -229,7 +229,10 @@ class _Execution:
         return values
 
     def _memory_operand(self, ops: Sequence[Op]) -> tuple[Value, int]:
-        """Its address and its bytes. The P-code may access only a part, so the text is read."""
+        """The memory operand's address and size in bytes.
+
+        The P-code may access only a part, so the text is read.
+        """
         (text,) = (operand for operand in self.instruction.operands if "[" in operand)
         prefix, terms = text.removesuffix("]").split("[")
         stored = (op.inputs[2].size for op in ops if op.code == "STORE")
@@ -267,7 +270,10 @@ class _Execution:
         self._set_destination(ops, self.machine.note(result))
 
     def halve(self, ops: Sequence[Op]) -> None:
-        """SLEIGH clears the overflow flag, which is to be the operand's sign."""
+        """Shift right by one.
+
+        SLEIGH clears the overflow flag, which is to be the operand's sign.
+        """
         operand = self._operands(ops)[0]
         self.interpret(ops)
         self.machine.state[flag("OF")] = compare("slt", operand, 0)

@@ -52,7 +52,10 @@ class Block:
 def build_blocks(
     decoder: Decoder, entry: int, named: Collection[int], tables: Mapping[Point, Sequence[int]]
 ) -> list[Block]:
-    """The first block is empty. Calls of the `named` functions are not inlined."""
+    """A function's basic blocks, of which the first is empty.
+
+    Calls of the `named` functions are not inlined.
+    """
     steps = _Explorer(decoder, entry, named, tables).explore()
     start = Point((), entry)
     arrivals = dict.fromkeys(steps, 0) | {start: 1}

@@ -32,7 +32,10 @@ _UNREAD_RELOCATIONS = {
 
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
-    """pyelftools parses lazily, and lets all these through when a table is damaged."""
+    """Report a damaged file as an `InputError`.
+
+    pyelftools parses lazily, and lets all these through when a table is damaged.
+    """
     try:
         yield
     except (

@@ -42,7 +42,7 @@ def _is_untyped(value: Value) -> bool:
 
 
 class Alignments:
-    """Proved from the types of the pointers and the low bits of the offsets.
+    """Alignments proved from the types of the pointers and the low bits of the offsets.
 
     x86-64 allows any address, so the width of an access says nothing.
     """
@@ -102,7 +102,7 @@ class Alignments:
 
 
 def _pointer_type(value: Value) -> CType | None:
-    """Of a parameter or result, or of a word that is loaded through one."""
+    """The pointer type of a parameter or result, or of a word that is loaded through one."""
     if _declared(value, "pointer"):
         return cast(CType, value.data[1])
     if value.op != "load" or value.bits != 64:

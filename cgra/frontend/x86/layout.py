@@ -67,7 +67,7 @@ def describe_relocation(kind: int) -> str:
 
 
 def usable_alignment(stated: int) -> int:
-    """All of it, since code may mask an address, or add to it with `or`."""
+    """The whole stated alignment, since code may mask an address, or add to it with `or`."""
     alignment = stated & -stated or 1
     if alignment > _LARGEST_ALIGNMENT:
         raise ValueError(f"it asks for an alignment of {alignment:,} bytes")

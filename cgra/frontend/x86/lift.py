@@ -44,7 +44,10 @@ class _Lifter:
         self.exits: dict[Block, State] = {}
 
     def lift(self, frame_top: int | None) -> Code:
-        """Each table that is resolved adds code, which may hold more, or widen an index."""
+        """Lift the function to SSA form.
+
+        Each table that is resolved adds code, which may hold more, or widen an index.
+        """
         tables: dict[Point, list[int]] = {}
         while True:
             blocks = build_blocks(self.decoder, self.entry, self.callees.named, tables)
@@ -78,7 +81,7 @@ class _Lifter:
     def _pass(
         self, blocks: list[Block], varying: set[tuple[Block, Cell, int]], frame_top: int | None
     ) -> Code | None:
-        """Nothing, if a back edge contradicts what was assumed."""
+        """The code from one pass, or None if a back edge contradicts what was assumed."""
         self.findings, self.exits = Findings(), {}
         code = Code(self.signature, blocks, origins=self.findings.origins)
         entries: dict[Block, State] = {}

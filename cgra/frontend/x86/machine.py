@@ -109,7 +109,7 @@ class Machine:
         return self.read(*registers()[name][1:])
 
     def set(self, name: str, value: Value) -> None:
-        """Its low bits, as many as the value has."""
+        """Write a register's low bits, as many as the value has."""
         self.write(registers()[name].offset, value)
 
     def read(self, offset: int, size: int) -> Value:

@@ -74,7 +74,10 @@ class _Loader:
         self._find_routines()
 
     def _groups(self) -> list[list[int]]:
-        """Data that holds the distance to other data, as a table of strings may, moves with it."""
+        """The groups of sections that move together.
+
+        Data that holds the distance to other data, as a table of strings may, moves with it.
+        """
         graph: nx.Graph[int] = nx.Graph()
         graph.add_nodes_from(self.sections)
         data = {index for index, section in self.sections.items() if not _is_code(section)}
@@ -152,7 +155,7 @@ class _Loader:
         )
 
     def _weak_variable(self, symbol: Any, alignment: int) -> Target:
-        """It stands apart, so that another file's definition can take its place."""
+        """Place a weak variable apart, so that another file's definition can take its place."""
         alignment = usable_alignment(alignment)
         start, size = self.layout.next_start(alignment), symbol["st_size"]
         region = Region(symbol.name, "writable", start, size, alignment=alignment, is_weak=True)

@@ -114,7 +114,7 @@ def _shift(op: str, bits: int, a: Value, b: Value, _: int) -> Value:
 
 
 def _shuffle(bits: int, low: Value, high: Value, order: int) -> Value:
-    """Half the lanes of the result come from each source."""
+    """A shuffle that takes half its lanes from each source."""
     count = low.bits // bits
     sources = [low] * (count // 2) + [high] * (count // 2)
     return concat(*(lanes(x, bits)[order // count**at % count] for at, x in enumerate(sources)))

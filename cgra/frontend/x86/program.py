@@ -43,7 +43,10 @@ def translate(
     exports: Sequence[str] = (),
     constructors: bool = True,
 ) -> Translation:
-    """With an `address` there is one function, and `functions` may give it a name."""
+    """Translate functions of an ELF file.
+
+    With an `address` there is one function, and `functions` may give it a name.
+    """
     image = Image(path)
     declared = {
         signature.name: signature for text in prototypes for signature in parse_prototypes(text)
@@ -127,7 +130,7 @@ class _Translator:
         return lines
 
     def _routine(self, kind: str, target: Target) -> str:
-        """Defines it, and gives its name."""
+        """Defines a constructor or destructor, and gives its name."""
         image, entry = self.image, target.address
         way_out = "if the functions work without, pass --no-constructors"
         if not image.is_code(entry):

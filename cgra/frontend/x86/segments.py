@@ -42,7 +42,10 @@ def crosses_segments(image: Image, code: Code) -> bool:
 
 
 def _adds_distance(region: Region, offset: Value) -> bool:
-    """As the entry of a table of relative addresses is added to the table's."""
+    """Whether the offset adds a load from the read-only region itself.
+
+    That is how the entry of a table of relative addresses is added to the table's.
+    """
     terms = walk([offset], lambda value: value.args if value.op in ("add", "sext") else ())
     loads = (term for term in terms if term.op == "load" and term.bits >= 32)
     return region.kind != "writable" and any(region_of(load.args[0]) is region for load in loads)

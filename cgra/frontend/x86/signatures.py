@@ -88,7 +88,10 @@ class Signature:
 
 
 def parse_prototypes(text: str) -> list[Signature]:
-    """Declarations of types, and #include lines, may stand among them."""
+    """The signatures of C prototypes.
+
+    Declarations of types, and #include lines, may stand among them.
+    """
     source = f"{_includes(_TYPE_HEADERS)}{_with_bodies(text)}\n"
     elf, complaint = _compile(source, "-I.", "-femit-all-decls", "-fgnu89-inline")
     if elf is None:
@@ -104,7 +107,7 @@ def parse_prototypes(text: str) -> list[Signature]:
 
 
 def _with_bodies(text: str) -> str:
-    """Only a definition has the names of its parameters recorded."""
+    """The prototypes as definitions. Only a definition has the names of its parameters recorded."""
     result, declaration, depth = "", "", 0
     for piece in re.split(r"([{};])", f"{text};"):
         depth += {"{": 1, "}": -1}.get(piece, 0)
@@ -133,7 +136,10 @@ def library_signature(name: str) -> Signature | None:
 
 
 def recorded_signature(image: Image, name: str, address: int | None) -> Signature | None:
-    """From the file's own DWARF: of the function at an address, or else of one that it imports."""
+    """The signature in the file's own DWARF.
+
+    It is that of the function at an address, or else of one that it imports.
+    """
     # A clone such as f.constprop.0 has the description of f, but not its parameters.
     if "." in name or not image.elf.get_section_by_name(".debug_info"):
         return None
@@ -236,7 +242,10 @@ def _signature(die: Any, name: str) -> Signature:
 
 
 def _type(die: Any, depth: int = 2) -> CType | None:
-    """`depth` is how many pointers are followed, which ends a type that contains itself."""
+    """The C type of a DWARF entry.
+
+    `depth` is how many pointers are followed, which ends a type that contains itself.
+    """
     if die is None:
         return None
     tag, inner = _tag(die), _follow(die, "type")

@@ -16,7 +16,10 @@ _Slice = tuple[Value, int, int]  # a phi or a load, a first bit and a number of 
 
 
 def narrow(code: Code, incoming: Incoming) -> Code:
-    """Also fills in the inputs of the phis that remain."""
+    """The code with each value at the width of its uses.
+
+    Also fills in the inputs of the phis that remain.
+    """
     slicer = _Slicer(incoming)
     effects = {
         block: [part for effect in found for part in slicer.split(effect)]
@@ -89,7 +92,7 @@ class _Slicer:
         return self.changed[value]
 
     def _slice(self, whole: Value, start: int, bits: int) -> Value:
-        """Cut from the widest slice that is needed anyway."""
+        """Some bits of a value, cut from the widest slice that is needed anyway."""
         covers = [x for x in self.used[whole] if x[0] <= start and start + bits <= x[0] + x[1]]
         first, width = max(covers, key=lambda pair: pair[::-1])
         if whole.op == "load":

@@ -43,7 +43,10 @@ def _is_the_runtimes(decoder: Decoder, routine: Routine) -> bool:
 
 
 def _word(instruction: Instruction) -> str:
-    """In an executable, the linker may have put zero for a hook that is absent."""
+    """The mnemonic, or HOOK for the load of a hook.
+
+    In an executable, the linker may have put zero for a hook that is absent.
+    """
     slots = (x.offset for op in instruction.ops for x in op.inputs if x.space == "ram")
     pointers = filter(None, map(instruction.image.pointers.get, slots))
     is_hook = any(target.region.name in _HOOKS for target in pointers)
@@ -55,7 +58,10 @@ def _word(instruction: Instruction) -> str:
 def routine_list(
     list_name: str, routines: list[Routine], names: Mapping[int, str]
 ) -> Iterator[str]:
-    """LLVM defines no order within a priority, so one function makes the calls of each."""
+    """The IR that lists constructors or destructors.
+
+    LLVM defines no order within a priority, so one function makes the calls of each.
+    """
     entries = []
     for priority, group in groupby(routines, lambda routine: routine.priority):
         name = f"@{list_name}.{priority}"

@@ -92,7 +92,7 @@ def _bound(code: Code, block: Block, index: Value, incoming: Incoming, depth: in
 
 
 def _phi_block(value: Value) -> Block | None:
-    """If it is a phi, or a part of one."""
+    """The block of a value that is a phi, or a part of one."""
     whole = value.args[0] if value.op == "extract" else value
     return whole.data[0] if whole.op == "phi" else None
 
@@ -104,7 +104,10 @@ def _input(value: Value, source: Block, incoming: Incoming) -> Value:
 
 
 def _largest(index: Value, incoming: Incoming) -> int:
-    """Of all that is ever assigned to it. The states of an automaton need no test."""
+    """An upper bound on all that is ever assigned to an index.
+
+    The states of an automaton need no test.
+    """
 
     def choices(value: Value) -> Sequence[Value]:
         if block := _phi_block(value):
@@ -115,7 +118,10 @@ def _largest(index: Value, incoming: Incoming) -> int:
 
 
 def _is_computed_in(value: Value, block: Block) -> bool:
-    """Then a test before the block concerns an earlier iteration."""
+    """Whether a value depends on a phi or load of the block.
+
+    Then a test before the block concerns an earlier iteration.
+    """
     parts = walk([value], lambda part: part.args)
     return any(part.op in ("phi", "load") and part.data[0] is block for part in parts)
 

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 
 class Value:
-    """Equal values are the same object."""
+    """A bit vector. Equal values are the same object."""
 
     __slots__ = ("__weakref__", "args", "bits", "data", "op", "slices")
 
@@ -274,7 +274,7 @@ def _variable_shift(op: str, value: Value, amount: Value) -> Value:
 
 
 def upper_bound(value: Value, depth: int = 4) -> int:
-    """Of the value as an unsigned number, from its form alone."""
+    """An upper bound on the value as an unsigned number, from its form alone."""
     if value.is_const:
         return int(value.data)
     if not depth or value.op not in (*BITWISE, "zext", "lshr"):
@@ -387,7 +387,7 @@ def _fold_extract(value: Value, start: int, bits: int) -> Value | None:
 
 
 def concat(*values: Value) -> Value:
-    """The first value gives the lowest bits."""
+    """The values side by side. The first gives the lowest bits."""
     parts: list[Value] = []
     for value in values:
         for part in value.args if value.op == "concat" else (value,):

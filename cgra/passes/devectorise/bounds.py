@@ -51,7 +51,7 @@ def _plainest(examples: list[tuple[Example, Poly]], use: Callable[[Poly], Poly])
 
 
 def covering(cases: list[Case], start: Poly, count: Poly, guard: Value) -> Value:
-    """That in every case the pieces run these iterations, each where the last one stopped."""
+    """The claim that in every case the pieces run these iterations, one after another."""
     claims = []
     for case in cases:
         holds = negate(guard)
@@ -78,7 +78,7 @@ def plain_forms(poly: Poly) -> list[Poly]:
 
 
 def _undone(poly: Poly, atom: Value, scope: ValueScope) -> list[Poly]:
-    """With each arm in place of an atom that chooses, or without the atom's rounding."""
+    """The polynomial with an atom's choice replaced by each arm, or its rounding removed."""
     inner = atom.args[0] if atom.op in ("sext", "zext") else atom
 
     def widened(value: Value) -> Poly:

@@ -141,7 +141,7 @@ def _without_repeats(name: str, terms: list[Value]) -> list[Value]:
 
 
 class Canonical:
-    """Like a `Substitution`, but the results are in normal form, as the replacements must be."""
+    """A substitution whose results are in normal form, as the replacements must be."""
 
     def __init__(self, algebra: Algebra, known: Mapping[Value, Value] | None = None) -> None:
         self.algebra = algebra

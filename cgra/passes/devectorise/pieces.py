@@ -52,7 +52,7 @@ def total(memory: Memory, like: Carried, parts: Sequence[Value]) -> Value:
 
 
 def moving_accesses(loop: Loop) -> list[Access]:
-    """Those whose address changes with the counter alone."""
+    """The accesses whose address changes with the counter alone."""
     changing = varying(loop) - {loop.counter}
     return [
         access
@@ -179,7 +179,7 @@ def _pairings(
 def _partial_sums(
     loop: Loop, template: Loop, start: Poly, copies: int, memory: Memory
 ) -> dict[Carried, tuple[Carried, ...]]:
-    """Grouped by the terms that they add."""
+    """The loop's partial sums, grouped by the terms that they add."""
     algebra, scope = memory.algebra, ValueScope()
     canonical = memory.canonical({})
     Trace(memory, scope).run(loop.body, canonical)

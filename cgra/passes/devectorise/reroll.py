@@ -33,7 +33,7 @@ def slope(access: Access, counter: Value) -> Poly:
 
 
 def reindex(loop: Loop, change: Callable[[Poly], Poly]) -> Loop:
-    """With `change` applied to each sum that has the counter as a term."""
+    """The loop with `change` applied to each sum that has the counter as a term."""
     counter, scope, rewritten = loop.counter, ValueScope(), Substitution()
     for value in walk(roots([loop]), lambda value: counter not in value.symbols):
         is_sum = value is counter or value.op in ("add", "sub", "mul", "shl", "trunc")

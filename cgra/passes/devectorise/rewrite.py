@@ -164,7 +164,7 @@ class Fusion:
         raise Mismatch
 
     def _conditions(self) -> list[Value]:
-        """Those that say which pieces run, and whose results are taken."""
+        """The conditions that say which pieces run, and whose results are taken."""
         found = [piece.loop.guard for piece in self.pieces]
         if self._uses_gone(found):
             raise Mismatch
@@ -220,7 +220,7 @@ class Fusion:
         return all_of(*(x for x in facts(guards[0]) if all(implies(y, x) for y in guards)))
 
     def _check_loads(self, loop: Loop) -> None:
-        """Those that moved ahead of the loop, or stand for loads in it, must see no store."""
+        """Checks that loads moved ahead of the loop, or standing for loads in it, see no store."""
         aliasing, used = (
             self.memory.aliasing,
             set[Value]().union(*(x.symbols for x in roots([loop]))),

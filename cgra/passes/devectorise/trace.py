@@ -68,7 +68,7 @@ class Trace:
         self.touched: dict[Place, list[Value]] = {}  # under which guards
 
     def run(self, body: Sequence[Statement], canonical: Canonical) -> None:
-        """`canonical` learns the values of the loads."""
+        """Adds statements to the trace. `canonical` learns the values of the loads."""
         for statement in body:
             if not isinstance(statement, Load | Store):
                 continue

@@ -36,7 +36,10 @@ def solve_count(loop: Loop, outer: ValueScope, demands: Demands) -> tuple[Value 
 
 
 def _given(condition: Value, test: Value, outcome: Value) -> Value:
-    """With the test's outcome put in. Only the logic is rebuilt: the rest may carry flags."""
+    """The condition with the test's outcome put in.
+
+    Only the logic is rebuilt: the rest may carry flags.
+    """
     known = {test: outcome, negate(test): negate(outcome)}
     for part in walk([condition], lambda value: value in known or value.op not in _LOGIC):
         known[part] = make(part.op, I1, tuple(known.get(arg, arg) for arg in part.args))
@@ -52,7 +55,7 @@ def _sufficient(exit_: Value) -> list[Value]:
 
 
 def _unclamped(count: Poly, scope: ValueScope, demands: Demands) -> Poly:
-    """Without the max(n, 1) of a loop that runs at least once, if the host can check n."""
+    """The count n for the max(n, 1) of a loop that runs at least once, if the host can check n."""
     for atom in count.atoms:
         clamp = atom.args[0] if atom.op in ("sext", "zext") else atom
         if clamp.op not in ("smax", "umax") or not clamp.args[1].is_const:
@@ -97,7 +100,7 @@ class _Solver:
         return None
 
     def _line(self, poly: Poly) -> tuple[Poly, Poly] | None:
-        """Slope and start, if it is linear in the counter and varies with nothing else."""
+        """The slope and start of a polynomial that varies only with the counter, and linearly."""
         slope, start = poly.coefficient(self.counter), poly.replace({self.counter: 0})
         is_line = slope and self.varying.isdisjoint(slope.symbols | start.symbols)
         return (slope, start) if is_line else None
@@ -184,7 +187,7 @@ def _divides(step: int, poly: Poly) -> bool:
 
 
 def _quotient(dividend: Poly, divisor: Poly) -> Poly:
-    """Rounded down, for a dividend that is not negative."""
+    """The quotient rounded down, for a dividend that is not negative."""
     step = divisor.constant
     if step is None:
         return Poly.of(op("udiv", dividend.value(), divisor.value()))

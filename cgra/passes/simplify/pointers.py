@@ -51,7 +51,7 @@ class _Pointers:
         return found[0], poly - found[0]
 
     def _relative(self, address: Value) -> tuple[Value, Value] | None:
-        """Its pointer and its offset, if it has the same pointer whatever is selected."""
+        """An address's pointer and offset, if it has the same pointer whatever is selected."""
         peeled = self._peel(address)
         if peeled is None:
             return None

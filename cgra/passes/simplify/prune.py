@@ -17,7 +17,7 @@ from cgra.passes.simplify.requirements import lift_requirements, tightest
 
 
 def fingerprint(nest: Nest) -> list[object]:
-    """Equal for two versions of a nest when a pass has changed nothing."""
+    """A key that is equal for two versions of a nest when a pass has changed nothing."""
     parts = [
         (*defined(statement), *operands(statement))
         for statement in statements([*nest.setup, nest.loop])

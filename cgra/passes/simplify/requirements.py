@@ -15,7 +15,7 @@ def _offset(require: Require) -> int:
 
 
 def tightest(body: list[Statement]) -> list[Statement]:
-    """Of requirements that differ by a constant, the strictest is enough."""
+    """The body with only the strictest of requirements that differ by a constant."""
     strictest: dict[tuple[Poly, Value], Require] = {}
     for statement in body:
         if isinstance(statement, Require):
@@ -36,7 +36,10 @@ def tightest(body: list[Statement]) -> list[Statement]:
 
 
 def lift_requirements(nest: Nest) -> Nest:
-    """Each leaves the loops in which it does not change; outside the root it is a check."""
+    """Lifts each requirement out of the loops in which it does not change.
+
+    Outside the root it is a check.
+    """
     loop, lifted = _lift(nest.loop)
     checks = (
         any_of(op("sle", word(0), requirement.margin), negate(requirement.guard))

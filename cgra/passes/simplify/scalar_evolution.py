@@ -88,7 +88,10 @@ def _body(body: Sequence[Statement], scope: ValueScope) -> list[Statement]:
 
 
 def _requirement(require: Require, scope: ValueScope) -> list[Statement]:
-    """It stays even if it seems proved: the count of its loop may rest on it."""
+    """The simplified requirement.
+
+    It stays even if it seems proved: the count of its loop may rest on it.
+    """
     margin, guard = scope.residue(require.margin).value(), scope.value(require.guard)
     return [] if guard is FALSE else [replace(require, margin=margin, guard=guard)]
 
@@ -142,7 +145,10 @@ def _loop(loop: Loop, outer: ValueScope) -> Loop | None:
 
 
 def _count_two(loop: Loop, equals: dict[Value, Value]) -> Loop:
-    """LLVM writes a loop of two iterations with a flag, and its counter as two constants."""
+    """Gives a loop of two iterations its count.
+
+    LLVM writes a loop of two iterations with a flag, and its counter as two constants.
+    """
     fixed = [carried for carried in loop.carried if carried.init.is_const and carried.next.is_const]
     if loop.count is not None or not fixed:
         return loop
@@ -160,7 +166,7 @@ def _count_two(loop: Loop, equals: dict[Value, Value]) -> Loop:
 def _predictable(
     loop: Loop, count: Value | None, exit_: Value, scope: ValueScope
 ) -> frozenset[Value]:
-    """With the symbols that the host can follow through an outer loop's iterations."""
+    """The checkable symbols, and those that the host can follow through an outer loop."""
     carried = [variable for variable in loop.carried if variable.value not in scope.equals]
     while True:
         known = scope.checkable | {loop.counter, *(variable.value for variable in carried)}
@@ -176,7 +182,10 @@ def _predictable(
 
 
 def _symbols(value: Value, scope: ValueScope) -> frozenset[Value]:
-    """Without simplifying, which must wait for the statements that define them."""
+    """A value's symbols once closed forms are put in.
+
+    It does not simplify, which must wait for the statements that define them.
+    """
     parts = (_symbols(scope.equals[s], scope) if s in scope.equals else {s} for s in value.symbols)
     return frozenset().union(*parts)
 
