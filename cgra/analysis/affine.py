@@ -24,7 +24,7 @@ _LARGEST_FACTOR = 1 << 32
 # Pieces multiply when sets meet, so a value with more of them counts as not affine.
 _MOST_PIECES = 12
 _RESERVED = re.compile(
-    r"and|or|not|implies|exists|m(in|ax|od)|(floor|ceil)d?|true|false|inf(ty|inity)|nan|rat|[bev]\d*",
+    r"and|or|not|implies|exists|m(in|ax|od)|(floor|ceil)d?|true|false|inf(ty|inity)|nan|rat|[bcev]\d+|v",
     re.IGNORECASE,
 )
 _COMPARISONS = {"slt": "lt_set", "sle": "le_set", "eq": "eq_set", "ne": "ne_set"}
@@ -139,6 +139,11 @@ class Affine:
                 name = f"{stem}_{len(self.values)}" if name == stem else f"{name}_"
             self.names[value], self.values[name] = name, value
         return self.names[value]
+
+    def call(self, value: Value, name: str) -> None:
+        """Gives a counter a name that nothing else has."""
+        self.names[value], self.values[name] = name, value
+        self.counters.add(value)
 
     def all_names(self, values: Iterable[Value]) -> list[str]:
         return [self.name(value) for value in values]

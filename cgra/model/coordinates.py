@@ -16,7 +16,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Store
 from cgra.nest.value import I64, Value, symbol
 
-_NAMES = "ijklmnopqrstuwxyz"
+_NAMES = "ijklpqrstuwxyz"
 
 
 def in_array_coordinates(model: Model) -> Model:

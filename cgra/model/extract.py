@@ -47,7 +47,9 @@ def model_of(facts: NestAnalyses) -> Model:
     root, usual = with_usual_sizes(facts)
     root, shapes, in_rows = with_subscripts(without_first_cases(root), facts)
     fixed = invariants(nest)
-    affine = Affine((loop.counter for loop in loops([root])), (fixed - nest.pointers).__contains__)
+    affine = Affine((), (fixed - nest.pointers).__contains__)
+    for number, counter in enumerate(dict.fromkeys(loop.counter for loop in loops([root]))):
+        affine.call(counter, f"c{number}")
     conditions = (*nest.checks, *(check.condition for check in usual))
     known = intersection(affine.implied(c) for c in conditions if c.op != "eq").coalesce()
 

@@ -39,7 +39,7 @@ class Style:
             return "{} steps on {} rows at a time".format(*self.slab)
         if self.block:
             return f"blocks of {self.block} steps"
-        return "serial loops outermost" if self.sunk else "parallel loops outermost"
+        return "serial loops outermost" if self.sunk else "reordered"
 
 
 class Arranger:

@@ -59,9 +59,7 @@ def variable_of(affine: Affine, depth: int) -> Value:
     """The symbol that stands for a band's variable in polynomials."""
     name = band_variable(depth)
     if name not in affine.values:
-        value = affine.values[name] = symbol(I64, name)
-        affine.names[value] = name
-        affine.counters.add(value)
+        affine.call(symbol(I64, name), name)
     return affine.values[name]
 
 

@@ -23,7 +23,7 @@ from cgra.schedule.scan import scanned
 from cgra.schedule.tree import Schedule, schedule_text
 from cgra.schedule.workspace import PARTIALS_END, PARTIALS_START
 
-_BLOCKS = (16,)
+_BLOCK = 16
 _SMALLEST_TILE = 2
 # A slab may take this share of the scratchpads, less some rows for halos and bytes for padding.
 _FILL, _HALO_ROWS, _ROW_PADDING = 0.97, 48, 128
@@ -86,7 +86,7 @@ def _styles(arranger: Arranger, facts: NestAnalyses, clusters: int, room: int) -
     cycles = arranger.cycles()
     if max(map(len, cycles), default=0) < 2:
         return
-    yield from (Style(block=size) for size in _BLOCKS)
+    yield Style(block=_BLOCK)
     members = max(cycles, key=len)
     if len(members) < max(part.rank for part in members[0]):
         return  # a tile would need whole rows and columns

@@ -1,0 +1,121 @@
+"""Models and schedules of the nests in nests.txt, and their checker. No mapper runs."""
+
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from cgra.analysis.ranges import NestAnalyses
+from cgra.model.extract import model_of
+from cgra.model.statements import dependences
+from cgra.model.swaps import unswapped
+from cgra.model.text import model_text
+from cgra.nest.parse import parse_nest
+from cgra.nest.text import nest_text
+from cgra.nest.tree import Unsupported, undefined
+from cgra.schedule.check import faults
+from cgra.schedule.search import reorderings
+from cgra.schedule.tree import Band, parse_schedule, schedule_text
+
+# A title, the nest, and after `---` its model and each schedule.
+CASES = {
+    title: (nest, expected.strip())
+    for title, nest, expected in re.findall(
+        r"^=== (.*?)\n(.*?)^---\n(.*?)(?=^===|\Z)",
+        Path(__file__).with_name("nests.txt").read_text(),
+        re.MULTILINE | re.DOTALL,
+    )
+}
+WAVEFRONT = "a recurrence over two loops runs as a wavefront"
+
+
+@cache
+def analysed(title):
+    return NestAnalyses(parse_nest(CASES[title][0]))
+
+
+@cache
+def orders(title):
+    return reorderings(analysed(title), clusters=16, room=1 << 20)
+
+
+def outcome(title):
+    try:
+        model = model_of(analysed(title))
+    except Unsupported as refusal:
+        return str(refusal)
+    schedules = (f"# {order.style}\n{schedule_text(order.schedule)}" for order in orders(title))
+    return "\n".join([model_text(model, dependences(model)), *schedules])
+
+
+@pytest.mark.parametrize("title", CASES)
+def test_a_nest(title):
+    assert outcome(title) == CASES[title][1]
+
+
+@pytest.mark.parametrize("title", CASES)
+def test_schedules_parse_back_and_give_whole_nests(title):
+    for order in orders(title):
+        assert parse_schedule(schedule_text(order.schedule)) == order.schedule
+        assert undefined(order.nest) == order.bindings.keys()
+    assert bool(orders(title)) == ("no model" not in title)
+
+
+def faults_of(text):
+    model = model_of(analysed(WAVEFRONT))
+    return list(faults(parse_schedule(text), model, dependences(model)))
+
+
+def two_bands(places, inner="serial", domain="0 < i < n and 0 < j < n"):
+    leaf = f"leaf [n, b0, b1] -> {{ S0[i, j] : {places} and {domain} }}"
+    return f"band serial\n  band {inner}\n    {leaf}"
+
+
+@pytest.mark.parametrize(
+    ("schedule", "fault"),
+    [
+        (two_bands("b0 = i and b1 = j"), None),
+        (two_bands("b0 = j and b1 = i"), None),
+        (two_bands("b0 = i + j and b1 = i", "parallel"), None),
+        (two_bands("b0 = i and b1 = j", "parallel"), "crosses a parallel band"),
+        (two_bands("b0 = i and b1 = -j"), "does not go forwards"),
+        (two_bands("b0 = i and b1 = 0"), "does not go forwards"),
+        (two_bands("b0 = i and b1 = j", domain="1 < i < n and 0 < j < n"), "exactly its instances"),
+        (
+            two_bands("b0 = i and b1 = j", domain="0 < i <= n and 0 < j < n"),
+            "exactly its instances",
+        ),
+        (two_bands("b0 = i and 2j <= b1 <= 2j + 1"), "an instance twice"),
+    ],
+)
+def test_the_checker_judges_schedules_that_no_search_made(schedule, fault):
+    found = faults_of(schedule)
+    assert any(fault in message for message in found) if fault else found == []
+
+
+def test_the_checker_finds_a_serial_band_that_is_called_parallel():
+    for order in orders(WAVEFRONT):
+        assert isinstance(order.schedule, Band)
+        assert faults_of(schedule_text(order.schedule)) == []
+        assert faults_of(schedule_text(replace(order.schedule, parallel=True)))
+
+
+def test_swapped_pointers_become_two_steps_with_fixed_arrays():
+    nest = parse_nest("""
+        input a, b: ptr
+        input steps: i64
+        for t < steps:
+          carry old: ptr from a
+          carry new: ptr from b
+          i32[new] = i32[old] + 1
+          next old = new, finally last
+          next new = old
+        output last
+    """)
+    lines = nest_text(unswapped(nest)).splitlines()
+    stores = [line.strip() for line in lines if line.strip().startswith("i32[")]
+    assert [store.partition(" = ")[0] for store in stores] == ["i32[b]", "i32[a]"]
+    assert [" if " in store for store in stores] == [False, True]
+    assert lines[-1] == "output select(urem(steps, 2) == 1, b, a)"
