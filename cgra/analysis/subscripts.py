@@ -124,16 +124,16 @@ def as_declared(refs: list[Reference], ranges: Ranges) -> Space:
     shifts = [rest.split(inside)[1] for rest in rests.values()]
     size = max(ref.size for ref in refs)
     constants = [pitch for pitch in _constant_pitches(strides) if pitch.offset > size]
-    uses = _stride_uses(ranges.facts.nest)
+    others = _all_strides(ranges.facts.nest)
 
     def are_alike(a: Poly, b: Poly) -> bool:
         return not (a - b).degree and abs((a - b).offset) <= size
 
-    # Of 8 * n and 8 * (n + 1), one is the stride of a diagonal: the rarer, if both make rows.
+    # Of 8 * n and 8 * (n + 1), one is the stride of a diagonal: the longer, if both make rows.
     guesses = (
         guess
         for own in [*_symbolic_pitches(strides, shifts, ranges), *constants]
-        for guess in sorted(dict.fromkeys([own, *uses]), key=lambda stride: -uses[stride])
+        for guess in sorted(dict.fromkeys([own, *others]), key=lambda stride: stride.offset)
         if are_alike(guess, own)
     )
     pitches: list[Poly] = []
@@ -158,11 +158,11 @@ def as_declared(refs: list[Reference], ranges: Ranges) -> Space:
     return Space(root, (Poly.of(1), *pitches), {ref: (rests[ref], *rows[ref]) for ref in refs})
 
 
-def _stride_uses(nest: Nest) -> Counter[Poly]:
+def _all_strides(nest: Nest) -> list[Poly]:
     inside = varying(nest.loop)
     found = (_strides(Poly.of(access.address), inside) for access in accesses([nest.loop]))
     strides = (stride for by_loop in found for stride in by_loop.values())
-    return Counter(stride if stride.leading[1] > 0 else -stride for stride in strides)
+    return [stride if stride.leading[1] > 0 else -stride for stride in strides]
 
 
 def _row_of(ref: Reference, pitch: Poly, inside: frozenset[Value], ranges: Ranges) -> Poly | None:

@@ -56,15 +56,16 @@ def model_of(facts: NestAnalyses) -> Model:
     temporaries = Temporaries(_steps(root), shapes)
     root = Demotion(affine, temporaries, (), nest.pointers).unmerged(root, ())
     wanted = frozenset().union(*(output.symbols for output in nest.outputs)) - fixed
-    reductions = [r for r in find_reductions(root, False) if r.top.result in wanted]
-    if len(reductions) < len(wanted) or any(r.rounds_differently for r in reductions):
-        raise Unsupported("a value that is used after it depends on the order of its iterations")
+    totals = (r for r in find_reductions(root, False) if not r.rounds_differently)
+    reductions = [reduction for reduction in totals if reduction.top.result in wanted]
+    ordered = in_order(wanted - {reduction.top.result for reduction in reductions})
     demotion = Demotion(affine, temporaries, reductions, nest.pointers)
     if not demotion.is_affine(root):
         raise Unsupported("its count is not affine")
     is_wrapper = root.runs_once and root.guard is TRUE and not root.carried
     inner = rewrite_loop(root, Substitution({root.counter: word(0)})).body if is_wrapper else [root]
-    body = demotion.body(inner, (), [])
+    body = demotion.body(inner, (), ordered)
+    results = tuple(s for s in body if isinstance(s, Load) and s.value in ordered)
     cutter = _Cutter(affine, demotion.opened, temporaries, nest.pointers, known)
     pieces = list(cutter.cut(body, (), ()))
     if len(pieces) > _MOST_STATEMENTS:
@@ -73,7 +74,7 @@ def model_of(facts: NestAnalyses) -> Model:
     def model(statements_: Sequence[ModelStatement]) -> Model:
         arrays = replace(nest, shapes=shapes, pointers=nest.pointers | set(temporaries.sizes))
         parts = tuple(statements_), known, (*usual, *in_rows), tuple(reductions)
-        return Model(arrays, affine, *parts, temporaries.sizes)
+        return Model(arrays, affine, *parts, temporaries.sizes, results)
 
     while stale := cutter.first_stale(pieces, model(cutter.statements(pieces))):
         pieces = cutter.with_kept(pieces, stale)

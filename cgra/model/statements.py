@@ -80,6 +80,7 @@ class Model:
     checks: tuple[Check, ...]  # on which all this rests
     reductions: tuple[Reduction, ...]
     temporaries: Mapping[Value, Poly]  # the bytes of each array that the source does not have
+    results: tuple[Load, ...]  # of what is used after the nest, totals aside
 
     def statement(self, name: str) -> ModelStatement:
         return next(statement for statement in self.statements if statement.name == name)

@@ -34,7 +34,8 @@ from cgra.nest.value import I64, TRUE, Value, symbol
 
 def mapped_back(model: Model) -> Model:
     """Inner accumulators first: one may end in the accumulator of the loop around it."""
-    for temporary in sorted(model.temporaries, key=lambda t: -len(model.nest.shapes[t].pitches)):
+    inner = (t for t in model.temporaries if all(t not in x.address.symbols for x in model.results))
+    for temporary in sorted(inner, key=lambda t: -len(model.nest.shapes[t].pitches)):
         for target, store in _destinations(model, temporary):
             trial = _redirected(model, temporary, store)
             flow, unwritten = data_flow(model, [target, temporary])

@@ -16,7 +16,7 @@ from cgra.analysis.ranges import extreme_of
 from cgra.model.arrays import tidied, with_accesses
 from cgra.model.statements import ACCUMULATE, Model
 from cgra.nest.build import Substitution, all_of, op, select, substitute
-from cgra.nest.edit import Copier, once
+from cgra.nest.edit import Copier, once, with_root
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Command, Loop, Nest, Statement, statements
 from cgra.nest.value import I64, Value, symbol
@@ -38,7 +38,9 @@ def scanned(schedule: Schedule, model: Model) -> Nest:
     assert isinstance(root, Loop)
     results = {r.top.result: total for r, total in zip(model.reductions, totals, strict=True)}
     outputs = tuple(substitute(output, results) for output in model.nest.outputs)
-    return replace(model.nest, loop=root, outputs=outputs, pointers=frozenset(scanner.pointers))
+    nest = replace(model.nest, loop=root, outputs=outputs, pointers=frozenset(scanner.pointers))
+    parts = (root,) if is_loop or root.carried else root.body
+    return with_root(nest, [*parts, *model.results]) if model.results else nest
 
 
 class _Scanner:
