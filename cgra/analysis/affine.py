@@ -130,7 +130,7 @@ class Affine:
     def name(self, value: Value) -> str:
         if value not in self.names:
             words = (
-                re.sub(r"\W", "", each.name, flags=re.ASCII) for each in in_order(value.symbols)
+                re.sub(r"\W", "", part.name, flags=re.ASCII) for part in in_order(value.symbols)
             )
             stem = "_".join(words)[:24]
             stem = stem if stem[:1].isalpha() and not _RESERVED.fullmatch(stem) else f"p{stem}"

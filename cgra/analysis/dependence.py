@@ -170,7 +170,7 @@ class _Test:
                 return None
             unsolved = unsolved if None in self.distances.values() else []
         # Two arrays in one structure are a known distance apart, which their loops never cover.
-        is_long = any(abs(each or 0) >= _LONG_DISTANCE for each in self.distances.values())
+        is_long = any(abs(distance or 0) >= _LONG_DISTANCE for distance in self.distances.values())
         doubtful = zip(columns, sizes, strict=True) if is_long else unsolved
         if any(self._apart(*column, *size) for column, size in doubtful):
             return None

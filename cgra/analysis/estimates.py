@@ -21,14 +21,14 @@ _MOSTLY = 0.75
 
 
 def _depth(loop: Loop) -> int:
-    inner = max((_depth(each) for each in children(loop)), default=0)
+    inner = max((_depth(child) for child in children(loop)), default=0)
     return inner + (not loop.runs_once or not inner)
 
 
 def pure_slice(loop: Loop, values: Sequence[Value]) -> list[Carried] | None:
     """The carried values that `values` need from a loop, unless they also need its memory."""
     inside = varying(loop)
-    by_symbol = {each.value: each for each in loop.carried}
+    by_symbol = {carried.value: carried for carried in loop.carried}
     needed: set[Value] = set()
     pending = [symbol for value in values for symbol in value.symbols & inside]
     while pending:
@@ -39,7 +39,7 @@ def pure_slice(loop: Loop, values: Sequence[Value]) -> list[Carried] | None:
             return None
         needed.add(symbol)
         pending.extend(by_symbol[symbol].next.symbols & inside)
-    return [each for each in loop.carried if each.value in needed]
+    return [carried for carried in loop.carried if carried.value in needed]
 
 
 class Estimates:
@@ -50,13 +50,15 @@ class Estimates:
         self.exact = set(nest.hints)
         self.sampled: set[Value] = set()  # of those: extremes that were taken from some iterations
         self.known = dict(nest.hints)
-        self.inner = {each.counter for each in loops(nest.loop.body)}
+        self.inner = {child.counter for child in loops(nest.loop.body)}
         if nest.loop.runs_once:
-            self.inner -= {each.counter for each in children(nest.loop)}
+            self.inner -= {child.counter for child in children(nest.loop)}
         self._doubts_guesses = True
         self._samples: dict[LoopStack, list[Substitution]] = {}
         self._steps: dict[tuple[Loop, object], list[Substitution]] = {}
-        for symbol in [each.value for each in nest.inputs] + [each.value for each in nest.setup]:
+        for symbol in [input_.value for input_ in nest.inputs] + [
+            load.value for load in nest.setup
+        ]:
             if symbol not in self.known and symbol not in nest.pointers:
                 self.known[symbol] = const(symbol.type, self.guess if symbol.type.bits > 16 else 9)
 
@@ -156,11 +158,13 @@ class Estimates:
         return self._steps[key]
 
     def _step_through(self, loop: Loop, outer: Substitution) -> list[Substitution]:
-        carried = [each for each in loop.carried if pure_slice(loop, [each.value]) is not None]
+        carried = [
+            variable for variable in loop.carried if pure_slice(loop, [variable.value]) is not None
+        ]
         if not carried or pure_slice(loop, [loop.exit]) is None:
             return []
         count = FALSE if loop.count is None else outer(loop.count)
-        state = {each.value: outer(each.init) for each in carried}
+        state = {variable.value: outer(variable.init) for variable in carried}
         around, steps = _symbols_of(outer), []
         for counter in range(_MOST_STEPS):
             state = {symbol: value for symbol, value in state.items() if value.is_const}
@@ -171,13 +175,15 @@ class Estimates:
                 break
             if step(loop.exit) is TRUE or (count.is_const and count.bits == counter + 1):
                 return steps
-            state = {each.value: step(each.next) for each in carried}
+            state = {variable.value: step(variable.next) for variable in carried}
         return []
 
 
 def _at(loop: Loop, outer: Substitution, counters: Iterable[int]) -> list[Substitution]:
     around = _symbols_of(outer)
-    return [Substitution(around | {loop.counter: word(each)}) for each in dict.fromkeys(counters)]
+    return [
+        Substitution(around | {loop.counter: word(counter)}) for counter in dict.fromkeys(counters)
+    ]
 
 
 def _symbols_of(sample: Substitution) -> dict[Value, Value]:

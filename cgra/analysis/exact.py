@@ -32,7 +32,7 @@ OPERATIONS_A_QUESTION = 150_000
 def affine_in(loop: Loop, outer: tuple[Loop, ...]) -> Affine:
     """For questions about one run of a loop: all that is defined outside it is fixed."""
     inside = varying(loop)
-    affine = Affine((each.counter for each in loops([loop])), lambda symbol: symbol not in inside)
+    affine = Affine((inner.counter for inner in loops([loop])), lambda symbol: symbol not in inside)
     affine.shift([*outer, *loops([loop])])
     return affine
 

@@ -192,7 +192,7 @@ class Ranges:
         if likely and (self.facts.estimates.is_exact(factor.value()) or len(factor.terms) > 1):
             rising = max(likely) >= 0
         margin = factor if rising else -factor
-        names = " and ".join(each.name for each in in_order(factor.symbols))
+        names = " and ".join(size.name for size in in_order(factor.symbols))
         reason = f"a stride from {names} is not {'negative' if rising else 'positive'}"
         return rising if self.require(margin, path, "source", reason) else None
 

@@ -207,11 +207,11 @@ def _symbolic_pitches(strides: list[Poly], shifts: list[Poly], ranges: Ranges) -
     uses = Counter(primitive for primitive, _ in parts)
     # Of n and n + 1, the second is the stride of a diagonal.
     by_lead: dict[Monomial, Poly] = {}
-    for primitive in sorted(uses, key=lambda each: (each.offset, -uses[each])):
+    for primitive in sorted(uses, key=lambda candidate: (candidate.offset, -uses[candidate])):
         by_lead.setdefault(primitive.leading[0], primitive)
     pitches = []
     for lead, primitive in by_lead.items():
-        multiples = [each.terms.get(lead, 0) for each in (*strides, *shifts)]
+        multiples = [amount.terms.get(lead, 0) for amount in (*strides, *shifts)]
         pitches.append(primitive * max(math.gcd(*multiples) // primitive.terms[lead], 1))
     likely = ranges.facts.estimates.number
     return sorted(pitches, key=lambda p: (p.degree, likely(p.value()) or 0), reverse=True)

@@ -198,7 +198,7 @@ class Demotion:
         result is its start then anyway, and any other choice becomes two guarded stores."""
         path = (*outer, loop)
         inner = [s for s in loop.body if isinstance(s, Loop) and s.guard is not TRUE]
-        skipped = {c.result: (c, each.guard) for each in inner for c in each.carried}
+        skipped = {c.result: (c, child.guard) for child in inner for c in child.carried}
         choices: dict[Value, Value] = {}
         read = [value for statement in statements([loop]) for value in operands(statement)]
         for choice in (value for value in walk(read) if value.op == "select"):

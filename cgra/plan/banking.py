@@ -64,9 +64,9 @@ def bank_uses(
         ]
         fixed = address.split(frozenset(kernel.counters))[1]
         unknown = Poly((monomial, factor % turn) for monomial, factor in fixed.terms.items())
-        motion = (each if each.degree else each.offset % turn for each in strides)
+        motion = (stride if stride.degree else stride.offset % turn for stride in strides)
         group = groups.setdefault((unknown - unknown.offset, *motion), len(groups))
-        factors = [f for each in (*strides, unknown - unknown.offset) for f in each.terms.values()]
+        factors = [f for poly in (*strides, unknown - unknown.offset) for f in poly.terms.values()]
         granule = math.gcd(BANK_WORD_BYTES, *factors)
         uses[access] = BankUse(group, address.offset, strides[0].offset, granule, activity)
     return uses
@@ -96,9 +96,11 @@ class Replay:
         self.periods = (picks // _STRETCH * apart + picks % _STRETCH) % total
         slots = {access: time % ii for access, time in times.items() if _is_affine(kernel, access)}
         crowd = Counter(slots.values())
-        accesses = sorted((each for each in slots if crowd[slots[each]] > 1), key=slots.__getitem__)
-        self.slots = np.array([slots[each] for each in accesses], np.int64)
-        self.stores = np.array([each.is_store for each in accesses], bool)
+        accesses = sorted(
+            (other for other in slots if crowd[slots[other]] > 1), key=slots.__getitem__
+        )
+        self.slots = np.array([slots[other] for other in accesses], np.int64)
+        self.stores = np.array([other.is_store for other in accesses], bool)
         self.active = np.ones((_PERIODS, len(accesses)), bool)
         # An address is its parts weighted by the layout's numbers, and the last by 1.
         self.parts = np.zeros((_PERIODS, len(accesses), len(self.symbols) + 1), np.int64)
@@ -115,7 +117,7 @@ class Replay:
         parts = np.zeros((len(self.symbols) + 1, len(self.periods)), np.int64)
         values = dict(zip(kernel.counters, counters, strict=True))
         for monomial, factor in address.terms.items():
-            row = next((n for n, each in enumerate(self.symbols) if each in monomial), -1)
+            row = next((n for n, candidate in enumerate(self.symbols) if candidate in monomial), -1)
             term = np.full(len(self.periods), factor, np.int64)
             for atom in monomial:
                 if atom not in self.symbols:
@@ -126,7 +128,7 @@ class Replay:
     def _likely(self, atom: Value) -> Words:
         """By period, from the samples in turn. What only a run will tell is taken to be odd."""
         found = (sample(atom) for sample in self.samples)
-        numbers = np.array([each.signed % (1 << 20) if each.is_const else 3 for each in found])
+        numbers = np.array([value.signed % (1 << 20) if value.is_const else 3 for value in found])
         likely: Words = numbers[np.arange(len(self.periods)) // _STRETCH % len(numbers)]
         return likely
 
@@ -134,7 +136,7 @@ class Replay:
         """Cycles a period."""
         from cgra.plan.conflicts import count_stalls  # numba is slow to import
 
-        weights = np.array([*(numbers[each] for each in self.symbols), 1], np.int64)
+        weights = np.array([*(numbers[name] for name in self.symbols), 1], np.int64)
         total = count_stalls(self.parts, weights, self.active, self.stores, self.slots, self.banks)
         return float(total / _PERIODS)
 

@@ -138,7 +138,7 @@ def _link_neighbours(
 ) -> None:
     heads: list[Reference] = []
     for ref in refs:
-        head = next((each for each in heads if _are_near(ref, each, space, inside)), None)
+        head = next((other for other in heads if _are_near(ref, other, space, inside)), None)
         if head:
             linked.add_edge(ref, head)
         else:

@@ -32,10 +32,12 @@ def split_clamps(facts: NestAnalyses) -> tuple[Loop, list[Check]]:
         loop = path[-1]
         scope = enter(outer, loop)
         body: list[Statement] = []
-        for each in loop.body:
-            if isinstance(each, Load):
-                each = split(each, path, scope)
-            body.append(visit((*path, each), scope) if isinstance(each, Loop) else each)
+        for statement in loop.body:
+            if isinstance(statement, Load):
+                statement = split(statement, path, scope)
+            body.append(
+                visit((*path, statement), scope) if isinstance(statement, Loop) else statement
+            )
         return loop if tuple(body) == loop.body else replace(loop, body=tuple(body))
 
     def split(load: Load, path: LoopStack, scope: ValueScope) -> Load:
@@ -64,9 +66,9 @@ class _Splitter:
         clamp = _unextended(atom)
         unsigned = [clamp] if atom.op == "zext" else []
         unsigned += clamp.args if clamp.op.startswith("u") else ()
-        if clamp.op not in _CLAMPS or any(self._may_be_negative(each) for each in unsigned):
+        if clamp.op not in _CLAMPS or any(self._may_be_negative(operand) for operand in unsigned):
             return None
-        subscript, limit = sorted(clamp.args, key=lambda each: each.symbols <= self.fixed)
+        subscript, limit = sorted(clamp.args, key=lambda value: value.symbols <= self.fixed)
         found = self._parts(self.scope.integer(subscript, self.demands))
         if found is None or not limit.symbols <= self.fixed:
             return None

@@ -122,16 +122,18 @@ class _Regrouping:
     def _without_groups(self, body: Sequence[Statement], seen: frozenset[int]) -> list[Statement]:
         """`seen` are the dimensions whose loops were around the body."""
         result: list[Statement] = []
-        for each in body:
-            if isinstance(each, Store) and len(seen) < len(self.counts):
+        for statement in body:
+            if isinstance(statement, Store) and len(seen) < len(self.counts):
                 raise Unsupported(_IRREGULAR)
-            if not isinstance(each, Loop):
-                result.append(each)
-            elif each.group is None:
-                result.append(replace(each, body=tuple(self._without_groups(each.body, seen))))
+            if not isinstance(statement, Loop):
+                result.append(statement)
+            elif statement.group is None:
+                result.append(
+                    replace(statement, body=tuple(self._without_groups(statement.body, seen)))
+                )
             else:
-                inside = self._without_groups(each.body, seen | {each.group})
-                result += self._within_batch(each, each.group, inside)
+                inside = self._without_groups(statement.body, seen | {statement.group})
+                result += self._within_batch(statement, statement.group, inside)
         return result
 
     def _within_batch(self, loop: Loop, d: int, body: list[Statement]) -> list[Statement]:

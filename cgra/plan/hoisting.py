@@ -33,7 +33,7 @@ _LEAST_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class _Table:
+class _HoistedTable:
     value: Value
     path: LoopStack  # the loops that it varies with
     start: Value  # the symbol for its address
@@ -57,32 +57,32 @@ def plan_hoisted(loop: Loop, scope: Scope, planner: "Planner") -> Step | None:
         return None
     dependences = planner.dependences(loop, scope.path)
     dimensions = Dimensions(loop, dependences.references)
-    tables = _Search(dimensions, planner.facts).tables()
+    tables = _TableFinder(dimensions, planner.facts).tables()
     if not tables:
         return None
 
     room = (PARTIALS_END - scope.workspace) // len(tables) // 64 * 64
     ranges = Ranges(planner.facts)
     reason = "the workspace holds the hoisted values"
-    may_fit = all(ranges.require(-each.bytes + room, (), "fit", reason) for each in tables)
+    may_fit = all(ranges.require(-table.bytes + room, (), "fit", reason) for table in tables)
     if not may_fit or (ranges.checks and not planner.context.policy.limits):
         return None
-    bindings = {each.start: word(scope.workspace + n * room) for n, each in enumerate(tables)}
+    bindings = {table.start: word(scope.workspace + n * room) for n, table in enumerate(tables)}
     pointers = {*planner.facts.nest.pointers, *bindings}
     nests = [
         Copier(pointers).loop(_filling([x for x in tables if x.path == path], dimensions))
-        for path in dict.fromkeys(each.path for each in tables)
+        for path in dict.fromkeys(table.path for table in tables)
     ]
     nests.append(prune(replace(planner.facts.nest, loop=_reading(loop, tables))).loop)
 
     inner = planner.for_nests(nests, frozenset(pointers))
-    steps = tuple(inner.plan(each, scope) for each in nests)
+    steps = tuple(inner.plan(nest, scope) for nest in nests)
     meetings = 2 * planner.machine.host.barrier_cycles * (len(steps) - 1)
     cycles = DOUBT * (meetings + sum(step.cycles for step in steps))
     return StepSequence(steps, None, bindings, (*dependences.checks, *ranges.checks), cycles)
 
 
-class _Search:
+class _TableFinder:
     """Finds the largest expressions that are worth a table. Addresses and guards are left whole,
     for the analyses to read."""
 
@@ -90,8 +90,8 @@ class _Search:
         self.dimensions, self.facts = dimensions, facts
         self.varying = varying(dimensions.root)
 
-    def tables(self) -> list[_Table]:
-        found: dict[Value, _Table] = {}
+    def tables(self) -> list[_HoistedTable]:
+        found: dict[Value, _HoistedTable] = {}
         saved = total = 0.0
         for path in self.dimensions.paths.values():
             roots, before = data(path[-1]), len(found)
@@ -105,7 +105,7 @@ class _Search:
                 if (varies := self._worth_a_table(value, path)) is None:
                     pending += value.args
                 else:
-                    found[value] = _Table(value, varies, symbol(I64, "table"))
+                    found[value] = _HoistedTable(value, varies, symbol(I64, "table"))
             total += runs(path, self.facts.estimates) * operations(roots, self.varying)
             saved += runs(path, self.facts.estimates) * self._work(list(found)[before:])
         return list(found.values()) if saved >= _LEAST_SHARE * total else []
@@ -113,7 +113,7 @@ class _Search:
     def _work(self, values: list[Value]) -> float:
         found, work = self.dimensions.slice(values), float(operations(values, self.varying))
         for loop in found.loops:
-            updates = [each.next for each in loop.carried if each in found.carried]
+            updates = [carried.next for carried in loop.carried if carried in found.carried]
             around = self.dimensions.paths[loop.counter][:-1]
             trips = self.facts.estimates.mean_trips(loop, around)
             work += round(trips) * operations(updates, self.varying)
@@ -139,40 +139,40 @@ class _Search:
             return False
         # Its count is at least 1 only where it and the loops around it run.
         around = self.dimensions.paths[loop.counter]
-        runs = loop.count.is_const or all(each.guard is TRUE for each in around)
+        runs = loop.count.is_const or all(outer.guard is TRUE for outer in around)
         return runs and loop.count.symbols.isdisjoint(self.varying)
 
 
-def _filling(tables: list[_Table], dimensions: Dimensions) -> Loop:
+def _filling(tables: list[_HoistedTable], dimensions: Dimensions) -> Loop:
     """The nest that fills tables of one shape."""
     location = dimensions.root.location
-    body = dimensions.statements(dimensions.slice(each.value for each in tables))
-    body += [Store(each.value, each.address, location=location) for each in tables]
+    body = dimensions.statements(dimensions.slice(table.value for table in tables))
+    body += [Store(table.value, table.address, location=location) for table in tables]
     for loop in reversed(tables[0].path):
         body = [Loop(loop.counter, loop.count, tuple(body), location=location)]
     return body[0] if tables[0].path and isinstance(body[0], Loop) else once(body, location)
 
 
-def _reading(loop: Loop, tables: list[_Table]) -> Loop:
+def _reading(loop: Loop, tables: list[_HoistedTable]) -> Loop:
     """A table is read just before its first use in each loop. Before an inner loop that does not
     use it, a kernel would read it in every iteration, and contend for the banks."""
-    loaded = {each.value: symbol(each.value.type, "hoisted") for each in tables}
+    loaded = {table.value: symbol(table.value.type, "hoisted") for table in tables}
     change, unread = Substitution(loaded), list(tables)
     body: list[Statement] = []
 
     def read(value: Value) -> Value:
         value = change(value)
-        for table in [each for each in unread if loaded[each.value] in value.symbols]:
+        for table in [entry for entry in unread if loaded[entry.value] in value.symbols]:
             unread.remove(table)
             body.append(Load(loaded[table.value], table.address, location=loop.location))
         return value
 
-    for each in loop.body:
-        if isinstance(each, Loop):
-            starts = tuple(replace(c, init=read(c.init)) for c in each.carried)
-            each = _reading(replace(each, carried=starts), tables)
-        elif isinstance(each, Store):
-            each = replace(each, value=read(each.value))
-        body.append(each)
-    carried = tuple(replace(each, next=read(each.next)) for each in loop.carried)
+    for statement in loop.body:
+        if isinstance(statement, Loop):
+            starts = tuple(replace(c, init=read(c.init)) for c in statement.carried)
+            statement = _reading(replace(statement, carried=starts), tables)
+        elif isinstance(statement, Store):
+            statement = replace(statement, value=read(statement.value))
+        body.append(statement)
+    carried = tuple(replace(variable, next=read(variable.next)) for variable in loop.carried)
     return replace(loop, body=tuple(body), carried=carried)

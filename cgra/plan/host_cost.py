@@ -24,9 +24,13 @@ def iteration_cycles(loop: Loop, facts: NestAnalyses) -> float:
     """Of one iteration, without its inner loops."""
     own = varying(loop)
     inner = children(loop)
-    accesses = [each for each in loop.body if isinstance(each, Access)]
-    reads = [loop.exit, *(each.next for each in loop.carried), *(each.guard for each in accesses)]
-    reads += [each.value for each in accesses if isinstance(each, Store)]
+    accesses = [statement for statement in loop.body if isinstance(statement, Access)]
+    reads = [
+        loop.exit,
+        *(carried.next for carried in loop.carried),
+        *(other.guard for other in accesses),
+    ]
+    reads += [other.value for other in accesses if isinstance(other, Store)]
     pointers = set()
     for access in accesses:
         address = Poly.of(access.address)
@@ -36,14 +40,14 @@ def iteration_cycles(loop: Loop, facts: NestAnalyses) -> float:
     sums = [v for v in values if v.op in ("fadd", "fsub")]
     fused = sum(any(arg.op == "fmul" for arg in value.args) for value in sums)
     work = sum(_COSTLY.get(v.op, v.op not in _FREE) for v in values) - fused
-    memory = sum(1 if each.guard is TRUE else 0.6 for each in accesses)
+    memory = sum(1 if other.guard is TRUE else 0.6 for other in accesses)
     moving = sum(not pointer.symbols.isdisjoint(own) for pointer in pointers)
     return 1 + work + memory + max(min(moving, 4), 1) + 3 * len(inner)
 
 
 def host_cycles(loop: Loop, facts: NestAnalyses) -> float:
     """Likely cycles of one run of a nest."""
-    costs = {each: iteration_cycles(each, facts) for each in loops([loop])}
+    costs = {inner: iteration_cycles(inner, facts) for inner in loops([loop])}
 
     def cycles(current: Loop, sample: Substitution, siblings: int) -> float:
         """`siblings` is how many samples are being followed at this level."""
@@ -52,7 +56,7 @@ def host_cycles(loop: Loop, facts: NestAnalyses) -> float:
         steps = steps[:: len(steps) // 9 + 1]
         if siblings > _MOST_SAMPLES:
             steps = steps[len(steps) // 2 :][:1]
-        inside = [sum(cycles(each, x, siblings * len(steps)) for each in inner) for x in steps]
+        inside = [sum(cycles(child, x, siblings * len(steps)) for child in inner) for x in steps]
         return facts.estimates.trips(current, sample) * (costs[current] + fmean(inside or [0]))
 
     return cycles(loop, facts.estimates.samples(())[0], 1)

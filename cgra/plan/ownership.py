@@ -108,7 +108,7 @@ def arrays_of(loop: Loop, outer: LoopStack, ranges: Ranges) -> list[Array]:
 
 def _families(loop: Loop, refs: list[Reference]) -> list[tuple[tuple[Value, ...], list[Reference]]]:
     """The invariant pointers that each group of accesses may go through."""
-    carried, inside = {each.value: each for each in loop.carried}, varying(loop)
+    carried, inside = {variable.value: variable for variable in loop.carried}, varying(loop)
     families: list[tuple[tuple[Value, ...], list[Reference]]] = []
     for ref in refs:
         reached = [ref.root] if ref.root else []
@@ -201,7 +201,10 @@ def _adopt(
 def _place_readers(sweeps: Sequence[Sweep], owners: dict[Sweep, Poly | None]) -> bool:
     """What only computes values runs where they are used: in one cluster, or else in all."""
     serial = dict.fromkeys(loop for sweep in sweeps for loop in sweep.path)
+    # Every cluster steps through the serial loops, and works out every transfer.
     controls = _symbols([value for loop in serial for value in operands(loop)])
+    controls |= _symbols([ref.access.address for sweep in sweeps for ref in sweep.refs])
+    controls |= _symbols([loop.count for sweep in sweeps for loop in sweep.loops if loop.count])
     for position, sweep in reversed(list(enumerate(sweeps))):
         given = frozenset(defined(sweep.statement))
         users = [s for s in sweeps[position + 1 :] if given & _read_by(s.statement)]

@@ -39,7 +39,7 @@ def plan_packed(
         return plain, []
     if DOUBT * step.cycles >= plain.cycles:
         return plain, []
-    return step, [_is_aligned(pointer, each[0].size) for pointer, each in words.items()]
+    return step, [_is_aligned(pointer, merged[0].size) for pointer, merged in words.items()]
 
 
 def _is_aligned(pointer: Value, size: int) -> Check:
@@ -48,7 +48,7 @@ def _is_aligned(pointer: Value, size: int) -> Check:
 
 
 def _packed(root: Loop, words: dict[Value, list[Word]], planner: Planner) -> Loop:
-    every = [word for each in words.values() for word in each]
+    every = [word for group in words.values() for word in group]
     return merge(root, every, pack_sums=planner.machine.pe.word_bits == 64)
 
 
@@ -58,7 +58,7 @@ def _worth_merging(root: Loop, planner: Planner) -> dict[Value, list[Word]]:
     by_pointer: dict[Value | None, list[Reference]] = {}
     for ref in references(root, (), nest.pointers):
         by_pointer.setdefault(ref.root, []).append(ref)
-    if not by_pointer.keys() <= {each.value for each in nest.inputs}:
+    if not by_pointer.keys() <= {input_.value for input_ in nest.inputs}:
         return {}
     chosen = {
         pointer: words
@@ -71,7 +71,7 @@ def _worth_merging(root: Loop, planner: Planner) -> dict[Value, list[Word]]:
         return _load(_packed(root, words, planner), planner)
 
     for pointer in list(chosen):
-        others = {each: words for each, words in chosen.items() if each is not pointer}
+        others = {other: words for other, words in chosen.items() if other is not pointer}
         chosen = min(others, chosen, key=load)
     return chosen if chosen and DOUBT * load(chosen) < _load(root, planner) else {}
 

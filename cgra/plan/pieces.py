@@ -63,7 +63,7 @@ def _readers(graph: "nx.DiGraph[Item]", item: Item) -> list[Item]:
 
 def _item_graph(loop: Loop, pairs: list[Dependence], ordered: set[Access]) -> "nx.DiGraph[Item]":
     """Without what any piece has for nothing: affine values, and loads from such addresses."""
-    accesses = [each for each in loop.body if isinstance(each, Access)]
+    accesses = [statement for statement in loop.body if isinstance(statement, Access)]
     inside = varying(loop)
 
     @cache
@@ -73,9 +73,9 @@ def _item_graph(loop: Loop, pairs: list[Dependence], ordered: set[Access]) -> "n
         return value.symbols.isdisjoint(inside) or moving == [loop.counter]
 
     free = {
-        each.value
-        for each in accesses
-        if isinstance(each, Load) and each not in ordered and all(map(is_affine, operands(each)))
+        other.value
+        for other in accesses
+        if isinstance(other, Load) and other not in ordered and all(map(is_affine, operands(other)))
     }
     graph: nx.DiGraph[Item] = nx.DiGraph()
 
@@ -83,7 +83,7 @@ def _item_graph(loop: Loop, pairs: list[Dependence], ordered: set[Access]) -> "n
         return value in free or is_affine(value)
 
     def add(item: Item, reads: list[Value]) -> None:
-        for value in walk(reads, lambda each: is_known(each) or each in graph):
+        for value in walk(reads, lambda part: is_known(part) or part in graph):
             graph.add_node(value)
             graph.add_edges_from(((a, value) for a in value.args if not is_known(a)), reads=True)
         graph.add_node(item)
@@ -165,11 +165,11 @@ def _piece(
             renamed[value] = symbol(value.type, value.name or "crossing")
             body.append(Load(renamed(value), address(value), location=loop.location))
             crossings[body[-1]] = slot
-    own = [each for each in loop.carried if home[each.value] == number]
-    for each in own:
-        renamed[each.value] = symbol(each.value.type, each.value.name)
+    own = [variable for variable in loop.carried if home[variable.value] == number]
+    for variable in own:
+        renamed[variable.value] = symbol(variable.value.type, variable.value.name)
 
-    for access in (each for each in loop.body if isinstance(each, Access)):
+    for access in (other for other in loop.body if isinstance(other, Access)):
         if home.get(access if isinstance(access, Store) else access.value, number) != number:
             continue
         copy = rewrite(access, renamed)

@@ -139,7 +139,7 @@ class ResourceModel:
         band = self.recipe.band
         strides = (address.coefficient(level.loop.counter) for level in band.levels)
         # An offset that an outer loop steps, as it halves, is in another bank each time.
-        stepped = {each.value for loop in band.outer for each in loop.carried}
+        stepped = {carried.value for loop in band.outer for carried in loop.carried}
         offsets = Poly(term for term in address.terms.items() if len(term[0]) == 1)
         # Pitches are None, as padding can make any two alike.
         return _Motion(tuple(stride.constant for stride in strides), offsets.split(stepped)[0])
@@ -196,6 +196,8 @@ def _critical_path(graph: Graph, fabric: Fabric) -> int:
     }
     issues: dict[int, int] = {}
     for number in TopologicalSorter(sources).static_order():
-        ready = (issues[each] + fabric.latency[graph.nodes[each].op] for each in sources[number])
+        ready = (
+            issues[source] + fabric.latency[graph.nodes[source].op] for source in sources[number]
+        )
         issues[number] = max(ready, default=1)
     return max(issues.values(), default=0)

@@ -45,10 +45,10 @@ class Realiser:
         """`numbers` are the addresses and pitches of the buffers around the step."""
         match step:
             case ControllerLoop():
-                body = tuple(self.step(each, numbers) for each in step.body)
+                body = tuple(self.step(child, numbers) for child in step.body)
                 return replace(step, body=body, cycles=_rescaled(step.cycles, step.body, body))
             case StepSequence():
-                steps = tuple(self.step(each, numbers) for each in step.steps)
+                steps = tuple(self.step(child, numbers) for child in step.steps)
                 return replace(step, steps=steps, cycles=_rescaled(step.cycles, step.steps, steps))
             case Phase(work=ControllerLoop() | StepSequence() as repeat):
                 layout = self._odd_layout(step)

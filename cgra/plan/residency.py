@@ -7,8 +7,8 @@ row has one sender, and a vector has all. Main memory is read once and written o
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cgra.analysis.band import chain
@@ -17,8 +17,9 @@ from cgra.analysis.ranges import Check, Ranges
 from cgra.analysis.subscripts import Reference, extent
 from cgra.nest.build import all_of, op, select, word
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Access, Loop, Unsupported, accesses, children, statements, varying
+from cgra.nest.tree import Access, Loop, Unsupported, accesses, children, statements
 from cgra.nest.value import TRUE, Value
+from cgra.plan.exchanges import Item, Supply, is_steady, may_overtake, survives
 from cgra.plan.ownership import Array, Ownership, Sweep, arrays_of, ownerships, sweeps_of
 from cgra.plan.stages import Extent, Span, Stage, box_of
 from cgra.plan.staging import Staging
@@ -67,27 +68,6 @@ def plan_resident(loop: Loop, scope: Scope, planner: "Planner") -> Step | None:
 def _is_parallel(loop: Loop, outer: LoopStack, planner: "Planner") -> bool:
     pairs = planner.dependences(loop, outer).pairs
     return all(pair.distances[0] == 0 for pair in pairs)
-
-
-@dataclass(frozen=True, eq=False)
-class _Supply:
-    """What a read needs to have been sent: one side of a stage's halo, or a copy."""
-
-    source: Stage
-    pointer: Value
-    sends: tuple[Transfer, ...]
-    indices: tuple[Poly, Poly] | None  # that a copy has, from the first to one past the last
-    # Its room changes from one step to the next, so a send cannot overtake a slow reader.
-    alternates: bool
-
-
-@dataclass
-class _Item:
-    """A step, with the supplies that it reads or, if it is an exchange, that it sends."""
-
-    steps: list[Step]
-    supplies: list[_Supply] = field(default_factory=list)
-    is_exchange: bool = False
 
 
 class _Residence:
@@ -190,7 +170,7 @@ class _Residence:
         self.deal = staging.deal(owned, self.clusters, self.context.cluster, halo, is_cyclic)
         self.stages: list[Stage] = []
         self.addresses: dict[Access, Poly] = {}
-        self.supplies: dict[Reference, _Supply] = {}
+        self.supplies: dict[Reference, Supply] = {}
         for array, axis, refs in groups:
             halo = max(abs(gaps.get(ref) or 0) for ref in refs)
             stage = staging.stage(array, refs, axis, halo, self.deal)
@@ -212,8 +192,8 @@ class _Residence:
 
     def _place(self, stage: Stage, gaps: dict[Reference, int | None]) -> None:
         array = stage.array
-        halos: dict[tuple[Value, bool], _Supply] = {}
-        copies: dict[object, tuple[Stage, _Supply]] = {}
+        halos: dict[tuple[Value, bool], Supply] = {}
+        copies: dict[object, tuple[Stage, Supply]] = {}
         for ref, gap in gaps.items():
             assert ref.root
             holder = stage
@@ -271,7 +251,7 @@ class _Residence:
 
     def _copy(
         self, stage: Stage, pointer: Value, extents: tuple[Extent, ...], indices: tuple[Poly, Poly]
-    ) -> tuple[Stage, _Supply]:
+    ) -> tuple[Stage, Supply]:
         assert stage.axis is not None
         deal, (low, high) = self.deal, indices
         copy = self.staging.placed(stage.array, None, 0, extents, 1, [pointer])
@@ -301,7 +281,7 @@ class _Residence:
         box, lines = box_of(far, near, stage.array.element_bytes, spans)
         cycles = max(lines * senders, _CONTROLLER_CYCLES)
         send = Transfer("send", replace(box, group=(0, 1, deal.clusters)), cycles, guard)
-        return copy, _Supply(stage, pointer, (send,), indices, alternates)
+        return copy, Supply(stage, pointer, (send,), indices, alternates)
 
     def _is_dealt(self, index: Poly) -> Value:
         """A cyclic deal has an owner for any index, even one that only a failing guard names."""
@@ -315,7 +295,7 @@ class _Residence:
         size = math.prod(along.most for along in extents) * stage.array.element_bytes
         return size <= (self.scope.end - self.scope.start) // 16 and not self.loop.runs_once
 
-    def _halo(self, stage: Stage, pointer: Value, is_above: bool) -> _Supply:
+    def _halo(self, stage: Stage, pointer: Value, is_above: bool) -> Supply:
         """Each cluster sends its first rows to the one before it, or its last to the one after."""
         assert stage.axis is not None
         deal, halo = self.deal, stage.halo
@@ -340,7 +320,7 @@ class _Residence:
         send = Transfer("send", replace(box, group=(receiver, 1, 1)), cycles, guard)
         swaps = {c.value: c.next for c in self.loop.carried}
         alternates = len(stage.homes) == 2 and swaps.get(swaps.get(pointer, TRUE)) is pointer
-        return _Supply(stage, pointer, (send,), None, alternates and swaps[pointer] is not pointer)
+        return Supply(stage, pointer, (send,), None, alternates and swaps[pointer] is not pointer)
 
     def _moves(self, stage: Stage, name: str) -> Iterator[Step]:
         array, deal = stage.array, self.deal
@@ -396,9 +376,10 @@ class _Residence:
     def _barrier(self, latency: float = 0) -> Barrier:
         return Barrier(latency + 3 + self.machine.host.barrier_cycles * (self.clusters > 1))
 
-    def _repeat(self, loop: Loop, outer: LoopStack, valid: list[_Supply]) -> ControllerLoop:
+    def _repeat(self, loop: Loop, outer: LoopStack, valid: list[Supply]) -> ControllerLoop:
         """`valid` have been sent, and stay so throughout the loop."""
         path, items, valid = (*outer, loop), [], list(valid)
+        facts = self.context.facts
         for statement in loop.body:
             inner = [self.sweeps[s] for s in statements([statement]) if s in self.sweeps]
             if not inner:
@@ -409,61 +390,21 @@ class _Residence:
                 steady, step = needed, self._sweep(inner[0])
             else:
                 assert isinstance(statement, Loop)
-                steady = [s for s in needed if self._is_steady(s, statement, inner, len(path))]
+                steady = [s for s in needed if is_steady(s, statement, inner, len(path), facts)]
                 step = self._repeat(statement, path, steady)
             if missing := [supply for supply in steady if supply not in valid]:
-                items.append(_Item([send for s in missing for send in s.sends], missing, True))
-            items.append(_Item([step], needed))
-            valid = [s for s in (*valid, *missing) if self._survives(s, inner, len(path))]
-        steps = [step for n in range(len(items)) for step in self._with_barriers(items, n, loop)]
-        trips = self.context.facts.estimates.mean_trips(loop, outer)
+                items.append(Item([send for s in missing for send in s.sends], missing, True))
+            items.append(Item([step], needed))
+            valid = [s for s in (*valid, *missing) if survives(s, inner, len(path), facts)]
+        steps: list[Step] = []
+        for position, item in enumerate(items):
+            if item.is_exchange and (loop is not self.loop or may_overtake(items, position)):
+                steps.append(self._barrier())
+            steps += item.steps
+            if item.is_exchange:
+                steps.append(self._barrier(self.machine.main_memory.latency))
+        trips = facts.estimates.mean_trips(loop, outer)
         return ControllerLoop(loop, tuple(steps), trips * sum(step.cycles + 4 for step in steps))
-
-    def _is_steady(self, supply: _Supply, loop: Loop, inner: Sequence[Sweep], depth: int) -> bool:
-        boxes = ((send.box, send.guard) for send in supply.sends)
-        values = [
-            v
-            for box, guard in boxes
-            for v in (box.main_address, box.scratchpad_address, box.bytes, guard)
-        ]
-        is_fixed = all(value.symbols.isdisjoint(varying(loop)) for value in values)
-        return is_fixed and self._survives(supply, inner, depth)
-
-    def _survives(self, supply: _Supply, sweeps: Sequence[Sweep], depth: int) -> bool:
-        """Whether the sweeps are sure not to write what it has."""
-        stage = supply.source
-        assert stage.axis is not None
-        for ref in (r for s in sweeps for r in s.refs if r.writes and r in stage.array.subscripts):
-            ranges = Ranges(self.context.facts)
-            span = ranges.span(stage.array.subscripts[ref][stage.axis], ref.path, depth)
-            if not span or not supply.indices or ranges.checks:
-                return False
-            gaps = span[0] - supply.indices[1] + 1, supply.indices[0] - span[1]
-            if not any((gap.constant or 0) > 0 for gap in gaps):
-                return False
-        return True
-
-    def _with_barriers(self, items: list[_Item], position: int, loop: Loop) -> list[Step]:
-        """A send must also wait until all have finished with what it overwrites. The barrier of
-        another exchange may have seen to that."""
-        item = items[position]
-        if not item.is_exchange:
-            return item.steps
-        must_wait = loop is not self.loop
-        for back in range(1, len(items)):
-            earlier = items[position - back]
-            if earlier.is_exchange:
-                break
-            wrapped = back > position
-            shared = [
-                s for s in earlier.supplies if any(self._collide(s, x) for x in item.supplies)
-            ]
-            must_wait |= any(not (wrapped and s.alternates and s in item.supplies) for s in shared)
-        landed = self._barrier(self.machine.main_memory.latency)
-        return [*[self._barrier()] * must_wait, *item.steps, landed]
-
-    def _collide(self, a: _Supply, b: _Supply) -> bool:
-        return a is b or (a.source is b.source and a.indices is None and b.indices is None)
 
     def _sweep(self, sweep: Sweep) -> Step:
         owner, statement, deal = self.owners[sweep], sweep.statement, self.deal

@@ -44,7 +44,7 @@ class Spaced:
 
 
 @dataclass(frozen=True)
-class _Table:
+class _PointerTable:
     """`count` pointers from `start` on, `step` bytes apart, and the entry that each load reads."""
 
     root: Value
@@ -70,7 +70,7 @@ def evenly_spaced(raw: Nest) -> Spaced | None:
     if not tables:
         return None
     conditions = [*nest.checks, *(check.condition for check in ranges.checks)]
-    reads = [*conditions, *(value for each in tables for value in (each.start, each.count))]
+    reads = [*conditions, *(value for table in tables for value in (table.start, table.count))]
     if any(not value.symbols <= invariants(nest) for value in reads):
         return None
     scan: list[Statement] = [*nest.setup, _decline_unless(all_of(*conditions))]
@@ -84,9 +84,9 @@ def _row_loads(nest: Nest) -> list[Reference]:
     return [ref for ref in refs if not ref.writes and ref.access.value in roots]
 
 
-def _tables(nest: Nest, ranges: Ranges) -> list[_Table] | None:
+def _tables(nest: Nest, ranges: Ranges) -> list[_PointerTable] | None:
     every = loops([nest.loop])
-    if any(each.value in nest.pointers for loop in every for each in loop.carried):
+    if any(carried.value in nest.pointers for loop in every for carried in loop.carried):
         return None
     loaded = varying(nest.loop) - {loop.counter for loop in every}
     written = {ref.root for ref in references(nest.loop, (), nest.pointers) if ref.writes}
@@ -108,7 +108,7 @@ def _tables(nest: Nest, ranges: Ranges) -> list[_Table] | None:
         entries = {ref.access.value: index - low for ref, index in indices.items()}
         start, count = (low * step + field + root).value(), (high - low).value()
         first, pitch = symbol(I64, f"{root.name}[]"), symbol(I64, f"pitch({root.name})")
-        tables.append(_Table(root, start, step, count, entries, first, pitch))
+        tables.append(_PointerTable(root, start, step, count, entries, first, pitch))
     return tables
 
 
@@ -116,7 +116,7 @@ def _decline_unless(condition: Value) -> Command:
     return Command("return", (FALSE,), guard=negate(condition))
 
 
-def _scan(table: _Table) -> list[Statement]:
+def _scan(table: _PointerTable) -> list[Statement]:
     """It stays inside the table's object: a guard may keep the loop from some of these entries."""
     low, high, second, row, expected = (
         symbol(I64, name) for name in ("start", "end", "second", "row", "expected")
@@ -146,7 +146,7 @@ def _scan(table: _Table) -> list[Statement]:
     ]
 
 
-def _rewritten(nest: Nest, tables: list[_Table]) -> Nest:
+def _rewritten(nest: Nest, tables: list[_PointerTable]) -> Nest:
     rows = {
         value: (entry * table.pitch + table.first).value()
         for table in tables
@@ -154,7 +154,7 @@ def _rewritten(nest: Nest, tables: list[_Table]) -> Nest:
     }
     pointers = nest.pointers - rows.keys() | {table.first for table in tables}
     found = [load.value for load in nest.setup] + [x for t in tables for x in (t.first, t.pitch)]
-    inputs = [Input(each, "pointer" if each in pointers else "number") for each in found]
+    inputs = [Input(value, "pointer" if value in pointers else "number") for value in found]
     scanned = [(x.address, op("add", x.address, x.value.type.bytes)) for x in nest.setup]
     ascending = (op("slt", word(0), table.pitch) for table in tables)
     # The loads of the row pointers are left without a reader, and go.

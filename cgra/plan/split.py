@@ -134,7 +134,7 @@ def _arrangements(
     cuttable = [level.tileable and n != costly for n, level in enumerate(band.levels)]
     whole = fitting(band, buffers, cuttable, room, scope, context)
     yield whole, None
-    roomy = whole.fits([MAX_LANES if each else 1 for each in cuttable])
+    roomy = whole.fits([MAX_LANES if is_cut else 1 for is_cut in cuttable])
     if costly is not None and not (roomy and len(whole.buffers) == len(buffers)):
         count = len(band.spilled(costly))
         spare, first = private_buffer(band, [1] * (costly - 1) + [count * RESULT_BYTES])
@@ -154,7 +154,9 @@ def _candidates(
 ) -> list[Candidate]:
     machine = context.machine
     places = {ref.access: Place(ref.address, "main") for ref in dependences.references}
-    places |= {each: Place(scope.resident[each]) for each in places if each in scope.resident}
+    places |= {
+        access: Place(scope.resident[access]) for access in places if access in scope.resident
+    }
     for buffer in tiler.buffers:
         for ref, subscripts in buffer.subscripts.items():
             places[ref.access] = Place(buffer.near_address(subscripts, band))
@@ -215,7 +217,7 @@ def _checked_size(draft: Draft, context: Context) -> int:
 
 
 def _busy_loads(kernel: Kernel) -> int:
-    return sum(not (each.is_store or each.first or each.last) for each in kernel.memory)
+    return sum(not (access.is_store or access.first or access.last) for access in kernel.memory)
 
 
 _Ranked = tuple[float, KernelOptions, tuple[int, ...], KernelEstimate, TileCycles]
@@ -240,8 +242,8 @@ def _unrollings(
         if n not in levels:
             return [1]
         if count.is_const and count.bits <= MAX_LANES and not band.levels[n].shared:
-            return [each for each in range(1, count.bits + 1) if count.bits % each == 0]
-        return [each for each in _FACTORS if each <= tiler.counts[n]]
+            return [factor for factor in range(1, count.bits + 1) if count.bits % factor == 0]
+        return [factor for factor in _FACTORS if factor <= tiler.counts[n]]
 
     most = min(context.policy.most_nodes, 6 * len(context.fabric.pes) + 32)
     for unroll in itertools.product(*map(factors, range(len(band.levels)))):

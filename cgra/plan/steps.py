@@ -157,7 +157,7 @@ class Box:
 
     def rewritten(self, change: Callable[[Value], Value]) -> "Box":
         axes = [(change(count), change(far), change(near)) for count, far, near in self.axes]
-        first, step, size = (change(word(each)) for each in self.group)
+        first, step, size = (change(word(field_)) for field_ in self.group)
         return Box(
             change(self.main_address),
             change(self.scratchpad_address),
@@ -210,9 +210,9 @@ def all_steps(step: Step) -> Iterator[Step]:
 def with_kernels(step: Step, change: Callable[[MappedKernel], MappedKernel]) -> Step:
     match step:
         case ControllerLoop():
-            return replace(step, body=tuple(with_kernels(each, change) for each in step.body))
+            return replace(step, body=tuple(with_kernels(child, change) for child in step.body))
         case StepSequence():
-            return replace(step, steps=tuple(with_kernels(each, change) for each in step.steps))
+            return replace(step, steps=tuple(with_kernels(child, change) for child in step.steps))
         case Phase(work=MappedKernel() as kernel):
             return replace(step, work=change(kernel))
         case Phase(work=ControllerLoop() | StepSequence() as inner):
@@ -223,7 +223,7 @@ def with_kernels(step: Step, change: Callable[[MappedKernel], MappedKernel]) -> 
 
 
 def phases(step: Step) -> list[Phase]:
-    return [each for each in all_steps(step) if isinstance(each, Phase)]
+    return [inner for inner in all_steps(step) if isinstance(inner, Phase)]
 
 
 def clusters_of(plan: Step) -> int:
@@ -236,16 +236,23 @@ def unbuffered_pointers(plan: Step) -> frozenset[Value]:
     found: list[Value | Poly] = []
     for phase in phases(plan):
         if isinstance(phase.work, tuple):
-            places = (place for each in phase.work for place in each.recipe.places.values())
+            places = (
+                place for candidate in phase.work for place in candidate.recipe.places.values()
+            )
             found += [place.address for place in places if place.memory == "main"]
         elif isinstance(phase.work, StepSequence):
             held = {*phase.scope.resident, *(r.access for b in phase.buffers for r in b.subscripts)}
-            found += [each.address for each in accesses([phase.band.root]) if each not in held]
-    return frozenset().union(*(each.symbols for each in found))
+            found += [
+                access.address for access in accesses([phase.band.root]) if access not in held
+            ]
+    return frozenset().union(*(address.symbols for address in found))
 
 
 def checks_of(step: Step) -> list[Check]:
     checks = [
-        c for each in all_steps(step) if isinstance(each, Phase | StepSequence) for c in each.checks
+        c
+        for inner in all_steps(step)
+        if isinstance(inner, Phase | StepSequence)
+        for c in inner.checks
     ]
-    return list(dict.fromkeys(checks + [c for each in phases(step) for c in each.size_checks]))
+    return list(dict.fromkeys(checks + [c for phase in phases(step) for c in phase.size_checks]))

@@ -115,14 +115,16 @@ def _update(loop: Loop, load: Reference, store: Reference) -> str | None:
     name = names.pop() if len(names) == 1 else None
     if name not in ASSOCIATIVE - {"mul"} or not contribution(name, after.value, before.value):
         return None
-    reads = [v for each in statements([loop]) if each is not after for v in operands(each)]
+    reads = [
+        v for statement in statements([loop]) if statement is not after for v in operands(statement)
+    ]
     private = all(before.value not in v.symbols for v in (*reads, after.guard, after.address))
     return name if private and before.guard is after.guard else None
 
 
 def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: "Planner") -> _Table | None:
     facts, root = planner.facts, refs[0].root
-    loaded = {each.value for each in statements([loop]) if isinstance(each, Load)}
+    loaded = {statement.value for statement in statements([loop]) if isinstance(statement, Load)}
     if root is None or root in varying(loop) or root in facts.nest.row_pitches or len(refs) % 2:
         return None
     names = {_update(loop, *pair) for pair in zip(refs[::2], refs[1::2], strict=True)}
@@ -171,7 +173,9 @@ def _plan(
     machine = planner.machine
     copy, workspace = symbol(I64, "copy"), symbol(I64, "workspace")
     start = round_up(scope.start, BANK_WORD_BYTES)
-    homes = [start + copies * sum(each.room for each in tables[:n]) for n in range(len(tables) + 1)]
+    homes = [
+        start + copies * sum(earlier.room for earlier in tables[:n]) for n in range(len(tables) + 1)
+    ]
     free = replace(scope, start=homes.pop())
     resident = {
         ref.access: Poly.of(copy) * table.room + (ref.address - table.low) + home
@@ -233,7 +237,7 @@ def _bounded(merge: Loop, table: _Table, planner: "Planner") -> Loop:
 
 def _planned(loop: Loop, scope: Scope, table: _Table, workspace: Value, planner: "Planner") -> Step:
     nest, estimates = planner.facts.nest, planner.facts.estimates
-    hints = {each: estimates.known[each] for each in estimates.exact}
+    hints = {known: estimates.known[known] for known in estimates.exact}
     facts = NestAnalyses(
         replace(nest, loop=loop, pointers=nest.pointers | {workspace}, hints=hints, shapes={})
     )

@@ -29,7 +29,7 @@ _Sample = tuple[Part, Sequence[int], Part, Sequence[int], dict[str, int]]
 
 def hyperplanes(graph: DependenceGraph, parts: Sequence[Part], parallel: bool) -> list[Member]:
     """Independent members, simplest first. With `parallel`, only those that carry nothing."""
-    search = _Search(graph, parts)
+    search = _HyperplaneFinder(graph, parts)
     members: list[Member] = []
     for is_level in (True,) if parallel else (True, False):
         while member := search.next_member(members, is_level):
@@ -37,7 +37,7 @@ def hyperplanes(graph: DependenceGraph, parts: Sequence[Part], parallel: bool) -
     return members
 
 
-class _Search:
+class _HyperplaneFinder:
     def __init__(self, graph: DependenceGraph, parts: Sequence[Part]) -> None:
         self.graph, self.parts, self.edges = graph, parts, graph.edges(parts)
         sizes = _typical(parts)

@@ -177,7 +177,7 @@ class _Promoter:
                     is_dead = statement.guard in (TRUE, earlier.guard)
                     del body[position : position + is_dead]
             body.append(statement)
-        carried = tuple(replace(each, next=change(each.next)) for each in loop.carried)
+        carried = tuple(replace(variable, next=change(variable.next)) for variable in loop.carried)
         return replace(loop, body=tuple(body), carried=carried, exit=change(loop.exit))
 
     def _last_at(self, access: Access, body: list[Statement]) -> int | None:
