@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cgra.arch.abi import OFFLOAD_SYMBOL, Mark
 from cgra.codegen.host.marks import mark
 from cgra.llvm.module import Function, Instruction, Module
+from cgra.llvm.regions import Region
 from cgra.llvm.sites import Site
 from cgra.llvm.types import IrType
 from cgra.nest.tree import Nest
@@ -21,18 +22,29 @@ _UNTRUE = re.compile(
 
 
 @dataclass(frozen=True)
+class RegionOffload:
+    site: Region
+    nest: Nest
+    launcher: str
+
+
+@dataclass(frozen=True)
 class Offload:
     site: Site
     nest: Nest
     launcher: str  # without its @
     number: int
     detour: str = ""  # blocks, from `off` on, for when offloading is off
+    region: RegionOffload | None = None  # that starts with this nest, and is tried before it
 
 
 def splice(module: Module, offloads: Sequence[Offload], extra: str) -> str:
     lines = list(module.lines)
-    for offload in offloads:
-        _Splicer(offload, lines).run()
+    splicers = [_Splicer(offload, lines) for offload in offloads]
+    for splicer in splicers:
+        splicer.run()
+    for splicer in splicers:
+        splicer.rejoin()
     _drop_promises(module, {each.site.function for each in offloads}, lines)
     declaration = f"@{OFFLOAD_SYMBOL} = "
     if not re.search(f"^{re.escape(declaration)}", "\n".join([*lines, extra]), re.MULTILINE):
@@ -78,6 +90,7 @@ class _Splicer:
         self.offload, self.site, self.lines = offload, offload.site, lines
         self.prefix = f"cgra.{offload.number}"
         self.code: list[str] = []
+        self.from_region: list[str] = []  # what the region's launch gives for each live-out
 
     def emit(self, instruction: str) -> str:
         name = f"%{self.prefix}.v{len(self.code)}"
@@ -99,7 +112,9 @@ class _Splicer:
             self._rename(phi, f", {preheader} ]", f", %{self.prefix}.host ]")
         out = f"%{self.prefix}.out"
         first = next(site.owner.instructions()).line
-        slots = f"  {out} = alloca [{max(len(nest.outputs), 1)} x i64], align 8\n"
+        region = self.offload.region
+        words = max(len(nest.outputs), len(region.nest.outputs) if region else 0, 1)
+        slots = f"  {out} = alloca [{words} x i64], align 8\n"
         self.lines[first] = slots + self.lines[first]
 
         self.begin("enter", mark(number, Mark.ENTER))
@@ -109,18 +124,53 @@ class _Splicer:
         self.code += self.offload.detour.splitlines()
         self.begin("host", mark(number, Mark.ON_HOST), f"br label {header}")
         self.begin("launch")
-        arguments = [lane_argument(site.owner, taken.value, self.emit) for taken in nest.inputs]
+        if region:
+            outputs = self._launch(region.launcher, region.nest, "region", "alone")
+            self.from_region = [self._assemble(x.type, outputs) for x in region.site.live_outs()]
+            self.code += [f"  {mark(number, Mark.LEAVE)}", f"  br {self.label('after')}"]
+            self.begin("alone")
+        self._leave(self._launch(self.offload.launcher, nest, "done", "host"))
+        end = site.owner.lines.stop
+        self.lines[end] = "\n".join([*self.code, self.lines[end]])
+
+    def rejoin(self) -> None:
+        """Cuts a region's exit block after its phis and marks, and leads the launch there.
+
+        That changes which block comes before the next, so every nest must have been spliced.
+        """
+        if self.offload.region is None:
+            return
+        region, after = self.offload.region.site, f"{self.prefix}.after"
+        code = [f"  br label %{after}", f"{after}:"]
+        for index, value in enumerate(region.live_outs()):
+            name = f"%{after}{index}"
+            for user in region.later_users(value.name):
+                self._rename(user, value.name, name)
+            launched = f"[ {self.from_region[index]}, %{self.prefix}.region ]"
+            code.append(
+                f"  {name} = phi {value.type.text} [ {value.name}, {region.exit} ], {launched}"
+            )
+        blocks = region.owner.blocks
+        for successor in region.flow.successors[region.exit]:
+            for phi in blocks[successor].phis:
+                self._rename(phi, f", {region.exit} ]", f", %{after} ]")
+        first = blocks[region.exit].instructions[len(blocks[region.exit].phis)].line
+        *marks, own = self.lines[first].split("\n")
+        self.lines[first] = "\n".join([*marks, *code, own])
+
+    def _launch(self, launcher: str, nest: Nest, done: str, declined: str) -> list[str]:
+        """Ends this block with the call, and begins `done` by loading the nest's outputs."""
+        owner, out = self.site.owner, f"%{self.prefix}.out"
+        arguments = [lane_argument(owner, taken.value, self.emit) for taken in nest.inputs]
         arguments.append(f"ptr {out}")
-        ran = self.emit(f"call i1 @{self.offload.launcher}({', '.join(arguments)})")
-        self.code.append(f"  br i1 {ran}, {self.label('done')}, {self.label('host')}")
-        self.begin("done")
+        ran = self.emit(f"call i1 @{launcher}({', '.join(arguments)})")
+        self.code.append(f"  br i1 {ran}, {self.label(done)}, {self.label(declined)}")
+        self.begin(done)
         outputs = []
         for index, value in enumerate(nest.outputs):
             slot = self.emit(f"getelementptr i64, ptr {out}, i64 {index}")
             outputs.append(self.emit(f"load {value.type.llvm}, ptr {slot}, align 8"))
-        self._leave(outputs)
-        end = site.owner.lines.stop
-        self.lines[end] = "\n".join([*self.code, self.lines[end]])
+        return outputs
 
     def _rename(self, instruction: Instruction, old: str, new: str) -> None:
         line = self.lines[instruction.line]

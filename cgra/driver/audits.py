@@ -7,12 +7,23 @@ from cgra.analysis.error_bounds import with_error_bounds
 from cgra.codegen.audit import AuditWriter, live_out_lanes
 from cgra.codegen.code import when
 from cgra.codegen.splice import Offload
+from cgra.driver.candidates import Version
 from cgra.driver.declines import Declines
 from cgra.driver.offload import Built
 from cgra.driver.options import Options
-from cgra.nest.tree import Command, loops
+from cgra.nest.tree import Command, Nest, loops
 from cgra.nest.value import TRUE
 from cgra.plan.steps import phases
+
+
+def regroups(raw: Nest, version: Version) -> bool:
+    """Whether it may round otherwise than the source."""
+    reductions = (found for phase in phases(version.plan) for found in phase.band.reductions)
+    return _is_flagged(raw) or any(found.rounds_differently for found in reductions)
+
+
+def _is_flagged(raw: Nest) -> bool:
+    return any(value.reassociable for loop in loops([raw.loop]) for value in loop.carried)
 
 
 def with_audit(
@@ -26,14 +37,10 @@ def with_audit(
     The audit has a launcher of its own with the same checks, so it picks the same version.
     """
     site, lanes = offload.site, "lanes" not in options.disabled
-    is_flagged = any(
-        value.reassociable for loop in loops([offload.nest.loop]) for value in loop.carried
-    )
-    bands = (phase.band for built in versions for phase in phases(built.version.plan))
-    regroups = any(found.rounds_differently for band in bands for found in band.reductions)
+    is_flagged = _is_flagged(offload.nest)
     pairs = zip(*live_out_lanes(site, lanes), strict=True)
     gathers = any(lane.type.is_float and lane is not output for lane, output in pairs)
-    if not (is_flagged or regroups or gathers):
+    if not (gathers or any(regroups(offload.nest, built.version) for built in versions)):
         return offload, ""
 
     def bounding(built: Built) -> Built:

@@ -62,6 +62,7 @@ def compile_source(
     with _few_collections():
         for site in find_sites(module, source.function):
             nests.compile(site)
+        nests.join_regions()
     _check_named_loops(options, nests.outcomes)
     nests.final.check_all_used()
 

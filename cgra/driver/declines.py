@@ -49,10 +49,11 @@ class Declines:
 
     nest: int
     found: list[Decline] = field(default_factory=list)
+    first_version: int = 0  # the number that the launcher's first has among the nest's
 
     def label(self, version: int, reason: str, remedy: str | None = None) -> Command:
         """Until the next label, a launcher that gives up does so for this reason."""
-        self.found.append(Decline(version, reason, remedy))
+        self.found.append(Decline(self.first_version + version, reason, remedy))
         return Command("label", fields=(self.nest, len(self.found) - 1))
 
     def too_small(self) -> Command:

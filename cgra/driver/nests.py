@@ -1,26 +1,31 @@
 """Deciding, loop by loop, what goes to the array, and compiling it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from cgra.analysis.repeats import refuse_repeats
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
+from cgra.codegen.host.alignment import align_globals
 from cgra.codegen.loop_tags import tag_loops
-from cgra.codegen.splice import Offload, splice
-from cgra.driver.audits import with_audit
+from cgra.codegen.splice import Offload, RegionOffload, splice
+from cgra.driver.audits import regroups, with_audit
 from cgra.driver.candidates import Version
 from cgra.driver.declines import Decline, Declines
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.offload import Built, Images, build, launcher
 from cgra.driver.options import Options
+from cgra.driver.regions import can_pass_over, find_regions, gains, reads_ahead
 from cgra.driver.remedies import remedy_on_array, remedy_on_host
 from cgra.driver.versions import can_roll, plan_versions
 from cgra.lift.float_environment import environment_check
 from cgra.lift.structure import nest_of
 from cgra.llvm.flow import NaturalLoop
 from cgra.llvm.module import Module
+from cgra.llvm.regions import Region
 from cgra.llvm.sites import Site
 from cgra.mapper.bounds import bounds
 from cgra.mapper.graph import Graph
@@ -50,6 +55,9 @@ class Outcome:
     notes: tuple[str, ...] = ()  # why a fallback version is missing
     declines: tuple[Decline, ...] = ()
     remedy: str | None = None  # what would take it to the array, or make it faster there
+    # If it is in a region. That is the first version of the first of the nests with these numbers.
+    region: Region | None = None
+    members: Sequence[int] = ()
 
 
 @dataclass
@@ -59,10 +67,12 @@ class NestCompiler:
     final: FinalMappings
     outcomes: list[Outcome] = field(default_factory=list)
     offloads: list[Offload] = field(default_factory=list)
-    launchers: list[str] = field(default_factory=list)
+    launchers: dict[str, str] = field(default_factory=dict)  # by name
     images: Images = field(default_factory=Images)
     mapping_seconds: float = 0.0
     _nests: dict[NaturalLoop, Nest] = field(default_factory=dict)
+    # Each writes a nest's launcher again, for when a region's labels come before its own.
+    _writers: dict[int, Callable[[Declines], str]] = field(default_factory=dict)
     # Versions of a nest often share a kernel.
     _mappings: dict[tuple[object, ...], Mapping] = field(default_factory=dict)
 
@@ -87,10 +97,49 @@ class NestCompiler:
         for child in site.children:
             self.compile(child)
 
+    def join_regions(self) -> None:
+        """Once every nest is compiled. Each keeps its launch, for when its region's declines."""
+        if "regions" in self.options.disabled:
+            return
+        fastest = {x.number: self.outcomes[x.number].versions[0].version for x in self.offloads}
+        for region, members in list(find_regions(self.offloads, fastest)):
+            with suppress(Unsupported), stage(f"compiling the region at {region.location}"):
+                self._join(region, members, [fastest[number] for number in members])
+
+    def _join(self, region: Region, members: range, alone: list[Version]) -> None:
+        raw, number, output = nest_of(region, lanes=False), members[0], symbol(I64, "output")
+        if not can_pass_over(region, raw, self.offloads):
+            return
+        rounding = environment_check(region)
+        version = next(plan_versions(raw, self.fabric, self.options))
+        if not gains(version, alone) or regroups(raw, version) or reads_ahead(version):
+            return
+        if not gains(version := self._mapped(version), alone):
+            return
+        images, declines = Images(self.images.found), Declines(number)
+        built = build(self._final(version), number, output, images, self.fabric)
+        name = f"__cgra_launch{number}.region"
+        self.launchers[name] = launcher(
+            name, raw, None, [built], output, self.always, declines, rounding
+        )
+        images.put_first(len(self.images.found))
+        self.images = images
+        position = [offload.number for offload in self.offloads].index(number)
+        first = replace(self.offloads[position], region=RegionOffload(region, raw, name))
+        self.offloads[position] = first
+        self.launchers[first.launcher] = self._writers[number](replace(declines, first_version=1))
+        own = self.outcomes[number]
+        self.outcomes[number] = replace(
+            own, versions=(built, *own.versions), declines=tuple(declines.found)
+        )
+        for member in members:
+            self.outcomes[member] = replace(self.outcomes[member], region=region, members=members)
+
     def host_text(self, module: Module) -> str:
         """The module with the launchers of all the nests compiled so far."""
         tagged = tag_loops(module, [outcome.site for outcome in self.outcomes])
-        return splice(tagged, self.offloads, "\n".join(self.launchers))
+        aligned = align_globals(tagged) if self.offloads else tagged
+        return splice(aligned, self.offloads, "\n".join(self.launchers.values()))
 
     def _offload_rows(self, site: Site) -> bool:
         """With its row pointers taken to be evenly spaced. If they are not, the original loop
@@ -128,7 +177,8 @@ class NestCompiler:
             return launcher(name, raw, spaced, versions, output, self.always, declines, rounding)
 
         offload, audit = with_audit(Offload(site, raw, name, number), versions, self.options, write)
-        self.launchers += [write(name, versions, declines), audit]
+        self._writers[number] = partial(write, name, versions)
+        self.launchers |= {name: write(name, versions, declines), f"{name}.audit": audit}
         self.offloads.append(offload)
         remedy = remedy_on_array(nest, versions[0].version, self.fabric, self.options)
         self.outcomes.append(
@@ -174,14 +224,20 @@ class NestCompiler:
         """A plan that does not map, fit or pay once it is mapped gives way to the next."""
         try:
             self._judge(version, site, first=False)
-            plan = Realiser(version.context, self._map, self._tighten).step(version.plan, {})
-            self._judge(replace(version, plan=plan), site, first=False)
-            mapped = replace(version, plan=with_kernels(plan, self._finished))
-            return build(mapped, number, output, self.images, self.fabric)
+            mapped = self._mapped(version)
+            self._judge(mapped, site, first=False)
+            return build(self._final(mapped), number, output, self.images, self.fabric)
         except Unsupported:
             if version.runner_up is None or not (self.always or version.runner_up.pays):
                 raise
         return self._built(version.runner_up, site, number, output)
+
+    def _mapped(self, version: Version) -> Version:
+        realiser = Realiser(version.context, self._map, self._tighten)
+        return replace(version, plan=realiser.step(version.plan, {}))
+
+    def _final(self, mapped: Version) -> Version:
+        return replace(mapped, plan=with_kernels(mapped.plan, self._finished))
 
     def _judge(self, version: Version, site: Site, first: bool) -> None:
         if self.always:

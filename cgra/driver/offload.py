@@ -50,10 +50,14 @@ class Images:
     found: list[Image] = field(default_factory=list)
 
     def add(self, image: Image) -> int:
-        last = self.found[-1] if self.found else None
+        last = max(self.found, key=lambda placed: placed.address, default=None)
         address = round_up(last.address + len(last.bits), LINE_BYTES) if last else IMAGE_START
         self.found.append(replace(image, address=address))
         return address
+
+    def put_first(self, start: int) -> None:
+        """Lists those from position `start` on before the others of their nest."""
+        self.found = sorted([*self.found[start:], *self.found[:start]], key=lambda x: x.nest)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ PASSES = (
     "lanes",
     "hoist",
     "unroll",
+    "regions",
     "reorder",
     "source-order",
 )

@@ -25,7 +25,10 @@ def compile_report(
     configurations = [each for version in built for each, _ in version.configurations]
     config = config_figures(configurations, fabric)
     inputs = [Variables(text) for text in printed]
-    loops = [_loop(outcome, fabric, Wording(outcome.site, inputs)) for outcome in outcomes]
+    loops = [
+        _loop(outcome, fabric, Wording(outcome.region or outcome.site, inputs))
+        for outcome in outcomes
+    ]
     for number, loop in enumerate(loops):
         loop["parent"] = _parent(outcomes, number)
     return {"loops": loops, "config": config}
@@ -44,6 +47,7 @@ def _loop(outcome: Outcome, fabric: Fabric, worded: Wording) -> dict[str, Any]:
         "location": outcome.site.location,
         "inlined": [asdict(call) for call in outcome.site.inlined],
         "remedy": outcome.remedy,
+        "region": list(outcome.members) or None,
     }
     if not outcome.versions:
         return {**entry, "status": "host", "reason": worded(outcome.reason or ""), **_NO_KERNEL}

@@ -5,7 +5,7 @@ value are both read off that graph as a decision tree from the block's immediate
 gated SSA (Tu and Padua, PLDI 1995). Values are hash-consed, so paths that rejoin cancel.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from cgra.analysis.scope import INTEGER_COMPARISONS
@@ -15,9 +15,11 @@ from cgra.lift.inputs import Inputs, is_pure_call
 from cgra.lift.lanes import Lanes, evaluate
 from cgra.lift.memory import Accesses, touches_memory
 from cgra.lift.partial_sums import gather_partial_sums
+from cgra.llvm.flow import Flow
 from cgra.llvm.module import Instruction, has_no_effect
+from cgra.llvm.regions import Region
 from cgra.llvm.sites import Site
-from cgra.nest.build import all_of, conjuncts, op, select
+from cgra.nest.build import all_of, conjuncts, op, select, word
 from cgra.nest.dumps import dump, once_for
 from cgra.nest.flags import undefined
 from cgra.nest.text import nest_text
@@ -47,18 +49,18 @@ Arrival = Callable[[str, str], Lanes | None]
 def nest_of(site: Site, lanes: bool = True) -> Nest:
     """The outputs are the lanes of `site.live_outs()`, then, if there are several exit blocks,
     the position of the one that is taken."""
-    _refuse_early(site)
+    refuse_early(site)
     inputs = Inputs(site)
     _read_inputs(site, inputs)
     conditions = inputs.conditions()
     (preheader,) = site.flow.entries(site.loop)
-    region = _Region(site, inputs)
-    loop = region.lower(TRUE, lambda phi: inputs.lanes(phi.operands[phi.labels.index(preheader)]))
-    live_outs = gather_partial_sums(site, region.live_outs) if lanes else region.live_outs
+    graph = _RegionGraph(site, inputs) if isinstance(site, Region) else _LoopGraph(site, inputs)
+    loop = graph.lower(TRUE, lambda phi: inputs.lanes(phi.operands[phi.labels.index(preheader)]))
+    live_outs = gather_partial_sums(site, graph.live_outs) if lanes else graph.live_outs
     outputs = [lane for phi in site.live_outs() for lane in live_outs[phi.name]]
-    if len(region.taken) > 1:
-        number = const(I32, len(region.taken) - 1)
-        for position, (condition, _) in reversed(list(enumerate(region.taken))[:-1]):
+    if len(graph.taken) > 1:
+        number = const(I32, len(graph.taken) - 1)
+        for position, (condition, _) in reversed(list(enumerate(graph.taken))[:-1]):
             number = select(condition, const(I32, position), number)
         outputs.append(number)
     nest = Nest(
@@ -76,7 +78,7 @@ def nest_of(site: Site, lanes: bool = True) -> Nest:
     return nest
 
 
-def _refuse_early(site: Site) -> None:
+def refuse_early(site: Site) -> None:
     if site.depth > _MAX_DEPTH:
         raise Unsupported(f"it is {site.depth} loops deep, and a nest has at most {_MAX_DEPTH}")
     flow = site.flow
@@ -95,7 +97,7 @@ def _refuse_early(site: Site) -> None:
             raise Unsupported(
                 f"it holds the instruction `{instruction.op}`{place}, which the array does not run"
             )
-    for target in flow.exits(site.loop):
+    for target in () if isinstance(site, Region) else flow.exits(site.loop):
         if any(each not in site.loop.blocks for each in flow.predecessors[target]):
             raise Unsupported("it shares an exit with other code")
 
@@ -132,16 +134,16 @@ def _drop_unused_inputs(nest: Nest) -> Nest:
     )
 
 
-class _Region:
+class _LoopGraph:
     """One loop. Its nodes are its own blocks and its inner loops, named by their headers."""
 
     def __init__(self, site: Site, inputs: Inputs) -> None:
-        self.site, self.inputs = site, inputs
+        self.site, self.inputs, self.flow = site, inputs, site.flow
         self.header = site.loop.header
-        self.inner = {child.loop.header: _Region(child, inputs) for child in site.children}
+        self.inner = {child.loop.header: _LoopGraph(child, inputs) for child in site.children}
         self.node_of = {label: label for label in site.loop.blocks}
-        for header, region in self.inner.items():
-            self.node_of.update(dict.fromkeys(region.site.loop.blocks, header))
+        for header, graph in self.inner.items():
+            self.node_of.update(dict.fromkeys(graph.site.loop.blocks, header))
         self.body: list[Statement] = []
         self.guards = {self.header: TRUE}
         # A node goes to the first target whose condition holds, or else to the last.
@@ -213,15 +215,19 @@ class _Region:
             self.taken.append(
                 (after(condition, lambda end: symbol(TRUE.type, f"exit{end}")), target)
             )
-            for phi in self.site.owner.blocks[target].phis:
+            for phi, lanes in self._leaving(target):
                 self.live_outs[phi.name] = tuple(
                     after(value, lambda end: self._symbols(phi, phi.name + end)[index])  # noqa: B023
-                    for index, value in enumerate(self._phi(phi, self.header))
+                    for index, value in enumerate(lanes)
                 )
         return tuple(carried)
 
+    def _leaving(self, target: str) -> Iterator[tuple[Instruction, Lanes]]:
+        for phi in self.site.owner.blocks[target].phis:
+            yield phi, self._phi(phi, self.header)
+
     def _lower_node(self, node: str) -> None:
-        flow, block = self.site.flow, self.site.owner.blocks[node]
+        flow, block = self.flow, self.site.owner.blocks[node]
         dominator = self.node_of.get(flow.dominator[node], node)
         if node != self.header:
             sources = {self.node_of[each] for each in flow.predecessors[node]} - {node}
@@ -297,3 +303,26 @@ class _Region:
                 result = result if outcome is None else outcome
             yields[node] = result
         return yields[start]
+
+
+class _RegionGraph(_LoopGraph):
+    """A region, as a loop of one iteration. Its header is its first loop's."""
+
+    def __init__(self, region: Region, inputs: Inputs) -> None:
+        super().__init__(region, inputs)
+        self.flow = Flow(region)
+
+    def lower(self, guard: Value, initial: Callable[[Instruction], Lanes]) -> Loop:
+        first = self.inner[self.header]
+        self.body.append(first.lower(TRUE, initial))
+        self.branches[self.header] = first.taken
+        for node in list(dict.fromkeys(self.node_of.values()))[1:]:
+            self._lower_node(node)
+        loop = Loop(symbol(I64, "once"), word(1), tuple(self.body), guard=guard)
+        carried = self._carry_out(loop, self.flow.exits(self.site.loop))
+        return replace(loop, carried=carried, location=self.site.location)
+
+    def _leaving(self, target: str) -> Iterator[tuple[Instruction, Lanes]]:
+        values = self.inputs.values
+        for kept in self.site.live_outs():
+            yield kept, self._phi(kept, self.header) if kept.block == target else values[kept.name]

@@ -28,7 +28,18 @@ from cgra.plan.limits import with_limits
 from cgra.plan.pieces import cut_body
 from cgra.plan.residency import plan_resident
 from cgra.plan.split import TooLarge, fitting, grids, plan_kernel
-from cgra.plan.steps import Context, ControllerLoop, Phase, Scalar, Scope, Share, Step, StepSequence
+from cgra.plan.steps import (
+    DOUBT,
+    Context,
+    ControllerLoop,
+    Phase,
+    Scalar,
+    Scope,
+    Share,
+    Step,
+    StepSequence,
+    checks_of,
+)
 from cgra.plan.tables import plan_private_tables
 from cgra.plan.tiling import TileCycles
 
@@ -116,11 +127,17 @@ class Planner:
         """The steps of a generated nest, whose outermost loop may only hold others together."""
         if not root.runs_once or root.carried:
             return (self.outermost(root, scope),)
-        return tuple(
+        steps = tuple(
             self.outermost(part, scope) if isinstance(part, Loop) else self._scalar(part, scope)
             for part in root.body
             if isinstance(part, Loop | Access)
         )
+        with suppress(Unsupported):
+            whole = plan_resident(root, scope, self) if len(children(root)) > 1 else None
+            if whole and DOUBT * whole.cycles < sum(step.cycles for step in steps):
+                verdicts = (self.facts.estimates.verdict(c.condition) for c in checks_of(whole))
+                return steps if False in verdicts else (whole,)
+        return steps
 
     def outermost(self, loop: Loop, scope: Scope) -> Step:
         """A loop with none around it can also keep tables in the workspace."""

@@ -32,6 +32,11 @@ def summarise_compilation(report: dict[str, Any], explain: bool = False, place: 
             rows.append([*label, *_figures(kernel, loop["clusters"])])
     lines = table(_HEADINGS, rows, left=2)
     lines += [explain_loops(loops, place)] if explain else _remarks([loops[n] for n in chosen])
+    regions = (tuple(report["loops"][number].get("region") or ()) for number in chosen)
+    for first, *others in filter(None, dict.fromkeys(regions)):
+        later = ", ".join(beside(loops[n].location, loops[first].location) for n in others)
+        remark = f"{names[first]} is launched together with {later}; if that declines, each alone"
+        lines.append(one_line(remark))
     config = report["config"]
     if config["plain_bits"]:
         saved = 1 - config["stored_bits"] / config["plain_bits"]

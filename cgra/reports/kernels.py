@@ -34,11 +34,11 @@ def package_kernels(package: Package) -> list[Kernel]:
     names = loop_names(loop_entries(package.report))
     images = [image for image in package.images if image.kind == "configuration"]
     for image in images:
+        earlier = package.images[: package.images.index(image)]
         siblings = [each for each in images if each.nest == image.nest]
         title = names[image.nest] if image.nest < len(names) else f"nest {image.nest}"
         # A version's program follows its configurations.
-        programs = (x for x in package.images if x.kind == "program" and x.nest == image.nest)
-        version = sum(program.address < image.address for program in programs)
+        version = sum(x.kind == "program" and x.nest == image.nest for x in earlier)
         if len(siblings) > 1:
             title += f", configuration {siblings.index(image) + 1} of {len(siblings)}"
         stored = configuration_of(image, fabric)
