@@ -19,6 +19,9 @@ from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, children, varying
 from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
 
+# No check accepts it, and sums with it do not wrap.
+_BEYOND_ANY_SIZE = 1 << 48
+
 CheckKind = Literal[
     "source", "overlap", "shape", "apart", "far", "fit", "table", "resident", "order"
 ]
@@ -147,7 +150,9 @@ class Ranges:
                 found = inspections.extreme(reducer, moving.value(), path[: level + 1], acts)
                 if found is None:
                     return None
-                bound = fixed + found
+                # Behind a guard that the host cannot test, a value may be anything at all.
+                edge = word(_BEYOND_ANY_SIZE if upper else -_BEYOND_ANY_SIZE)
+                bound = fixed + op("smin" if upper else "smax", found, edge)
             poly = bound
         return poly
 
