@@ -98,7 +98,9 @@ def overlap_checks(
     inputs: dict[Value | None, Input] = {entry.value: entry for entry in facts.nest.inputs}
     checks = []
     for a, b in combinations(footprints, 2):
-        if not (a.writes or b.writes) or never_alias(inputs.get(a.root), inputs.get(b.root)):
+        # A setup load may read the very object that the nest writes.
+        are_apart = a.root is not b.root and never_alias(inputs.get(a.root), inputs.get(b.root))
+        if not (a.writes or b.writes) or are_apart:
             continue
         short, long = sorted((a.path, b.path), key=len)
         condition = FALSE
