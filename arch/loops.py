@@ -46,6 +46,7 @@ class LoopEntry(VersionEntry):
     location: str = ""
     inlined: list[InlinedEntry] = []
     parent: _Count | None = None
+    region: list[_Count] | None = None
     status: str = "array"
     reason: str | None = None
     remedy: str | None = None

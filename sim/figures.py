@@ -142,19 +142,34 @@ def _breakdown(cycles: int, on_chip: Counter[str]) -> dict[str, int]:
     return {"host": cycles - sum(parts.values())} | parts
 
 
+def _region_shares(reference: Host, launcher: Launcher) -> tuple[Counter[int], Counter[int]]:
+    """By nest: its runs in an earlier nest's launches, and the cycles with offloading off that it
+    gains or loses, since a region's cycles count for its first nest."""
+    joined, moved = Counter[int](), Counter[int]()
+    for nest, loop in enumerate(launcher.loops):
+        if loop.region and (first := loop.region[0]) != nest and launcher.launches[first][0]:
+            alone = reference.nests[nest]
+            runs = int(alone["entered"])
+            joined[nest] = min(launcher.launches[first][0], runs)
+            share = int(alone["cycles"]) * joined[nest] // max(runs, 1)
+            moved.update({first: share, nest: -share})
+    return joined, moved
+
+
 def _nests(
     package: Package, host: Host, reference: Host, launcher: Launcher
 ) -> list[dict[str, Any]]:
     loops = package.report.get("loops", [])
     nests = []
+    joined, moved = _region_shares(reference, launcher)
     for nest in sorted({nest for _, _, nest in host.program.marks}):
-        counts, cycles_off = host.nests[nest], int(reference.nests[nest]["cycles"])
+        counts, cycles_off = host.nests[nest], int(reference.nests[nest]["cycles"]) + moved[nest]
         cycles, launches = int(counts["cycles"]), launcher.launches[nest]
         nests.append(
             {
                 "loop": nest,
                 "location": loops[nest].get("location") if nest < len(loops) else None,
-                "on_array": int(counts["entered"] - counts["on_host"]),
+                "on_array": int(counts["entered"] - counts["on_host"]) + joined[nest],
                 "on_host": int(counts["on_host"]),
                 "declined": launcher.declined(nest),
                 "launches": launches.total(),

@@ -60,6 +60,9 @@ def run_costs(run: dict[str, Any], loops: Sequence[LoopEntry]) -> list[Cost]:
     for nest in run["nests"]:
         row = rows[nest["loop"]]
         row.nest, row.cycles = nest, nest["cycles"] - nest["breakdown"]["host"]
+        first, *others = loops[nest["loop"]].region or [None]
+        if first == nest["loop"] and any(nest["launches_by_version"][:1]):
+            row.name += f", with {len(others)} more"
     # A report that the first release stored has no profile.
     for entry in run.get("profile", ()):
         function, is_library = function_name(entry["function"]), entry["kind"] == "library"

@@ -36,6 +36,8 @@ def test_a_region_gains_over_its_nests():
     assert fast["cycles"] < 0.9 * slow["cycles"] and adds_up(fast, joint)
     assert fast["baseline_cycles"] == slow["baseline_cycles"]
     assert fast["nests"][0]["launches_by_version"] == [1]
+    assert [nest["on_array"] for nest in fast["nests"]] == [1, 1]
+    assert fast["nests"][0]["offload_off_cycles"] > 0.99 * fast["offload_off_cycles"]
     assert "is launched together with :13" in summarise_compilation(joint.report)
 
 
