@@ -104,6 +104,16 @@ def test_an_unknown_alignment_does_not_slow_the_baseline(tmp_path):
     assert baselines[1] <= 1.5 * baselines[0]
 
 
+@needs_x86
+def test_only_the_baseline_fuses_a_product_with_its_sum(tmp_path):
+    path = assemble(tmp_path, {"f": "mulsd xmm0, xmm1; subsd xmm0, xmm2; ret"})
+    translation = translate(path, ["f"], prototypes=["double f(double, double, double)"])
+    (tmp_path / "f.ll").write_text(translation.text)
+    result = cgra.compile(tmp_path / "f.ll", arch="16pe").call("f", 1 / 3, 3.0, 1.0)
+    assert (result.value, result.report["run"]["baseline_cycles"]) == (0, 2)
+    assert "fused multiply-add" in result.report["run"]["baseline_difference"]
+
+
 def test_a_vector_is_a_phi_for_each_lane(tmp_path):
     body = """xorps xmm0, xmm0; .Ll: addps xmm0, [rdi]; add rdi, 16; dec esi; jnz .Ll
     movups [rdx], xmm0; ret"""

@@ -37,6 +37,8 @@ from cgra.frontend.x86.values import (
     node,
 )
 
+# Only the baseline fuses these, as it would from source. The host and the array round each.
+_FUSIBLE = ("fadd", "fsub", "fmul")
 _OPERATORS = ("add", "sub", "mul", "shl", "lshr", "ashr", *BITWISE, *DIVISIONS, *FLOAT_ARITHMETIC)
 _INTRINSICS = ("smin", "smax", "umin", "umax", "ctpop", *FLOAT_INTRINSICS)
 _TOTAL_INTRINSICS = ("abs", "ctlz", "cttz")  # a flag says that no operand gives poison
@@ -239,7 +241,7 @@ class FunctionWriter:
         op, first = value.op, f"{types[0]} {names[0]}"
         typed = ", ".join(map(" ".join, zip(types, names, strict=True)))
         if op in _OPERATORS:
-            text = f"{op} {first}, {names[1]}"
+            text = f"{op}{' contract' * (op in _FUSIBLE)} {first}, {names[1]}"
         elif op in COMPARISONS:
             text = f"icmp {op} {first}, {names[1]}"
         elif op in FLOAT_COMPARISONS:
