@@ -11,18 +11,12 @@ from cgra.frontend.private_arrays import promote_private_arrays
 from cgra.frontend.toolchain import SCALAR_FLAGS, TRIPLE, optimise
 from cgra.llvm.listing import Listing
 
-# To forward a store to the next iteration, LLVM would copy the loop behind checks of its own.
-_NO_VERSIONING = (
-    *("-mllvm", "-runtime-check-per-loop-load-elim=0"),
-    *("-mllvm", "-loop-load-elimination-scev-check-threshold=0"),
-)
-
 
 def clean_up(text: str, measured: str | None) -> str:
     listing = Listing(text)
     _drop_loop_hints(listing)
     inline_helpers(listing, measured)
-    optimised = optimise(str(listing), (*SCALAR_FLAGS, *_NO_VERSIONING))
+    optimised = optimise(str(listing), SCALAR_FLAGS)
     return canonicalise(promote_private_arrays(optimised))
 
 

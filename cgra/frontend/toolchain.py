@@ -12,7 +12,12 @@ from cgra.arch.errors import InputError
 TRIPLE = "riscv64-unknown-linux-musl"
 DATA_LAYOUT = "e-m:e-p:64:64-i64:64-i128:128-n32:64-S128"
 TARGET_FLAGS = ("-target", TRIPLE, "-march=rv64gc", "-mabi=lp64d", "-fno-pic", "-fno-pie")
-SCALAR_FLAGS = ("-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops")
+SCALAR_FLAGS = (
+    *("-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops"),
+    # To forward a store to the next iteration, LLVM would copy the loop behind checks of its own.
+    *("-mllvm", "-runtime-check-per-loop-load-elim=0"),
+    *("-mllvm", "-loop-load-elimination-scev-check-threshold=0"),
+)
 
 _C_HEADERS = (
     "include",

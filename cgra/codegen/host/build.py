@@ -18,9 +18,7 @@ _FAST_MATH = r"(?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+"
 
 def build_baseline(text: str, flags: Sequence[str] = ()) -> bytes:
     """The module as an ordinary compiler builds it, with fused multiply-add: -O2, then `flags`."""
-    # Machine code does not say which products may fuse with their sums, so all may.
-    fusing = ["-ffp-contract=fast"] * _is_translated(text)
-    code = run_clang([*_from_ir(text), *fusing, *flags, "-c"], text)
+    code = run_clang([*_from_ir(text), *flags, "-c"], text)
     return _link(code, Listing(text), text, (), "--strip-debug")
 
 
