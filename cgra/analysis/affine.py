@@ -116,15 +116,16 @@ class Affine:
         self._sets: dict[Value, isl.Set | None] = {}
         self.gave_up = False  # on some question about these loops
         self._iterations: dict[tuple[Loop, ...], isl.Set] = {}
-        self._firsts: dict[Value, Value] = {}
-        self._shifted = Substitution()
+        self._shifted, self._unshifted = Substitution(), Substitution()
+        self._is_shifted = False
 
     def shift(self, loops: Iterable[Loop]) -> None:
         """Lets the names of these loops' counters, outermost first, stand for their bands'
         variables. A band is convex, but counted from a maximum it falls into many pieces."""
         for loop in loops:
             if loop.first is not None:
-                self._firsts[loop.counter] = loop.first
+                self._unshifted[loop.counter] = op("add", loop.counter, loop.first)
+                self._is_shifted = True
                 self._shifted[loop.counter] = op("sub", loop.counter, self._shifted(loop.first))
 
     def name(self, value: Value) -> str:
@@ -150,7 +151,7 @@ class Affine:
 
     def function(self, source: Poly | Value | int) -> isl.PwAff | None:
         poly = Poly.of(source)
-        return self._function(Poly.of(self._shifted(poly.value())) if self._firsts else poly)
+        return self._function(Poly.of(self._shifted(poly.value())) if self._is_shifted else poly)
 
     def _function(self, poly: Poly) -> isl.PwAff | None:
         if poly not in self._functions:
@@ -275,8 +276,8 @@ class Affine:
         return total
 
     def term(self, name: str) -> Poly:
-        value = self.values[name]
-        return Poly.of(resize(value, I64, signed=False)) + self._firsts.get(value, 0)
+        """What a name stands for, in counters again: a parameter may hold a shifted one."""
+        return Poly.of(resize(self._unshifted(self.values[name]), I64, signed=False))
 
     def test(self, conditions: isl.Set) -> Value:
         """The conditions as a value."""

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+import islpy as isl
+
+from cgra.analysis.affine import Affine, floor_quotient
 from cgra.analysis.exact import affine_in
 from cgra.analysis.ranges import Check, NestAnalyses, Ranges
 from cgra.analysis.subscripts import Reference, Space, as_declared, delinearise, references
@@ -25,6 +28,7 @@ from cgra.nest.value import I64, TRUE, Value, const, walk
 
 # Sizes at which an expression is evaluated, to guess the line that it follows.
 _PROBES = (1000, 1001, 1237)
+_LARGEST_STEP = 16
 _USUAL = "its loops run and take their usual path"
 
 
@@ -69,6 +73,24 @@ def without_first_cases(root: Loop) -> Loop:
                 )
                 general |= {choice: usual} if len(set(at_first)) == 1 else {}
     return rewrite_loop(root, Substitution(general)) if general else root
+
+
+def with_signed_counts(loop: Loop, affine: Affine, known: isl.Set) -> Loop:
+    """A loop with a step divides unsigned for its count. That is affine if the dividend is never
+    negative where the loop runs. `known` holds around it."""
+    reached = known & affine.implied(loop.guard)
+    quotients = {}
+    for atom in Poly.of(loop.count or 0).atoms:
+        if atom.op in ("lshr", "udiv") and 0 < (number := atom.args[1].bits) < _LARGEST_STEP:
+            is_signed = affine.holds(op("sle", word(0), atom.args[0]))
+            if is_signed is not None and reached.is_subset(is_signed):
+                divisor = 1 << number if atom.op == "lshr" else number
+                quotients[atom] = floor_quotient(atom.args[0], divisor)
+    if loop.count and quotients:
+        loop = replace(loop, count=Poly.of(loop.count).replace(quotients).value())
+    inside = known & affine.iterations([loop])
+    body = (with_signed_counts(s, affine, inside) if isinstance(s, Loop) else s for s in loop.body)
+    return replace(loop, body=tuple(body))
 
 
 def _as_line(atom: Value) -> Value | None:

@@ -10,7 +10,12 @@ from cgra.analysis.affine import Affine, intersection
 from cgra.analysis.estimates import LoopStack
 from cgra.analysis.ranges import NestAnalyses
 from cgra.analysis.reductions import find_reductions
-from cgra.model.arrays import with_subscripts, with_usual_sizes, without_first_cases
+from cgra.model.arrays import (
+    with_signed_counts,
+    with_subscripts,
+    with_usual_sizes,
+    without_first_cases,
+)
 from cgra.model.coordinates import in_array_coordinates
 from cgra.model.scalars import Demotion, Temporaries, stored
 from cgra.model.statements import TIME_LENGTH, Model, ModelStatement, Occurrence, Touch
@@ -53,6 +58,7 @@ def model_of(facts: NestAnalyses) -> Model:
     conditions = (*nest.checks, *(check.condition for check in usual))
     known = intersection(affine.implied(c) for c in conditions if c.op != "eq").coalesce()
 
+    root = with_signed_counts(root, affine, known)
     temporaries = Temporaries(_steps(root), shapes)
     root = Demotion(affine, temporaries, (), nest.pointers).unmerged(root, ())
     wanted = frozenset().union(*(output.symbols for output in nest.outputs)) - fixed
