@@ -151,7 +151,8 @@ def _bound(path: LoopStack, depth: int, ranges: Ranges) -> Value | None:
             return loop.count
         if loop.guard.symbols.isdisjoint(inside):
             return op("smax", select(loop.guard, loop.count, word(1)), 1)
-    most = loop.count and ranges.extreme(Poly.of(loop.count), path[:-1], depth, True, loop.guard)
-    if most is not None:
-        return op("smax", most.value(), 1)
+    if loop.count:
+        most = ranges.extreme(Poly.of(loop.count), path[:-1], depth, True, loop.guard)
+        if most is not None:
+            return op("smax", most.value(), 1)
     return None if children(loop) else word(LONGEST_RUN)
