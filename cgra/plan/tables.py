@@ -207,10 +207,17 @@ def _plan(
             )
         partials += pitch * scope.clusters
     meeting = [Barrier(machine.host.barrier_cycles)] if totals else []
+    if planner.facts.nest.shapes:
+        # The copies' written bits would make a later nest's buffer in their place write them back.
+        merges.append(_cleared(start, free.start - start))
     steps = (*fills, main, *merges, *meeting, *totals)
     checks = tuple(check for table in tables for check in table.checks)
     bindings = {workspace: word(scope.workspace)}
     return StepSequence(steps, scope.clusters, bindings, checks, sum(s.cycles for s in steps))
+
+
+def _cleared(start: int, size: int) -> Transfer:
+    return Transfer("clear", Box(word(0), word(start), word(size)), 8 + size / LINE_BYTES)
 
 
 def _fill(
@@ -219,7 +226,7 @@ def _fill(
     """Sets a cluster's copies to the identity."""
     size = copies * table.room
     if table.untouched.bits == 0:
-        return Transfer("clear", Box(word(0), word(home), word(size)), 8 + size / LINE_BYTES)
+        return _cleared(home, size)
     counter = symbol(I64, "entry")
     # Its address in main memory only serves the analysis of dependences.
     nominal, near = (_entry(table, Poly.of(start), counter) for start in (workspace, home))
