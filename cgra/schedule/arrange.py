@@ -17,6 +17,8 @@ from cgra.schedule.parts import DependenceGraph, Member, Part
 from cgra.schedule.tree import Band, Schedule, Sequence
 
 _DEEPEST = 10
+# In one schedule. Some recurrences give up one more iteration to each split, without end.
+_MOST_SPLITS = 3
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,12 @@ class Arranger:
         self._parallel: dict[tuple[Part, ...], list[Member]] = {}
         self._permutable: dict[tuple[Part, ...], list[Member]] = {}
         self.is_styled = self.is_tiled = False
+        self._splits = 0
 
     def schedule(self, style: Style) -> Schedule:
         """Raises `Unsupported` if the style applies nowhere."""
         self.is_styled, self.is_tiled = False, bool(style.tile)
+        self._splits = 0
         found = self._arrange(self.whole, 0, style)
         if style != Style() and not self.is_styled:
             raise Unsupported("it has no cycle of dependences that tiles would help")
@@ -164,7 +168,9 @@ class Arranger:
         if style.slab and depth == 0 and len(members := self.permutable(parts)) > 1:
             self.is_styled = True
             return self._slabs(parts, members, style.slab)
-        if depth and (pieces := self._freeing_split(parts, depth)):
+        may_split = depth and not self.is_tiled and self._splits < _MOST_SPLITS
+        if may_split and (pieces := self._freeing_split(parts, depth)):
+            self._splits += 1
             return self._pieces(parts, pieces, depth, plain)
         member = self._serial(parts, depth)
         if style.block:

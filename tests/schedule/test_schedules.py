@@ -119,3 +119,20 @@ def test_swapped_pointers_become_two_steps_with_fixed_arrays():
     assert [store.partition(" = ")[0] for store in stores] == ["i32[b]", "i32[a]"]
     assert [" if " in store for store in stores] == [False, True]
     assert lines[-1] == "output select(urem(steps, 2) == 1, b, a)"
+
+
+def test_the_search_ends_where_every_split_frees_one_more_iteration():
+    nest = parse_nest("""
+        input a, b: ptr
+        input n: i64 likely 64
+        input rows: i64
+        input stride: i64 likely 1
+        check 2 < n
+        check 2 < rows
+        for i < udiv(rows, 3):
+          for j < n - 2:
+            x = f32[a + 12*i + 4*j + 12] + 1.0
+            f32[a + 12*i + 4*j + 4] = x*3.0
+            f32[b + 4*j + 4] = x*f32[a + 4*stride + 12*stride*i + 4*j]
+    """)
+    assert reorderings(NestAnalyses(nest), clusters=1, room=1 << 20)
