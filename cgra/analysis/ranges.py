@@ -20,7 +20,7 @@ from cgra.nest.tree import Loop, Nest, children, varying
 from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
 
 # No check accepts it, and sums with it do not wrap.
-_BEYOND_ANY_SIZE = 1 << 48
+_BEYOND_ANY_SIZE = 1 << 40
 
 CheckKind = Literal[
     "source", "overlap", "shape", "apart", "far", "fit", "table", "resident", "order"
@@ -150,9 +150,9 @@ class Ranges:
                 found = inspections.extreme(reducer, moving.value(), path[: level + 1], acts)
                 if found is None:
                     return None
-                # Behind a guard that the host cannot test, a value may be anything at all.
-                edge = word(_BEYOND_ANY_SIZE if upper else -_BEYOND_ANY_SIZE)
-                bound = fixed + op("smin" if upper else "smax", found, edge)
+                # Behind a guard that the host cannot test, a value may be anything at all. Behind
+                # one that never holds, its extreme is the reducer's identity.
+                bound = fixed + op("smin", op("smax", found, -_BEYOND_ANY_SIZE), _BEYOND_ANY_SIZE)
             poly = bound
         return poly
 
