@@ -138,19 +138,19 @@ class Bench:
             self.done[source, *setup] = future.result()
         return [self.done[source, *setup] for source in sources]
 
-    def _measure(self, sources: Sequence[Path]) -> tuple[list[Result], list[float]]:
-        """Timed results on 1024pe, and the speedup of each over its best scalar build."""
+    def _timed(self, sources: Sequence[Path]) -> list[Result]:
         timed(APPS / "workloads/dct.c")  # fills the caches, so that times are warm
         results = [timed(source) for source in progress.track(sources, "1024pe")]
         for source, result in zip(sources, results, strict=True):
             self.done[source, "1024pe", Options(function="kernel"), ""] = result
-        futures = [self.pool.submit(best_scalar_cycles, source) for source in sources]
-        counts = [future.result() for future in progress.track(futures, "scalar builds")]
-        return results, list(map(Result.speedup_over, results, counts))
+        return results
 
     def speedups(self) -> None:
         """Speedup over the host processor on 1024pe, every run verified"""
-        results, over_best = self._measure(self.sources)
+        results = self._timed(self.sources)
+        futures = [self.pool.submit(best_scalar_cycles, source) for source in self.sources]
+        counts = [future.result() for future in progress.track(futures, "scalar builds")]
+        over_best = list(map(Result.speedup_over, results, counts))
         headings = ("cycles", "floor", "predicted", "stalls", "II", "copies", "compile s", "MiB")
         rows = [
             [
@@ -184,30 +184,21 @@ class Bench:
 
     def field(self) -> None:
         """Speedup of the field programs on 1024pe, every run verified"""
-        sets: dict[str, list[tuple[Result, float]]] = {}
+        sets: dict[str, list[Result]] = {}
         rows, sources = [], self.field_sources
-        for source, result, best in zip(sources, *self._measure(sources), strict=True):
-            sets.setdefault(source.parent.name, []).append((result, best))
+        for source, result in zip(sources, self._timed(sources), strict=True):
+            sets.setdefault(source.parent.name, []).append(result)
             rows.append([
                 f"{source.parent.name}/{result.name}",
                 f"{result.speedup:,.2f}",
-                f"{best:,.2f}",
                 f"{result.cycles:,}",
                 f"{result.run['breakdown']['host'] / result.cycles:.0%}",
                 f"{result.seconds:.1f}",
                 f"{result.mebibytes:.0f}",
             ])  # fmt: skip
-        _show(("program", "speedup", "over best", "cycles", "on host", "compile s", "MiB"), rows)
+        _show(("program", "speedup", "cycles", "on host", "compile s", "MiB"), rows)
         print()
-        headings = (
-            "set",
-            "programs",
-            "mean speedup",
-            "over best",
-            "median s",
-            "most s",
-            "most MiB",
-        )
+        headings = ("set", "programs", "mean speedup", "median s", "most s", "most MiB")
         _show(headings, [[name, *_set_figures(members)] for name, members in sets.items()])
 
     def passes(self) -> None:
@@ -272,13 +263,11 @@ class Bench:
         _show(("engine", "busy", "saturated"), rows)
 
 
-def _set_figures(members: list[tuple[Result, float]]) -> list[str]:
-    results, over_best = zip(*members, strict=True)
+def _set_figures(results: list[Result]) -> list[str]:
     seconds = [result.seconds for result in results]
     return [
         str(len(results)),
         f"{geometric_mean(result.speedup for result in results):,.2f}",
-        f"{geometric_mean(over_best):,.2f}",
         f"{statistics.median(seconds):.1f}",
         f"{max(seconds):.1f}",
         f"{max(result.mebibytes for result in results):.0f}",
