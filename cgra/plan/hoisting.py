@@ -73,7 +73,10 @@ def plan_hoisted(loop: Loop, scope: Scope, planner: "Planner") -> Step | None:
         Copier(pointers).loop(_filling([x for x in tables if x.path == path], dimensions))
         for path in dict.fromkeys(table.path for table in tables)
     ]
-    nests.append(prune(replace(planner.facts.nest, loop=_reading(loop, tables))).loop)
+    # Its results may be for the statements after it, which are not part of this plan.
+    results = tuple(carried.result for carried in loop.carried)
+    main = replace(planner.facts.nest, loop=_reading(loop, tables), outputs=results)
+    nests.append(prune(main).loop)
 
     inner = planner.for_nests(nests, frozenset(pointers))
     steps = tuple(inner.plan(nest, scope) for nest in nests)
