@@ -167,12 +167,12 @@ class Bench:
         ]
         _show(("program", "speedup", "over best", *headings), rows)
         print(
-            f"geometric mean {geometric_mean(each.speedup for each in results):.1f}x, and "
+            f"geometric mean {geometric_mean(result.speedup for result in results):.1f}x, and "
             f"{geometric_mean(over_best):.1f}x over the best scalar build, -O3 with unrolling"
         )
-        seconds = [each.seconds for each in results]
+        seconds = [result.seconds for result in results]
         print(f"compile time: median {statistics.median(seconds):.1f} s, most {max(seconds):.1f} s")
-        if affine := [each for each in results if each.name not in NOT_AFFINE]:
+        if affine := [result for result in results if result.name not in NOT_AFFINE]:
             stalls = max(affine, key=lambda each: each.stall_share)
             error = max(affine, key=lambda each: abs(each.predicted / each.cycles - 1))
             total = {k: sum(x.run["breakdown"][k] for x in affine) for k in ("stall", "compute")}
@@ -209,12 +209,14 @@ class Bench:
             [a.cycles / b.cycles for a, b in zip(without, full, strict=True)]
             for without in (self.results(sources, disable=name) for name in names)
         ]
-        _show_ratios(names, [each.name for each in full], columns)
+        _show_ratios(names, [row.name for row in full], columns)
 
     def machines(self) -> None:
         """Speedup on each machine"""
         names = ("16pe", "64pe", "1024pe")
-        columns = [[each.speedup for each in self.results(self.sources, name)] for name in names]
+        columns = [
+            [result.speedup for result in self.results(self.sources, name)] for name in names
+        ]
         _show_ratios(names, [source.stem for source in self.sources], columns)
         for small, large in ((0, 1), (1, 2)):
             losses = zip(columns[small], columns[large], self.sources, strict=True)
@@ -245,12 +247,12 @@ class Bench:
         from_c = self.results(self.sources, offload="always")
         columns = [self.results(self.sources, form=form, offload="always") for form in forms]
         ratios = [[a.cycles / b.cycles for a, b in zip(x, from_c, strict=True)] for x in columns]
-        _show_ratios([form[6:] for form in forms], [each.name for each in from_c], ratios)
+        _show_ratios([form[6:] for form in forms], [row.name for row in from_c], ratios)
         on_host = [
-            f"{each.name} ({form})"
+            f"{result.name} ({form})"
             for form, results in zip(["C", *forms], [from_c, *columns], strict=True)
-            for each in results
-            if 4 * each.run["breakdown"]["host"] >= each.baseline
+            for result in results
+            if 4 * result.run["breakdown"]["host"] >= result.baseline
         ]
         print(f"main work not on the array: {', '.join(on_host) or 'none'}")
 

@@ -63,7 +63,7 @@ def _operators(loop: Loop) -> int:
     """Other than the selects and the logic that pairing adds."""
     changing = varying(loop)
     values = walk(roots([loop]), lambda value: changing.isdisjoint(value.symbols))
-    return sum(each.op != "select" and each.type != I1 for each in values)
+    return sum(figure.op != "select" and figure.type != I1 for figure in values)
 
 
 def measure(source: Path, arch: str, method: str) -> tuple[int, int]:
@@ -86,9 +86,11 @@ def main(arguments: Sequence[str]) -> None:
     options = parser.parse_args(arguments)
     rows, ratios = [], []
     for source in progress.track(options.programs, "measuring"):
-        slots, cycles = zip(*(measure(source, options.arch, each) for each in METHODS), strict=True)
-        ratios.append([cycles[2] / each for each in cycles[:2]])
-        rows.append([source.stem, *map(str, slots), *(f"{each:,}" for each in cycles)])
+        slots, cycles = zip(
+            *(measure(source, options.arch, method) for method in METHODS), strict=True
+        )
+        ratios.append([cycles[2] / cycle for cycle in cycles[:2]])
+        rows.append([source.stem, *map(str, slots), *(f"{cycle:,}" for cycle in cycles)])
     headings = [f"{what}, {method}" for what in ("slots", "cycles") for method in METHODS]
     print(*table(["program", *headings], rows), sep="\n")
     for method, column in zip(METHODS, zip(*ratios, strict=True), strict=False):

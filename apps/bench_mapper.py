@@ -182,7 +182,7 @@ def _stored(program: Path, *options: str) -> tuple[dict[str, Any], Storage, Stor
 
     def total(**changes: Any) -> Storage:
         configurations = (configure(g, replace(m, **changes), fabric) for g, m in kernels)
-        return sum((storage(each, fabric) for each in configurations), Storage())
+        return sum((storage(configuration, fabric) for configuration in configurations), Storage())
 
     # An exported mapping lacks the streams' final addresses, so it only gives what filling saves.
     stored, filled = total(), total(filled=True)
@@ -222,7 +222,7 @@ def _storage_figures(routed: Storage, filled: Storage, annealed: Storage) -> lis
 def _word_tables(fabric: Fabric, *options: str) -> list[Words]:
     """The unfilled words of every PE of the large programs."""
     tables = []
-    for graph, mapping in (each for p in LARGE_PROGRAMS for each in _run(p, *options)[1]):
+    for graph, mapping in (figure for p in LARGE_PROGRAMS for figure in _run(p, *options)[1]):
         drafts, waits = draft_words(graph, mapping, fabric), waits_by_tile(mapping.routes)
         for tile, draft in drafts.items():
             if fabric.tiles[tile].is_pe:

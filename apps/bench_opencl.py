@@ -37,7 +37,7 @@ class Measurement:
     lines: int  # of main memory
 
     def cells(self) -> list[str]:
-        return [f"{each:,}" for each in (self.cycles, self.accesses, self.lines)]
+        return [f"{count:,}" for count in (self.cycles, self.accesses, self.lines)]
 
 
 def measure(name: str, machine: Machine, side: int) -> dict[str, Measurement]:
@@ -93,10 +93,10 @@ def _print_means(results: dict[str, dict[str, Measurement]], in_c: dict[str, int
     print(f"geometric mean of {len(results)}, which leaves out {', '.join(SHOWCASES)}: {mean:.0f}×")
     best = (min(runs[""].speedup, in_c[name] / runs[""].cycles) for name, runs in results.items())
     print(f"against the C twin where that is faster: {geometric_mean(best):.0f}×")
-    for each in PASSES:
-        ratios = {name: runs[each].cycles / runs[""].cycles for name, runs in results.items()}
-        print(_gains(each, list(ratios.values())))
-        if each == "lanes" and (chosen := [ratios[x] for x in ratios if _uses_vectors(x)]):
+    for pass_ in PASSES:
+        ratios = {name: runs[pass_].cycles / runs[""].cycles for name, runs in results.items()}
+        print(_gains(pass_, list(ratios.values())))
+        if pass_ == "lanes" and (chosen := [ratios[x] for x in ratios if _uses_vectors(x)]):
             print(_gains("lanes, on kernels with vector types", chosen))
 
 
@@ -116,7 +116,7 @@ def main() -> None:
         results[name] = measure(name, machine, flags.side)
         print(name, *results[name].values(), sep="\n  ", file=sys.stderr)
     header = ["kernel", "speedup", "baseline ÷ C"]
-    for label in ("cycles", *(f"no {each}" for each in PASSES)):
+    for label in ("cycles", *(f"no {pass_}" for pass_ in PASSES)):
         header += [label, "accesses", "lines"]
     ratios = {name: runs[""].baseline / in_c[name] for name, runs in results.items()}
     rows = [

@@ -175,8 +175,8 @@ def main() -> int:
         reference = simulate([source], arch).report["run"] if arch else None
         cycles = reference["cycles"] if reference else 0
         with tempfile.TemporaryDirectory() as folder:
-            found = [measure(source, each, Path(folder), options.trials, arch) for each in builds]
-        rows.append([source.stem, str(cycles or ""), *(_cell(each, reference) for each in found)])
+            found = [measure(source, build, Path(folder), options.trials, arch) for build in builds]
+        rows.append([source.stem, str(cycles or ""), *(_cell(match, reference) for match in found)])
         simulated = [outcome.run for outcome in found if outcome.run]
         if reference and len(simulated) == len(builds):
             runs.append([reference, *simulated])

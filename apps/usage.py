@@ -27,7 +27,7 @@ class Usage(NamedTuple):
 
 def usage_of(tool: str, *arguments: object, folder: str | Path | None = None) -> Usage:
     """Raises RunError, with the command's messages, if it fails."""
-    command = [str(each) for each in (Path(sys.executable).with_name(tool), *arguments)]
+    command = [str(word) for word in (Path(sys.executable).with_name(tool), *arguments)]
     meter = [sys.executable, "-S", "-c", _METER, *command]
     result = subprocess.run(meter, cwd=folder, capture_output=True, text=True, check=False)
     if result.returncode:

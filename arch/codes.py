@@ -105,7 +105,7 @@ def best_shortlist(counts: Counter[tuple[int, ...]], group: Group, group_bits: i
 
     size = min(((1 << index_bits) - 1 for index_bits in range(MAX_INDEX_BITS + 1)), key=bits)
     ranked += [(0,) * len(group.codes)] * size
-    return Shortlist([dict(zip(group.codes, each, strict=True)) for each in ranked[:size]], group)
+    return Shortlist([dict(zip(group.codes, entry, strict=True)) for entry in ranked[:size]], group)
 
 
 def _prefix_code(groups: Mapping[str, Sequence[int]]) -> PrefixCode:

@@ -59,7 +59,7 @@ class _Liveness:
             op = OP_BY_CODE[value]
             names = ["stage", "init", *context.OPERANDS[: op.arity]]
             names += ["c"] * bool(word["init"]) + ["imm"] * op.reads_loop_state
-            return [(tile, slot, each) for each in names]
+            return [(tile, slot, other) for other in names]
         if name in context.OPERANDS:
             if value == context.SELF:
                 return self._delivering(tile, slot - 1)

@@ -37,7 +37,9 @@ def shipped_machines() -> dict[str, Path]:
 def load_machine(name_or_path: str | Path, overrides: Sequence[str | Node] = ()) -> Machine:
     """The machine at a path or with a shipped name, after `key=value` overrides or parsed ones."""
     layers = _files(find_machine(str(name_or_path), Path()), ())
-    layers += [_override(each) if isinstance(each, str) else each for each in overrides]
+    layers += [
+        _override(override) if isinstance(override, str) else override for override in overrides
+    ]
     root = replace(layers[0], value={})
     for layer in layers:
         root = _merge(root, layer, ())

@@ -75,9 +75,9 @@ class Signature(BaseModel):
     def _is_complete(self) -> Self:
         if not self.unsupported and not {"result", "parameters"} <= self.model_fields_set:
             raise ValueError("it lacks its result or its parameters")
-        numbers = [each for each in self.parameters if not each.pointer]
-        integers = {each.name for each in numbers if "int" in str(each.dtype)}
-        sized_by = (each.size for each in self.launch.scratch if isinstance(each.size, str))
+        numbers = [parameter for parameter in self.parameters if not parameter.pointer]
+        integers = {number.name for number in numbers if "int" in str(number.dtype)}
+        sized_by = (room.size for room in self.launch.scratch if isinstance(room.size, str))
         if unknown := {*self.launch.constants, *sized_by} - integers:
             raise ValueError(f"its launch names {min(unknown)!r}, which is no integer parameter")
         return self

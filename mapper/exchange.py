@@ -108,7 +108,7 @@ def read_mappings(
         raise InputError(": ".join(filter(None, parts))) from None
     try:
         json.loads(text, object_pairs_hook=_refuse_duplicates, parse_int=str)
-        return [(each.graph, _checked(each, fabric, effort)) for each in document.kernels]
+        return [(kernel.graph, _checked(kernel, fabric, effort)) for kernel in document.kernels]
     except (InputError, IllegalMapping, MappingError) as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -104,7 +104,9 @@ def tightened(
     tries = max(min(mapping.ii // TIGHTENED_II + 1, TIGHTENING_BUDGET // len(problem.nodes)), 1)
     length = TRIES[0][0] * effort
     outcomes = [search.attempt(problem, mapping.ii, length, 0, tight=True) for _ in range(tries)]
-    outcome = min((mapping, *(each for each in outcomes if isinstance(each, Mapping))), key=_steps)
+    outcome = min(
+        (mapping, *(outcome for outcome in outcomes if isinstance(outcome, Mapping))), key=_steps
+    )
     if outcome is mapping:
         return mapping
     outcome = replace(outcome, helpers=mapping.helpers, optimal=mapping.optimal)

@@ -111,7 +111,9 @@ class Host:
         for number, ((nest, _), addresses) in enumerate(program.checks.items()):
             events += [(at, hooks.CHECKS, nest, number) for at in addresses]
         if function := self._settings.function:
-            named = (each.address for each in program.symbols if is_copy_of(each.name, function))
+            named = (
+                symbol.address for symbol in program.symbols if is_copy_of(symbol.name, function)
+            )
             copies = list(filter(program.code.holds, named)) or [program.code_address_of(function)]
             events += [(at, hooks.CALLED, 0, 0) for at in copies]
         jumpers = filter(program.find, _JUMPERS)

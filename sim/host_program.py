@@ -50,7 +50,7 @@ class HostProgram:
         try:
             elf = ELFFile(io.BytesIO(executable))
             self.entry: int = elf["e_entry"]
-            self.segments = [_segment(each) for each in elf.iter_segments("PT_LOAD")]
+            self.segments = [_segment(segment) for segment in elf.iter_segments("PT_LOAD")]
             self.code = _code_among(self.segments)
             self.symbols = _read_symbols(elf)
             self.marks = _read_marks(elf, self.code)

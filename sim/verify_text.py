@@ -18,13 +18,13 @@ def text_difference(
         if line is None or other is None:
             return f"line {number}: it ends in only one of the runs"
         if line != other and not _say_the_same(line, other, tolerance):
-            shown, expected = (repr(each[:_SHOWN_BYTES])[1:] for each in (line, other))
+            shown, expected = (repr(version[:_SHOWN_BYTES])[1:] for version in (line, other))
             return f"line {number}: {shown}, and {expected} {other_run}"
     return None
 
 
 def _say_the_same(line: bytes, other: bytes, tolerance: float) -> bool:
-    parts, others = (_NUMBER.split(each.replace(b"-nan", b"nan")) for each in (line, other))
+    parts, others = (_NUMBER.split(version.replace(b"-nan", b"nan")) for version in (line, other))
     if not tolerance or len(parts) != len(others):
         return parts == others
     words = all(a.split() == b.split() for a, b in zip(parts[::2], others[::2], strict=True))

@@ -47,7 +47,7 @@ class Setup:
     def commands(self, source: str) -> list[str]:
         """The shell commands that repeat the trial."""
         given = source if self.form == "c" else f"{Path(source).stem}.ll"
-        flags = [f"--arch {self.machine}", *(f"--set '{each}'" for each in self.overrides)]
+        flags = [f"--arch {self.machine}", *(f"--set '{override}'" for override in self.overrides)]
         flags += [f"--disable {','.join(self.disable)}"] if self.disable else []
         flags += [f"--effort {self.effort}"] if self.effort != 1 else []
         flags += ["--function kernel", f"--offload {self.offload}", "-o case.cgra", "--run"]

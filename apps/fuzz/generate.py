@@ -170,7 +170,7 @@ def _downward(scope: Scope, size: Expr) -> _Loop:
 
 def _triangular(scope: Scope, size: Expr) -> _Loop:
     dice, axis = scope.data.dice, _axis(scope, size)
-    i, j = dice.choice([each for each in scope.axes if each.size == size]).counter, axis.counter
+    i, j = dice.choice([axis for axis in scope.axes if axis.size == size]).counter, axis.counter
     bounds = [f"0; {j} < {i}", f"0; {j} <= {i}", f"{i}; {j} < {size}", f"{i} + 1; {j} < {size}"]
     return _counted(scope, axis, f"{dice.choice(bounds)}; {j}++")
 
@@ -219,7 +219,7 @@ def _while(scope: Scope, size: Expr) -> _Loop:
 def _pointer(scope: Scope, size: Expr, writes: bool, step: int) -> tuple[str, Expr]:
     """Declare a pointer to the start of this row. Returns its name and what it points at."""
     data, rows = scope.data, scope.axes[-1:]
-    array = data.shared_array(tuple((each,) for each in (*(row.size for row in rows), size)))
+    array = data.shared_array(tuple((length,) for length in (*(row.size for row in rows), size)))
     array.extents, array.written = array.extents[:1], writes
     array.variable_length, array.row_pointers = False, ""
     offset = c.arithmetic("*", rows[0].counter, size) if rows else literal(0)

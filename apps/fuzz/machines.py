@@ -144,6 +144,6 @@ def _topology(dice: Dice) -> object:
     if dice.chance(0.75):
         return dice.choice(["torus", "diagonal", "one_hop"])
     offsets = [[down, right] for down in range(-3, 4) for right in range(-3, 4)]
-    further = [each for each in offsets if each not in (*_MESH, [0, 0])]
+    further = [offset for offset in offsets if offset not in (*_MESH, [0, 0])]
     chosen = _MESH + dice.sample(further, dice.randint(1, 4))
     return dice.sample(chosen, len(chosen))

@@ -130,7 +130,7 @@ def render(program: Program) -> str:
     arrays = [array for array in program.arrays if array.name in words]
     owners = [array for array in arrays if not array.inside]
 
-    parameters = [f"{each.type} {'*' * each.in_memory}{each.name}" for each in scalars]
+    parameters = [f"{scalar.type} {'*' * scalar.in_memory}{scalar.name}" for scalar in scalars]
     parameters += [_parameter(array, arrays) for array in passed]
     main = [line for array in arrays for line in _set_up(array, _count(array, arrays))]
     for call in program.calls:

@@ -66,7 +66,7 @@ def _swap_word(data: bytes, random: Random) -> bytes:
         return re.sub(rb"[A-Za-z]", b"a", re.sub(rb"\d", b"0", word[:2]))
 
     def alike(word: bytes) -> bytes:
-        others: list[bytes] = [each for each in _TOKEN.findall(data) if kind(each) == kind(word)]
+        others: list[bytes] = [found for found in _TOKEN.findall(data) if kind(found) == kind(word)]
         return random.choice(others)
 
     return _replace_one(_TOKEN, data, random, alike)

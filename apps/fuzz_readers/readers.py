@@ -123,7 +123,7 @@ def _run(main: Main, *arguments: str | Path) -> None:
         redirect_stderr(messages),
         patch.dict(environ, CGRA_TRACEBACK="1"),
     ):
-        status = main([str(each) for each in arguments])
+        status = main([str(argument) for argument in arguments])
     messages.seek(0)
     said = messages.read()
     if status == BAD_INPUT:

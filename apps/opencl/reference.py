@@ -37,14 +37,14 @@ def run_reference(source: str, name: str, launch: Launch) -> list[Any]:
 
     queue, flags = _queue(), cl.mem_flags.COPY_HOST_PTR
     arguments, results = [], []
-    for each in launch.arguments:
-        if isinstance(each, np.ndarray):
-            results.append((each.copy(), cl.Buffer(queue.context, flags, hostbuf=each)))
+    for argument in launch.arguments:
+        if isinstance(argument, np.ndarray):
+            results.append((argument.copy(), cl.Buffer(queue.context, flags, hostbuf=argument)))
             arguments.append(results[-1][1])
-        elif isinstance(each, Local):
-            arguments.append(cl.LocalMemory(each.size))
+        elif isinstance(argument, Local):
+            arguments.append(cl.LocalMemory(argument.size))
         else:
-            arguments.append(np.array(each) if isinstance(each, tuple) else each)
+            arguments.append(np.array(argument) if isinstance(argument, tuple) else argument)
     kernel = cl.Kernel(_program(source), name)
     kernel.set_args(*arguments)
     cl.enqueue_nd_range_kernel(queue, kernel, *launch.sizes.values())
@@ -58,7 +58,7 @@ def difference(launch: Launch, expected: list[Any]) -> str | None:
 
     Integers must be equal, except that one rounded from an inexact float may be its neighbour.
     """
-    arrays = [each for each in launch.arguments if isinstance(each, np.ndarray)]
+    arrays = [argument for argument in launch.arguments if isinstance(argument, np.ndarray)]
     for number, (ours, theirs) in enumerate(zip(arrays, expected, strict=True)):
         if ours.dtype.kind == "f":
             allowed = launch.ulps * np.spacing(np.abs(theirs).max())

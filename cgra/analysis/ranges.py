@@ -5,6 +5,7 @@ Counters are eliminated innermost first, which is exact for triangular nests. Wh
 """
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -74,6 +75,10 @@ class NestAnalyses:
         lows, highs = self._limits[key]
         return [low + poly.offset for low in lows], [high + poly.offset for high in highs]
 
+    def refuted(self, checks: Iterable[Check]) -> Check | None:
+        """The first that the program's own constants show to fail."""
+        return next((c for c in checks if self.estimates.verdict(c.condition) is False), None)
+
     def inside(self, path: LoopStack, depth: int) -> frozenset[Value]:
         """The symbols that vary in the loops of `path` from `depth` on."""
         return varying(path[depth]) if depth < len(path) else frozenset()
@@ -138,8 +143,11 @@ class Ranges:
     def _extreme(
         self, poly: Poly, path: LoopStack, depth: int, upper: bool, guard: Value
     ) -> Poly | None:
-        if self.facts.nest.shapes and (exact := self._limit(poly, path, depth, upper, guard)):
-            return exact[0]
+        if (
+            self.facts.nest.is_generated
+            and (exact := self._limit(poly, path, depth, upper, guard)) is not None
+        ):
+            return exact
         for level in reversed(range(depth, len(path))):
             bound = self._eliminate(poly, path[: level + 1], depth, upper, guard)
             if bound is None:
@@ -158,14 +166,14 @@ class Ranges:
 
     def _limit(
         self, poly: Poly, path: LoopStack, depth: int, upper: bool, guard: Value
-    ) -> list[Poly]:
+    ) -> Poly | None:
         """From isl, for generated loops: their bounds are minima and maxima, which intervals bound
         loosely. Those that seldom bind are left out, which spares the controller."""
         if poly.symbols.isdisjoint(self.facts.inside(path, depth)):
-            return [poly]
+            return poly
         bounds = self.facts.limits(poly, path, depth, guard)[upper]
         binding = self.facts.estimates.binding(bounds, path[:depth], upper)
-        return [extreme_of(binding, not upper)] if bounds else []
+        return extreme_of(binding, not upper) if bounds else None
 
     def _eliminate(
         self, poly: Poly, path: LoopStack, depth: int, upper: bool, guard: Value

@@ -226,8 +226,11 @@ def _split(
     refs: list[Reference], inside: frozenset[Value], base: Poly, pitches: list[Poly]
 ) -> Space:
     strides = {ref: _strides(ref.address, inside) for ref in refs}
-    every = [each for ref in refs for each in strides[ref].values()]
-    constants, bytewise = _constant_pitches(every), any(each.constant in (1, -1) for each in every)
+    every = [stride for ref in refs for stride in strides[ref].values()]
+    constants, bytewise = (
+        _constant_pitches(every),
+        any(stride.constant in (1, -1) for stride in every),
+    )
 
     def digits(amount: Poly, is_offset: bool) -> list[Poly]:
         found = []

@@ -45,7 +45,7 @@ def splice(module: Module, offloads: Sequence[Offload], extra: str) -> str:
         splicer.run()
     for splicer in splicers:
         splicer.rejoin()
-    _drop_promises(module, {each.site.function for each in offloads}, lines)
+    _drop_promises(module, {offload.site.function for offload in offloads}, lines)
     declaration = f"@{OFFLOAD_SYMBOL} = "
     if not re.search(f"^{re.escape(declaration)}", "\n".join([*lines, extra]), re.MULTILINE):
         lines.append(f"{declaration}external global i8")
@@ -98,7 +98,10 @@ class _Splicer:
         return name
 
     def begin(self, block: str, *instructions: str) -> None:
-        self.code += [f"{self.prefix}.{block}:", *(f"  {each}" for each in instructions)]
+        self.code += [
+            f"{self.prefix}.{block}:",
+            *(f"  {instruction}" for instruction in instructions),
+        ]
 
     def label(self, block: str) -> str:
         return f"label %{self.prefix}.{block}"

@@ -181,7 +181,9 @@ class Observer:
             # Cluster 0 is in every launch, from its first cycle to its last.
             launched = sum(span.stop - span.start for span in spans if span.cluster == 0)
             # Filler moves words that nothing reads. It costs energy, but it is no load.
-            live = [without_filling(each, chip.fabric) for each in chip.configurations]
+            live = [
+                without_filling(configuration, chip.fabric) for configuration in chip.configurations
+            ]
             useful = count_activity(chip.state, chip.fabric, live, None)
             pictures |= run_heatmaps(useful, launched, self._fabric)
         return pictures

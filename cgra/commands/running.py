@@ -84,7 +84,7 @@ def simulate(
         loops = loop_entries(package.report)
     loops_at(loops, flags.explain or "")  # a mistyped place should not cost a run
     call, keys = None, list[str]()
-    has_kernels = any("launch" in each for each in package.signatures.values())
+    has_kernels = any("launch" in signature for signature in package.signatures.values())
     if flags.call or flags.input or flags.output or launch_sizes(flags) or has_kernels:
         function = flags.call or package.function
         call, keys = read_call(package.signatures, function, flags.input, launch_sizes(flags))
@@ -144,7 +144,7 @@ def _passing_to(stream: TextIO, progress_shown: ExitStack) -> Callable[[bytes], 
 
 def _sizes(text: str) -> list[int]:
     try:
-        return [int(each) for each in text.split(",")]
+        return [int(size) for size in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 256,256") from None
 

@@ -43,7 +43,7 @@ def bind(
             raise InputError(f"{prototype}: {key} {problem}")
         given[key] = value
     if len(values) + len(named) != len(names):
-        missing = ", ".join(each for each in names if each not in given)
+        missing = ", ".join(other for other in names if other not in given)
         raise InputError(
             f"{prototype} takes {len(names)} argument{'s' * (len(names) != 1)}, "
             f"not {len(values) + len(named)}" + (f"; missing: {missing}" if missing else "")

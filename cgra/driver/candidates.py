@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
 from cgra.analysis.dependence import AliasAssumption
-from cgra.analysis.estimates import Estimates
 from cgra.analysis.overlap import overlap_checks, source_checks
-from cgra.analysis.ranges import Check
+from cgra.analysis.ranges import Check, NestAnalyses
 from cgra.codegen.code import Mailbox
 from cgra.model.swaps import unswapped
 from cgra.nest.dumps import dump
@@ -84,7 +83,7 @@ class Version:
 
     @property
     def is_refuted(self) -> bool:
-        return False in self.verdicts().values()
+        return bool(self.context.facts.refuted(self.checks))
 
     def verdicts(self) -> dict[Check, bool | None]:
         """How each check will turn out, where the program's own constants tell."""
@@ -92,10 +91,9 @@ class Version:
         return {check: estimates.verdict(check.condition) for check in self.checks}
 
 
-def refuse_if_refuted(checks: list[Check], estimates: Estimates) -> None:
-    for check in checks:
-        if estimates.verdict(check.condition) is False:
-            raise Unsupported(REFUTED.format(check.reason))
+def refuse_if_refuted(checks: list[Check], facts: NestAnalyses) -> None:
+    if check := facts.refuted(checks):
+        raise Unsupported(REFUTED.format(check.reason))
 
 
 def cheapest_version(raw: Nest, context: Context) -> Version:
@@ -130,7 +128,7 @@ def _candidates(raw: Nest, context: Context) -> Iterator[Version | Unsupported]:
     mailbox = Mailbox.for_loop(facts.nest.loop, machine)
     scope = Scope((), mailbox.clusters, mailbox.end, machine.scratchpad.size)
     checks = source_checks(facts)
-    refuse_if_refuted(checks, facts.estimates)
+    refuse_if_refuted(checks, facts)
 
     def overlap(unbuffered: frozenset[Value]) -> list[Check]:
         if not context.policy.trust:

@@ -44,10 +44,15 @@ class Kernels:
 
     def specialisation(self, call: Call) -> Specialisation:
         signature = self.signatures[call.symbol]
-        figures = {each.name: each.value for each in call.arguments[len(signature["parameters"]) :]}
+        figures = {
+            argument.name: argument.value
+            for argument in call.arguments[len(signature["parameters"]) :]
+        }
         dimensions = range(int(figures["work_dim"]))
         sizes = {key: [int(figures[f"{key}{d}"]) for d in dimensions] for key in KEYS}
-        arrays = [each.value for each in call.arguments if isinstance(each.value, np.ndarray)]
+        arrays = [
+            argument.value for argument in call.arguments if isinstance(argument.value, np.ndarray)
+        ]
         overlapping = any(np.may_share_memory(a, b) for a, b in combinations(arrays, 2))
         return Specialisation(sizes, integer_arguments(signature, call), overlapping=overlapping)
 

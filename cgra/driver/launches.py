@@ -64,14 +64,14 @@ def with_launch(signature: Mapping[str, Any], call: Call, given: Mapping[str, An
     items = math.prod(ndrange.global_size)
     counts = {"item": items, "group": items // math.prod(ndrange.local_size)}
     extra = [Argument(key, np.int32(value)) for key, value in ndrange.figures().items()]
-    for each in launch["scratch"]:
-        size = counts[each["per"]] * integers.get(each["size"], each["size"])
+    for room in launch["scratch"]:
+        size = counts[room["per"]] * integers.get(room["size"], room["size"])
         if size > _LARGEST_SCRATCH_BYTES:
             raise InputError(
-                f"{name}: a copy of {each['name']} for each {each['per']} takes {size >> 20:,} "
+                f"{name}: a copy of {room['name']} for each {room['per']} takes {size >> 20:,} "
                 "MiB, more than the host has; launch fewer work-items at a time"
             )
-        extra.append(Argument(each["name"], np.zeros(size, np.uint8), is_scratch=True))
+        extra.append(Argument(room["name"], np.zeros(size, np.uint8), is_scratch=True))
     return replace(call, arguments=[*call.arguments, *extra])
 
 

@@ -72,8 +72,8 @@ class Built:
 def build(version: Version, number: int, output: Value, images: Images, fabric: Fabric) -> Built:
     """`output` is the symbol for where the launcher leaves the nest's outputs."""
     nest, name = version.nest, version.nest.loop.location
-    wanted = frozenset().union(*(each.symbols for each in nest.outputs))
-    results = [each.result for each in nest.loop.carried if each.result in wanted]
+    wanted = frozenset().union(*(value.symbols for value in nest.outputs))
+    results = [variable.result for variable in nest.loop.carried if variable.result in wanted]
     program = cluster_program(
         version.plan, results, version.context.cluster, version.mailbox, fabric
     )
@@ -162,7 +162,7 @@ def launcher(
                 body.append(statement)
                 seen.update(defined(statement))
         body.append(block)
-    return launcher_text(name, [each.value for each in raw.inputs], output, body)
+    return launcher_text(name, [given.value for given in raw.inputs], output, body)
 
 
 def _decline_if_small(work: Value, version: Version) -> Command:

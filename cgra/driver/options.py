@@ -62,5 +62,5 @@ class Options:
     def disabled(self) -> frozenset[str]:
         lists = [self.disable] if isinstance(self.disable, str) else self.disable
         return frozenset(
-            filter(None, (n.strip().lower() for each in lists for n in each.split(",")))
+            filter(None, (n.strip().lower() for names in lists for n in names.split(",")))
         )

@@ -66,7 +66,7 @@ def _loop(outcome: Outcome, fabric: Fabric, worded: Wording) -> dict[str, Any]:
 def _version(built: Built, fabric: Fabric, worded: Wording) -> dict[str, Any]:
     """With the figures of its busiest kernel at the top."""
     version = built.version
-    kernels = [_kernel(*each, fabric) for each in built.configurations]
+    kernels = [_kernel(*configuration, fabric) for configuration in built.configurations]
     busiest = max(range(len(kernels)), key=lambda n: built.configurations[n][1].cycles)
     return {
         **{key: value for key, value in kernels[busiest].items() if key != "location"},

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import lru_cache
 
 from cgra.analysis.dependence import AliasAssumption
-from cgra.analysis.estimates import Estimates
 from cgra.analysis.overlap import entry_checks
 from cgra.analysis.ranges import NestAnalyses
 from cgra.analysis.slots import units_of
@@ -34,7 +33,7 @@ def plan_versions(
     raw: Nest, fabric: Fabric, options: Options, first: Policy | None = None
 ) -> Iterator[Version]:
     """Planned but not mapped. Raises `Unsupported` if there is none."""
-    refuse_if_refuted(entry_checks(raw), Estimates(raw))
+    refuse_if_refuted(entry_checks(raw), NestAnalyses(raw))
     policy: Policy | None = first or Policy()
     facts: dict[tuple[bool, bool], NestAnalyses] = {}
     failures: list[Unsupported] = []

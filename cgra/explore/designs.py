@@ -25,19 +25,21 @@ class Design:
 
     @property
     def problem(self) -> Measurement | None:
-        return next((each for each in self.measurements if each.status != "ok"), None)
+        return next(
+            (measurement for measurement in self.measurements if measurement.status != "ok"), None
+        )
 
     @property
     def objectives(self) -> dict[str, float]:
         """Empty unless every program ran: a mean over fewer would flatter the design."""
         if self.problem or self.area_mm2 is None:
             return {}
-        figures = [each.figures for each in self.measurements if each.figures]
+        figures = [measurement.figures for measurement in self.measurements if measurement.figures]
         return {
-            "speedup": geometric_mean(each.speedup for each in figures),
+            "speedup": geometric_mean(figure.speedup for figure in figures),
             "area": self.area_mm2,
             "energy": geometric_mean(filter(None, self.energies_uj)),
-            "storage": sum(each.storage_bits for each in figures),
+            "storage": sum(figure.storage_bits for figure in figures),
         }
 
 
@@ -47,10 +49,10 @@ def appraise(
     fabric = build_fabric(machine)
     area = estimate_area(fabric, study.coefficients)
     energies = (
-        sum(estimate_energy(each.figures.events, fabric, area, study.coefficients).values())
-        if each.figures
+        sum(estimate_energy(measurement.figures.events, fabric, area, study.coefficients).values())
+        if measurement.figures
         else None
-        for each in measurements
+        for measurement in measurements
     )
     return Design(name, choice, machine, tuple(measurements), tuple(energies), area.total)
 
@@ -63,7 +65,7 @@ def impossible(name: str, choice: Choice, reason: str, study: Study) -> Design:
 
 def pareto_front(designs: Sequence[Design], cost: str) -> list[Design]:
     """Cheapest first, those that no other design matches in speedup and cost and beats in one."""
-    ranked = [(found, each) for each in designs if (found := each.objectives)]
+    ranked = [(found, design) for design in designs if (found := design.objectives)]
     ranked.sort(key=lambda pair: (pair[0][cost], -pair[0]["speedup"]))
     front, last = [], (math.nan, 0.0)
     for objectives, design in ranked:

@@ -56,7 +56,7 @@ class Field:
         return self.node.value
 
     def texts(self) -> tuple[str, ...]:
-        return tuple(each.text() for each in self.several())
+        return tuple(element.text() for element in self.several())
 
     def choice(self, choices: Collection[str]) -> str:
         name = fold(self.text())
@@ -93,7 +93,7 @@ class Field:
             pairs = (f"{name}: {each.label()}" for name, each in self.entries().items())
             return f"{{{', '.join(pairs)}}}"
         if isinstance(self.node.value, list):
-            return f"[{', '.join(each.label() for each in self.several())}]"
+            return f"[{', '.join(element.label() for element in self.several())}]"
         return "null" if self.node.value is None else self.node.value
 
 

@@ -27,7 +27,9 @@ def label_points(axes: Axes, places: Mapping[str, tuple[float, float]]) -> None:
     assert isinstance(figure, Figure)
     figure.draw_without_rendering()
     pixels, to_screen = figure.dpi / 72, axes.transData
-    markers = to_screen.transform(np.vstack([each.get_offsets() for each in axes.collections]))
+    markers = to_screen.transform(
+        np.vstack([collection.get_offsets() for collection in axes.collections])
+    )
     lines = [to_screen.transform_path(line.get_path()) for line in axes.lines]
     leaders: list[Path] = []
     legend = axes.get_legend()

@@ -35,10 +35,10 @@ def write_plots(study: Study, designs: Sequence[Design], output: Path) -> None:
 def _figure(study: Study, designs: Sequence[Design], cost: str) -> Figure:
     figure = Figure((11, 5.8), layout="constrained")
     axes, key = figure.subplots(1, 2, width_ratios=(2.4, 1))
-    ranked, front = [each for each in designs if each.objectives], pareto_front(designs, cost)
+    ranked, front = [design for design in designs if design.objectives], pareto_front(designs, cost)
 
     def places(some: Sequence[Design]) -> list[list[float]]:
-        return [[each.objectives[name] for each in some] for name in (cost, "speedup")]
+        return [[design.objectives[name] for design in some] for name in (cost, "speedup")]
 
     axes.step(*places(front), where="post", color="#555555", lw=1, zorder=1)
     axes.scatter(*places(front), s=130, c="none", edgecolors="#222222", label="Pareto front")
@@ -46,7 +46,7 @@ def _figure(study: Study, designs: Sequence[Design], cost: str) -> Figure:
     labels = study.axes[0].labels if study.axes else ()
     if 1 < len(labels) <= _MAX_COLOURS:
         for number, label in enumerate(labels):
-            some = [each for each in ranked if each.choice[0] == number]
+            some = [entry for entry in ranked if entry.choice[0] == number]
             # Matplotlib hides a label that starts with an underscore.
             name = _short(f"{study.axes[0].name}: {label}").lstrip("_")
             axes.scatter(*places(some), s=30, label=name if some else None)

@@ -77,7 +77,7 @@ class Figures(BaseModel):
         totals = [total for total in vars(self.events).values() if isinstance(total, int)]
         counts = [*totals, *self.events.operations.values()]
         known = self.events.operations.keys() <= OPS.keys()
-        if not (known and self.events.cycles and all(0 <= each < _MOST for each in counts)):
+        if not (known and self.events.cycles and all(0 <= count < _MOST for count in counts)):
             raise ValueError("no run has these events")
         return self
 

@@ -47,7 +47,7 @@ def write_results(study: Study, designs: Sequence[Design], output: Path) -> None
     headings = ["design", *axes, "status", *_COLUMNS.values(), "pareto", "reason"]
     rows = (_design_row(study, design, fronts) for design in designs)
     write_file(output / "designs.csv", _csv(headings, rows))
-    _write_machines(study, [each for each in designs if each.name in fronts], fronts, output)
+    _write_machines(study, [design for design in designs if design.name in fronts], fronts, output)
 
 
 def _point_rows(study: Study, design: Design, fronts: dict[str, list[str]]) -> Iterator[list[Any]]:
@@ -134,7 +134,9 @@ def summarise(study: Study, designs: Sequence[Design]) -> str:
     ]
     headings = ["design", *axes, "Pareto against", "speedup", "mm2*", "uJ*", "bits"]
     lines = [*table(headings, rows, left=len(axes) + 2), "* estimates"] if rows else []
-    statuses = Counter(each.status for design in designs for each in design.measurements)
+    statuses = Counter(
+        measurement.status for design in designs for measurement in design.measurements
+    )
     names = {"ok": "verified", "timeout": "timed out", "invalid": "on impossible machines"}
     counts = (f"{count:,} {names.get(status, status)}" for status, count in statuses.items())
     return "\n".join([*lines, f"{statuses.total():,} points: {', '.join(counts)}"])

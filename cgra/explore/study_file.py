@@ -172,10 +172,10 @@ def _file(given: Field, folder: Path) -> Path:
 
 def _programs(given: Field, folder: Path) -> tuple[Program, ...]:
     programs: dict[str, Program] = {}
-    for each in given.several():
-        program = _program(each, folder)
+    for element in given.several():
+        program = _program(element, folder)
         if other := programs.get(program.name):
-            raise each.error(f"{other.place} is also called {program.name!r}; give one a `name`")
+            raise element.error(f"{other.place} is also called {program.name!r}; give one a `name`")
         programs[program.name] = program
     if not programs:
         raise given.error("the list is empty")
@@ -187,7 +187,9 @@ def _program(given: Field, folder: Path) -> Program:
 
     def paths(key: str) -> tuple[Path, ...]:
         return (
-            tuple(_file(each, folder) for each in entries[key].several()) if key in entries else ()
+            tuple(_file(element, folder) for element in entries[key].several())
+            if key in entries
+            else ()
         )
 
     inputs, files = paths("inputs"), paths("files")
@@ -216,7 +218,7 @@ def _search(given: Field) -> Search:
     if "parallel" in entries:
         search = replace(search, parallel=entries["parallel"].whole(1, MAX_DESIGNS))
     if "objectives" in entries:
-        names = [each.choice(OBJECTIVES) for each in entries["objectives"].several()]
+        names = [element.choice(OBJECTIVES) for element in entries["objectives"].several()]
         if not names:
             raise entries["objectives"].error("the list is empty")
         search = replace(search, objectives=tuple(dict.fromkeys(names)))

@@ -47,7 +47,7 @@ def compare_integers(predicate: str, a: Value, b: Value, bits: int) -> Value:
     if a.type == I1:
         if predicate in ("eq", "ne"):
             return op("xor", op("xor", a, b), int(predicate == "eq"))
-        a, b = (resize(each, I8, predicate[0] == "s") for each in (a, b))
+        a, b = (resize(operand, I8, predicate[0] == "s") for operand in (a, b))
     elif predicate[0] == "s":
         a, b = sign_extended(a, bits), sign_extended(b, bits)
     return op(predicate, a, b)

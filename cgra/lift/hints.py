@@ -26,8 +26,8 @@ def likeliest(
     def are_possible(trial: dict[Value, Value]) -> bool:
         return FALSE not in map(Substitution(trial), conditions)
 
-    tested = [each for each in hints if any(each in x.symbols for x in conditions)]
-    choices = islice(product(*(options[each] for each in tested)), _MAX_CONSTANTS**2)
+    tested = [hint for hint in hints if any(hint in x.symbols for x in conditions)]
+    choices = islice(product(*(options[size] for size in tested)), _MAX_CONSTANTS**2)
     trials = (hints | dict(zip(tested, choice, strict=True)) for choice in choices)
     return next(filter(are_possible, trials), hints)
 
@@ -61,7 +61,7 @@ class Hints:
         return tuple(dict.fromkeys(chain(*found)))[:_MAX_CONSTANTS]
 
     def _arguments(self, function: Function, parameter: Operand) -> list[tuple[Function, Operand]]:
-        index = [each.name for each in function.parameters].index(parameter.name)
+        index = [declared.name for declared in function.parameters].index(parameter.name)
         users = list(self.module.users(function.name))
         if not all(use.callee == function.name and index < len(use.operands) for _, use in users):
             return []
@@ -72,16 +72,16 @@ class Hints:
         if definition.op == "load":
             return self._any_of(self._stored(function, definition), depth)
         if definition.op == "phi":
-            return self._any_of([(function, each) for each in definition.operands], depth)
+            return self._any_of([(function, operand) for operand in definition.operands], depth)
         if definition.op in ("call", "invoke") and not intrinsic_name(definition.callee):
             return ()
-        options = [self.of(function, each, depth - 1) for each in definition.operands]
+        options = [self.of(function, operand, depth - 1) for operand in definition.operands]
         choices = islice(product(*options), _MAX_CONSTANTS)
         try:
             results = [evaluate(definition, [(arg,) for arg in args])[0] for args in choices]
         except Unsupported:
             return ()
-        return tuple(dict.fromkeys(results)) if all(each.is_const for each in results) else ()
+        return tuple(dict.fromkeys(results)) if all(result.is_const for result in results) else ()
 
     def _stored(self, function: Function, load: Instruction) -> list[tuple[Function, Operand]]:
         """All that a global variable is ever given, if it is only used directly."""

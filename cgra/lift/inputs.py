@@ -58,7 +58,7 @@ class Inputs:
         assert definition is None or definition.block not in self.site.loop.blocks
         if definition and depth < _MAX_DEPTH and self._is_transparent(definition):
             try:
-                args = [self.lanes(each, depth + 1) for each in definition.operands]
+                args = [self.lanes(argument, depth + 1) for argument in definition.operands]
                 return evaluate(definition, args)
             except Unsupported:
                 pass  # the host computes it
@@ -89,7 +89,9 @@ class Inputs:
         if definition.op == "call":
             return is_pure_call(definition, self.site) and "masked" not in definition.callee
         if definition.op == "sub":  # the distance between two pointers is a plain number
-            terms = (self.site.owner.definitions.get(each.name) for each in definition.operands)
+            terms = (
+                self.site.owner.definitions.get(operand.name) for operand in definition.operands
+            )
             return not all(term and term.op.startswith("ptrto") for term in terms)
         return not (definition.op == "select" and definition.type.kind == "ptr")
 
@@ -105,14 +107,16 @@ class Inputs:
                 between[label] = None
                 pending = pending + flow.predecessors[label]
         for label in between:
-            for each in blocks[label].instructions:
-                if (label != load.block or each.line > load.line) and self._may_write(each):
+            for instruction in blocks[label].instructions:
+                if (label != load.block or instruction.line > load.line) and self._may_write(
+                    instruction
+                ):
                     return None
         return self.lanes(load.operands[0], depth + 1)[0]
 
     def _may_write(self, instruction: Instruction) -> bool:
         if instruction.op == "call" and is_pure_call(instruction, self.site):
-            return any(each.type.element.kind == "ptr" for each in instruction.operands) and (
+            return any(operand.type.element.kind == "ptr" for operand in instruction.operands) and (
                 not has_no_effect(instruction)
             )
         return instruction.op in ("store", "call", "invoke") or not instruction.understood
@@ -127,7 +131,7 @@ class Inputs:
                 return self._parameter(value, parameter)
         if definition is None or not definition.understood:
             return Traced(value, "pointer")
-        counts = [each.bits for each in definition.operands]
+        counts = [operand.bits for operand in definition.operands]
         if definition.op == "alloca":
             size = _product([definition.element.size, *counts])
             return Traced(value, "private", size, temporary=self._is_temporary(name))

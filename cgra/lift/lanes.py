@@ -35,7 +35,7 @@ PURE_INTRINSICS = frozenset({*SCALAR_INTRINSICS, *_REDUCTIONS, "vector.reverse"}
 
 
 def evaluate(instruction: Instruction, args: Sequence[Lanes]) -> Lanes:
-    name, types = instruction.op, [each.type for each in instruction.operands]
+    name, types = instruction.op, [operand.type for operand in instruction.operands]
     match name:
         case "call":
             return _call(instruction, args)

@@ -40,7 +40,7 @@ class Accesses:
         is_volatile = name in _BLOCK_OPERATIONS and args[-1][0] is TRUE
         if is_volatile or instruction.flags & {"volatile", "atomic"}:
             raise Unsupported("it has a volatile or atomic access, which the array may not reorder")
-        stated = [int(each) for each in re.findall(r"\balign (\d+)", instruction.text)]
+        stated = [int(found) for found in re.findall(r"\balign (\d+)", instruction.text)]
         if name in _BLOCK_OPERATIONS:
             pointers = 1 if name.startswith("memset") else 2
             self._block(name, args, min(stated) if len(stated) == pointers else 1)

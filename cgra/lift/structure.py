@@ -98,7 +98,7 @@ def refuse_early(site: Site) -> None:
                 f"it holds the instruction `{instruction.op}`{place}, which the array does not run"
             )
     for target in () if isinstance(site, Region) else flow.exits(site.loop):
-        if any(each not in site.loop.blocks for each in flow.predecessors[target]):
+        if any(source not in site.loop.blocks for source in flow.predecessors[target]):
             raise Unsupported("it shares an exit with other code")
 
 
@@ -113,8 +113,8 @@ def _read_inputs(site: Site, inputs: Inputs) -> None:
 
 
 def _used_symbols(nest: Nest) -> frozenset[Value]:
-    values = [value for each in statements([nest.loop]) for value in operands(each)]
-    return frozenset().union(*(each.symbols for each in (*values, *nest.outputs, *nest.checks)))
+    values = [value for statement in statements([nest.loop]) for value in operands(statement)]
+    return frozenset().union(*(read.symbols for read in (*values, *nest.outputs, *nest.checks)))
 
 
 def _relevant(conditions: list[Value], nest: Nest) -> tuple[Value, ...]:
@@ -187,16 +187,16 @@ class _LoopGraph:
         if not value.type.is_float:
             return False
         inner = [c for loop in loops(self.body) for c in loop.carried if value in c.init.symbols]
-        chain = {value, *(each.result for each in inner)}
-        steps = [each.op for each in walk([next_], lambda x: chain.isdisjoint(x.symbols))]
+        chain = {value, *(member.result for member in inner)}
+        steps = [step.op for step in walk([next_], lambda x: chain.isdisjoint(x.symbols))]
         allowed = all(op in ("symbol", "select") or op.endswith("reassoc") for op in steps)
         has_flag = bool(inner) or any(op.endswith("reassoc") for op in steps)
-        return allowed and has_flag and all(each.reassociable for each in inner)
+        return allowed and has_flag and all(member.reassociable for member in inner)
 
     def _carry_out(self, loop: Loop, exits: list[str]) -> tuple[Carried, ...]:
         """What is used after the loop leaves it as the result of a carried value."""
         changing, carried = varying(loop), list(loop.carried)
-        results = {each.next: each.result for each in reversed(carried)}
+        results = {variable.next: variable.result for variable in reversed(carried)}
 
         def after(value: Value, fresh: Callable[[str], Value]) -> Value:
             if changing.isdisjoint(value.symbols):
@@ -207,7 +207,7 @@ class _LoopGraph:
             return results[value]
 
         for target in exits:
-            others = {each: (FALSE,) for each in exits}
+            others = {exit_: (FALSE,) for exit_ in exits}
             arrivals = {**others, target: (TRUE,)}
             decided = self._decide(self.header, arrivals, lambda _, to: arrivals[to], None)  # noqa: B023
             assert decided is not None
@@ -230,7 +230,7 @@ class _LoopGraph:
         flow, block = self.flow, self.site.owner.blocks[node]
         dominator = self.node_of.get(flow.dominator[node], node)
         if node != self.header:
-            sources = {self.node_of[each] for each in flow.predecessors[node]} - {node}
+            sources = {self.node_of[source] for source in flow.predecessors[node]} - {node}
             if not sources <= self.branches.keys():
                 raise Unsupported("it has a cycle with two entries; remove the jump into it")
             reached = self._reaches(dominator, [node], (FALSE,))
@@ -293,7 +293,7 @@ class _LoopGraph:
             if node in reachable:
                 reachable.update(to for _, to in branches if to != self.header and to not in goals)
         yields: dict[str, Lanes | None] = {}
-        for node in reversed([each for each in self.branches if each in reachable]):
+        for node in reversed([known for known in self.branches if known in reachable]):
             result = None
             for condition, target in reversed(self.branches[node]):
                 outcome = arrive(node, target) if target in goals else yields.get(target, missed)

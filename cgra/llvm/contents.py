@@ -24,7 +24,10 @@ def read_contents(parser: Parser, type_: IrType) -> bytes | None:
 
 def _unescaped(string: str) -> bytes:
     characters = re.findall(r"\\\\|\\..|.", string[2:-1])
-    return bytes(int(each[1:], 16) if len(each) == 3 else ord(each[-1]) for each in characters)
+    return bytes(
+        int(character[1:], 16) if len(character) == 3 else ord(character[-1])
+        for character in characters
+    )
 
 
 def _bytes(operand: Operand) -> bytes:

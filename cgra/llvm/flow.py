@@ -46,7 +46,7 @@ class Flow:
         stack = [(entry, reversed(self.successors[entry]))]
         while stack:
             label, rest = stack[-1]
-            successor = next((each for each in rest if each not in seen), None)
+            successor = next((other for other in rest if other not in seen), None)
             if successor is None:
                 finished.append(label)
                 stack.pop()
@@ -61,7 +61,9 @@ class Flow:
         while changed:
             changed = False
             for label in self.order[1:]:
-                common, *others = (each for each in self.predecessors[label] if each in dominator)
+                common, *others = (
+                    source for source in self.predecessors[label] if source in dominator
+                )
                 for other in others:
                     while common != other:
                         if self.rank[common] < self.rank[other]:
@@ -83,9 +85,9 @@ class Flow:
         innermost: dict[str, NaturalLoop] = {}
         for header in self.order:
             pending = [
-                each
-                for each in self.predecessors[header]
-                if self.rank[each] >= self.rank[header] and header in self.dominators(each)
+                source
+                for source in self.predecessors[header]
+                if self.rank[source] >= self.rank[header] and header in self.dominators(source)
             ]
             if not pending:
                 continue
@@ -111,7 +113,7 @@ class Flow:
         return [label for label in self.predecessors[loop.header] if label in loop.blocks]
 
     def entries(self, loop: NaturalLoop) -> list[str]:
-        return [each for each in self.predecessors[loop.header] if each not in loop.blocks]
+        return [source for source in self.predecessors[loop.header] if source not in loop.blocks]
 
     def exits(self, loop: NaturalLoop) -> list[str]:
         """The blocks outside a loop to which it can go."""

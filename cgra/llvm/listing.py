@@ -114,7 +114,7 @@ class Function:
         """The types of the result and the parameters, without their attributes."""
         result = re.search(r"(<?[{\[<].*[}\]>]|\S+) $", self.header.before)
         assert result is not None, self.header
-        kinds = [re.match(r"<?[{\[<].*[}\]>]|\S+", each) for each in self.header.arguments]
+        kinds = [re.match(r"<?[{\[<].*[}\]>]|\S+", argument) for argument in self.header.arguments]
         return f"{result[1]} ({', '.join(kind[0] for kind in kinds if kind)})"
 
     def calls(self) -> Iterator[tuple[int, Call]]:

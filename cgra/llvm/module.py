@@ -65,7 +65,7 @@ class Block:
 
     @cached_property
     def phis(self) -> list[Instruction]:
-        return [each for each in self.instructions if each.op == "phi"]
+        return [instruction for instruction in self.instructions if instruction.op == "phi"]
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,9 @@ class Function:
 
     @cached_property
     def definitions(self) -> dict[str, Instruction]:
-        return {each.name: each for each in self.instructions() if each.name}
+        return {
+            instruction.name: instruction for instruction in self.instructions() if instruction.name
+        }
 
     @cached_property
     def users(self) -> dict[str, list[Instruction]]:
@@ -141,7 +143,7 @@ class Module:
         for name, function in self.functions.items():
             body = "\n".join(self.lines[function.lines.start + 1 : function.lines.stop])
             found = re.findall(f"@({NAME})", body)
-            references[name] = list(dict.fromkeys(each.strip('"') for each in found))
+            references[name] = list(dict.fromkeys(match.strip('"') for match in found))
         return references
 
     def users(self, name: str) -> Iterator[tuple[Function, Instruction]]:
@@ -150,7 +152,7 @@ class Module:
             if name in names:
                 function = self.functions[user]
                 for spelling in (f"@{name}", f'@"{name}"'):
-                    yield from ((function, each) for each in function.users.get(spelling, ()))
+                    yield from ((function, user) for user in function.users.get(spelling, ()))
 
     def location(self, node: str | None) -> str:
         return self.listing.location(node)

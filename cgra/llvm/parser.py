@@ -268,7 +268,7 @@ class Parser:
         while not self.take().startswith("@"):
             pass
         self.expect("(")
-        return [each for each in self.until(")", self._parameter) if each.name]
+        return [parameter for parameter in self.until(")", self._parameter) if parameter.name]
 
     def _parameter(self) -> Parameter:
         type_ = self.type() if self.at_type() else VOID

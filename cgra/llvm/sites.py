@@ -33,7 +33,7 @@ class Site:
 
     @property
     def children(self) -> list["Site"]:
-        return [Site(self.module, self.owner, self.flow, each) for each in self.loop.children]
+        return [Site(self.module, self.owner, self.flow, child) for child in self.loop.children]
 
     @property
     def _properties(self) -> list[str]:
@@ -97,7 +97,9 @@ class Site:
 
     def instructions(self) -> list[Instruction]:
         blocks = self.owner.blocks
-        return [each for label in self.loop.blocks for each in blocks[label].instructions]
+        return [
+            instruction for label in self.loop.blocks for instruction in blocks[label].instructions
+        ]
 
     def live_outs(self) -> list[Instruction]:
         """The phis through which values leave the loop."""

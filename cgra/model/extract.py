@@ -21,7 +21,7 @@ from cgra.model.scalars import Demotion, Temporaries, stored
 from cgra.model.statements import TIME_LENGTH, Model, ModelStatement, Occurrence, Touch
 from cgra.model.storage import mapped_back, privatised
 from cgra.nest.build import Substitution, all_of, conjuncts, op, word
-from cgra.nest.edit import depth, invariants
+from cgra.nest.edit import depth, invariants, read_by, roots
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
     Access,
@@ -39,7 +39,7 @@ from cgra.nest.tree import (
     rewrite_loop,
     statements,
 )
-from cgra.nest.value import FALSE, I1, TRUE, Value, in_order, symbol, walk
+from cgra.nest.value import FALSE, I1, TRUE, Value, in_order, symbol, symbols_of, walk
 
 # Beyond these, isl's time is out of proportion to the rest of a compilation.
 _MOST_ACCESSES, _MOST_STATEMENTS = 96, 24
@@ -111,14 +111,6 @@ class _Piece:
         return (*around, Poly.of(self.place[-1]))
 
 
-def _read_by(body: Sequence[Statement]) -> list[Value]:
-    return [value for statement in statements(body) for value in operands(statement)]
-
-
-def _symbols(values: Sequence[Value]) -> frozenset[Value]:
-    return frozenset().union(*(value.symbols for value in values))
-
-
 def _with_reloads(
     body: Sequence[Statement], is_data: Callable[[Value], bool]
 ) -> Iterator[Statement]:
@@ -161,9 +153,7 @@ class _Cutter:
         self, body: Sequence[Statement], path: LoopStack, place: tuple[int, ...]
     ) -> Iterator[_Piece]:
         run: list[Statement] = []
-        body = _without_unused_loads(
-            list(_with_reloads(body, self._is_computed)), _symbols(_read_by(body))
-        )
+        body = _without_unused_loads(list(_with_reloads(body, self._is_computed)), read_by(body))
         for position, statement in enumerate(body):
             if isinstance(statement, Loop) and statement.counter in self.opened:
                 yield from self.cut(statement.body, (*path, statement), (*place, 2 * position))
@@ -182,7 +172,7 @@ class _Cutter:
         """They share arithmetic, or the rest needs what a loop gave or a store has overwritten."""
         if isinstance(run[-1], Load):
             return True
-        needed = _symbols(_read_by(rest))
+        needed = read_by(rest)
         written: set[Value] = set()
         for statement in reversed(run):
             if not needed.isdisjoint(defined(statement)) and (
@@ -214,13 +204,13 @@ class _Cutter:
         sources, found = self._sources(pieces), {}
 
         def borrow(values: Sequence[Value]) -> None:
-            for needed in in_order(_symbols(values)):
+            for needed in in_order(symbols_of(values)):
                 if needed in sources and sources[needed][0] is not piece and needed not in found:
                     source = self.kept.get(needed, sources[needed][1])
                     borrow(operands(source) if isinstance(source, Load) else [])
                     found[needed] = source
 
-        borrow(_read_by(_without_unused_loads(piece.body)))
+        borrow(roots(_without_unused_loads(piece.body)))
         return list(found.values())
 
     def statements(self, pieces: Sequence[_Piece]) -> list[ModelStatement]:
@@ -261,7 +251,7 @@ class _Cutter:
 
     def _simplified(self, body: list[Statement], domain: isl.Set) -> list[Statement]:
         outcomes = {}
-        for test in walk(_read_by(body)):
+        for test in walk(roots(body)):
             if test.type == I1 and test.args and (holds := self.affine.holds(test)) is not None:
                 if domain.is_subset(holds):
                     outcomes[test] = TRUE
@@ -279,7 +269,7 @@ class _Cutter:
             for source in self._borrowed(piece, pieces) if user else ():
                 assert user
                 if not isinstance(source, Load):
-                    needed = _symbols(_read_by(piece.body)) | _symbols(_read_by(user.body))
+                    needed = read_by(piece.body) | read_by(user.body)
                     lost = (x for x in defined(source) if x not in self.kept)
                     return min(lost, key=lambda x: x not in needed)
                 refs = [ref.access for ref in model.references(user)]
@@ -328,5 +318,5 @@ def _without_unused_loads(body: Sequence[Statement], used: Iterable[Value] = ())
     for statement in reversed(body):
         if statement.value in needed if isinstance(statement, Load) else True:
             kept.append(statement)
-            needed |= _symbols(_read_by([statement]))
+            needed |= read_by([statement])
     return kept[::-1]

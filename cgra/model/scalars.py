@@ -15,6 +15,7 @@ from cgra.analysis.reductions import Reduction
 from cgra.model.arrays import moved
 from cgra.model.statements import ACCUMULATE
 from cgra.nest.build import Substitution, all_of, conjuncts, negate, op, substitute, word
+from cgra.nest.edit import read_by
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
     Access,
@@ -146,7 +147,7 @@ class Demotion:
         updates: list[Statement] = []
         results: list[Statement] = []
         for carried in (c for c in loop.carried if c not in self.members):
-            users = [s.guard for s in after if carried.result in _reads(s)]
+            users = [s.guard for s in after if carried.result in read_by([s])]
             users += [TRUE for value in last if carried.result in value.symbols]
             if not users and (earlier := self._stored_before(carried, loop, before)):
                 reads.append(earlier)
@@ -230,8 +231,3 @@ class Demotion:
                     for when, arm in cases
                 ]
         return [statement]
-
-
-def _reads(statement: Statement) -> frozenset[Value]:
-    values = (value for part in statements([statement]) for value in operands(part))
-    return frozenset().union(*(value.symbols for value in values))

@@ -17,7 +17,7 @@ from cgra.nest.tree import (
     statements,
     varying,
 )
-from cgra.nest.value import I64, TRUE, Value, const, symbol, walk
+from cgra.nest.value import I64, TRUE, Value, const, symbol, symbols_of, walk
 
 
 def invariants(nest: Nest) -> frozenset[Value]:
@@ -26,6 +26,10 @@ def invariants(nest: Nest) -> frozenset[Value]:
 
 def roots(body: Sequence[Statement]) -> list[Value]:
     return [value for statement in statements(body) for value in operands(statement)]
+
+
+def read_by(body: Sequence[Statement]) -> frozenset[Value]:
+    return symbols_of(roots(body))
 
 
 def inner_roots(loop: Loop) -> list[Value]:

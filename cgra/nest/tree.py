@@ -151,6 +151,11 @@ class Nest:
     # By pointer. Only a nest that was generated from a schedule has any.
     shapes: Mapping[Value, Shape] = field(default_factory=dict)
 
+    @property
+    def is_generated(self) -> bool:
+        """From a schedule. Its loops have minima and maxima as bounds, and may share a launch."""
+        return bool(self.shapes)
+
 
 class Unsupported(Exception):
     """Why a loop stays on the host, and what would change that."""

@@ -132,6 +132,10 @@ def located(value: Value, location: str) -> Value:
     return value
 
 
+def symbols_of(values: Iterable[Value]) -> frozenset[Value]:
+    return frozenset().union(*(value.symbols for value in values))
+
+
 def in_order(values: Iterable[Value]) -> list[Value]:
     """The values sorted by key. Sets iterate by address, so sort before order can matter."""
     return sorted(values, key=lambda value: value.key)

@@ -185,7 +185,7 @@ def _box(refs: list[Reference], space: Space, band: Band, facts: NestAnalyses) -
         ends = extent(ranges, rest, len(band.outer), in_bytes=number == 0)
         if ends is None:
             return None
-        if facts.nest.shapes:
+        if facts.nest.is_generated:
             ends = ends[0], ends[0] + _steadied(ends[1] - ends[0], band, ranges)
         assert inside.isdisjoint(ends[0].symbols | ends[1].symbols)
         if number and not any(steps) and (ends[1] - ends[0]).constant == 1:
@@ -201,7 +201,7 @@ def _course(ref: Reference, subscript: Poly, band: Band, facts: NestAnalyses) ->
     """What a subscript follows while the band's loops run. Inside a generated tile, that shows
     only in the bounds of the loops below the band: it is the end of the narrowest pair."""
     depth = len(band.outer) + len(band.levels)
-    if not facts.nest.shapes or len(ref.path) <= depth:
+    if not facts.nest.is_generated or len(ref.path) <= depth:
         return subscript
     if subscript.symbols.isdisjoint(varying(ref.path[depth])):
         return subscript

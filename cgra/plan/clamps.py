@@ -42,7 +42,7 @@ def split_clamps(facts: NestAnalyses) -> tuple[Loop, list[Check]]:
 
     def split(load: Load, path: LoopStack, scope: ValueScope) -> Load:
         address, sums = Poly.of(load.address), {}
-        for atom in (each for each in address.atoms if _unextended(each).op in _CLAMPS):
+        for atom in (atom for atom in address.atoms if _unextended(atom).op in _CLAMPS):
             splitter = _Splitter(scope.assuming(load.guard), invariants(nest))
             found, demands = splitter.split(atom), splitter.demands
             if found and all(ranges.require(x, path, "source", _NO_WRAP) for x in demands):

@@ -14,18 +14,18 @@ from cgra.analysis.estimates import LoopStack
 from cgra.analysis.exact import unit_of
 from cgra.analysis.ranges import Ranges
 from cgra.analysis.subscripts import Reference, as_declared, delinearise, references
+from cgra.nest.edit import read_by
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
     Access,
     Loop,
-    Statement,
     Unsupported,
     defined,
     operands,
     statements,
     varying,
 )
-from cgra.nest.value import Value
+from cgra.nest.value import Value, symbols_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,12 +202,12 @@ def _place_readers(sweeps: Sequence[Sweep], owners: dict[Sweep, Poly | None]) ->
     """What only computes values runs where they are used: in one cluster, or else in all."""
     serial = dict.fromkeys(loop for sweep in sweeps for loop in sweep.path)
     # Every cluster steps through the serial loops, and works out every transfer.
-    controls = _symbols([value for loop in serial for value in operands(loop)])
-    controls |= _symbols([ref.access.address for sweep in sweeps for ref in sweep.refs])
-    controls |= _symbols([loop.count for sweep in sweeps for loop in sweep.loops if loop.count])
+    controls = symbols_of([value for loop in serial for value in operands(loop)])
+    controls |= symbols_of([ref.access.address for sweep in sweeps for ref in sweep.refs])
+    controls |= symbols_of([loop.count for sweep in sweeps for loop in sweep.loops if loop.count])
     for position, sweep in reversed(list(enumerate(sweeps))):
         given = frozenset(defined(sweep.statement))
-        users = [s for s in sweeps[position + 1 :] if given & _read_by(s.statement)]
+        users = [s for s in sweeps[position + 1 :] if given & read_by([s.statement])]
         places = {owners[user] for user in users} | ({None} if given & controls else set())
         place = places.pop() if len(places) == 1 else None
         # It must be known here: an index that a user's own loops move is no single place.
@@ -226,11 +226,3 @@ def _place_readers(sweeps: Sequence[Sweep], owners: dict[Sweep, Poly | None]) ->
         elif (users or given & controls) and (place is None or place != owners[sweep]):
             return False
     return True
-
-
-def _symbols(values: Sequence[Value]) -> frozenset[Value]:
-    return frozenset().union(*(value.symbols for value in values))
-
-
-def _read_by(statement: Statement) -> frozenset[Value]:
-    return _symbols([value for part in statements([statement]) for value in operands(part)])

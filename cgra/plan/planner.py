@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from statistics import fmean
+from typing import NamedTuple
 
 from cgra.analysis.band import Band, chain, make_band
 from cgra.analysis.dependence import Dependences, find_dependences
@@ -48,18 +49,27 @@ _LOOP_OVERHEAD, _SCALAR_TRANSFER = 4, 8
 # For a body that runs in pieces: iterations in a tile, and cycles to load a piece's configuration.
 _LIKELY_TILE, _SWITCH_CYCLES = 64, 150
 
-_Way = Callable[[Loop, Scope], Step | None]
+
+class Way(NamedTuple):
+    """One way to run a loop. It gives None where it does not apply."""
+
+    name: str
+    plan: Callable[[Loop, Scope], Step | None]
+    least_cycles: float = 0
 
 
 def cheapest(
-    ways: Iterable[Callable[[], Step | None]], enough: Callable[[Step], bool] = lambda _: False
+    ways: Iterable[Way], loop: Loop, scope: Scope, enough: Callable[[Step], bool] = lambda _: False
 ) -> Step:
-    """Of those that apply and succeed. If none does, the first failure is raised."""
+    """The cheapest plan that applies. If none does, the first failure is raised."""
     options: list[Step] = []
     failures: list[Unsupported] = []
     for way in ways:
+        # Planning a body again at every level would take exponential time.
+        if any(step.cycles < way.least_cycles for step in options):
+            continue
         try:
-            options += filter(None, [way()])
+            options += filter(None, [way.plan(loop, scope)])
         except Unsupported as failure:
             failures.append(failure)
         if options and enough(options[0]):
@@ -93,25 +103,21 @@ class Planner:
 
     def plan(self, loop: Loop, scope: Scope) -> Step:
         if not children(loop):
-            return cheapest([partial(self._kernel_or_pieces, loop, scope)])
+            return cheapest([Way("kernel", self._kernel_or_pieces)], loop, scope)
         is_spread = scope.clusters > 1 and self._single(loop, scope).levels[0].parallel
-        found: list[Step] = []
-
-        def unless_beaten(way: _Way, least_cycles: float = 0) -> Step | None:
-            """Planning a body again at every level would take exponential time."""
-            is_beaten = any(step.cycles < least_cycles for step in found)
-            found.extend(filter(None, [None if is_beaten else way(loop, scope)]))
-            return found[-1] if found else None
-
         meeting = 2 * self.machine.main_memory.latency + self.machine.host.barrier_cycles
         steps = self._trips(loop, scope) * meeting * (scope.clusters > 1)
         alone = 0 if is_spread or scope.clusters == 1 else self._least_cycles_alone(loop, scope)
-        tiled, stepwise = (self._tiled, alone), (self._stepwise, steps)
-        others = (tiled, stepwise) if is_spread else (stepwise, tiled)
-        ways = ((self.kernel, 0), (self._resident, 0), *others)
-        return cheapest(
-            [partial(unless_beaten, *way) for way in ways], lambda step: self.is_good(step, scope)
+        tiled, stepwise = (
+            Way("tiles", self._tiled, alone),
+            Way("controller loop", self.repeat, steps),
         )
+        others = (tiled, stepwise) if is_spread else (stepwise, tiled)
+        ways = [Way("kernel", self.kernel), Way("resident", self._resident), *others]
+        if given := self.context.outline and self.context.outline.of(loop):
+            names = [given.kind, *["resident"] * (given.kind == "controller loop")]
+            ways = [way for way in ways if way.name in names]
+        return cheapest(ways, loop, scope, lambda step: self.is_good(step, scope))
 
     def _least_cycles_alone(self, loop: Loop, scope: Scope) -> float:
         """For one cluster's PEs to do its arithmetic."""
@@ -135,18 +141,17 @@ class Planner:
         with suppress(Unsupported):
             whole = plan_resident(root, scope, self) if len(children(root)) > 1 else None
             if whole and DOUBT * whole.cycles < sum(step.cycles for step in steps):
-                verdicts = (self.facts.estimates.verdict(c.condition) for c in checks_of(whole))
-                return steps if False in verdicts else (whole,)
+                return steps if self.facts.refuted(checks_of(whole)) else (whole,)
         return steps
 
     def outermost(self, loop: Loop, scope: Scope) -> Step:
         """A loop with none around it can also keep tables in the workspace."""
         ways = (
-            self.plan,
-            partial(plan_private_tables, planner=self),
-            partial(plan_hoisted, planner=self),
+            Way("plain", self.plan),
+            Way("private tables", partial(plan_private_tables, planner=self)),
+            Way("hoisted", partial(plan_hoisted, planner=self)),
         )
-        return cheapest(partial(way, loop, scope) for way in ways)
+        return cheapest(ways, loop, scope)
 
     def is_good(self, step: Step, scope: Scope) -> bool:
         """A kernel that has its data at hand and the whole team at work is not worth a rival."""
@@ -194,7 +199,7 @@ class Planner:
     def _tiled(self, loop: Loop, scope: Scope) -> Step | None:
         # With nothing to fetch or to share, it is the loop step by step. Planning that twice at
         # every level would take exponential time.
-        if scope.clusters == 1 and all(each in scope.resident for each in accesses([loop])):
+        if scope.clusters == 1 and all(access in scope.resident for access in accesses([loop])):
             return None
 
         def body(inner: Scope) -> tuple[ControllerLoop, TileCycles]:
@@ -220,7 +225,7 @@ class Planner:
         band = self._single(loop, scope)
         level, cut = band.levels[0], cut_body(loop, list(band.pairs), count)
         arrays = [private_buffer(band, [size]) for size in cut.sizes]
-        planner = self.for_nests([each.loop for each in cut.pieces], frozenset(cut.arrays))
+        planner = self.for_nests([piece.loop for piece in cut.pieces], frozenset(cut.arrays))
 
         def body(inner: Scope) -> tuple[StepSequence, TileCycles]:
             share = Share(level.start, level.size, _LIKELY_TILE)
@@ -289,7 +294,9 @@ class Planner:
 
         clusters = 1 if "spread" in self.context.disabled else scope.clusters
         ones = (1,) * len(band.levels)
-        tilings = (tiler.search(ones, grid, cycles) for grid in grids(band, tiler.counts, clusters))
+        shares = grids(band, tiler.counts, clusters)
+        shares = [grid for grid in shares if self.context.allows(band.root, ones, grid)]
+        tilings = (tiler.search(ones, grid, cycles) for grid in shares)
         best = min(filter(None, tilings), key=lambda tiling: tiling.cycles, default=None)
         finished = with_limits(tiler, best) if best else None
         if not finished:
@@ -297,9 +304,6 @@ class Planner:
         tiling, checks = finished[0], (dependences.checks, tuple(finished[1]))
         outer = replace(scope, end=inner.start)
         return self._joined(Phase(band, outer, tiler.buffers, tiling, *checks, work, tiling.cycles))
-
-    def _stepwise(self, loop: Loop, scope: Scope) -> Step | None:
-        return self.repeat(loop, scope)
 
     def repeat(self, loop: Loop, scope: Scope) -> ControllerLoop:
         inner = replace(scope, path=(*scope.path, loop))
@@ -326,7 +330,9 @@ class Planner:
         own = varying(loop)
         reads = [value for statement in loop.body for value in operands(statement)]
         reads += [carried.next for carried in loop.carried]
-        deeper = [varying(each) for each in loop.body if isinstance(each, Loop)]
+        deeper = [varying(statement) for statement in loop.body if isinstance(statement, Loop)]
         values = walk(reads, lambda value: value.symbols.isdisjoint(own))
-        mine = [v for v in values if v.args and all(v.symbols.isdisjoint(each) for each in deeper)]
+        mine = [
+            v for v in values if v.args and all(v.symbols.isdisjoint(symbols) for symbols in deeper)
+        ]
         return _LOOP_OVERHEAD + sum(1 + 2 * value.type.is_float for value in mine)

@@ -186,6 +186,8 @@ def _candidates(
         for unroll in _unrollings(band, levels, tiler, profile, context):
             alone = profile.forecast(unroll)
             for grid in grids(band, tiler.counts, clusters):
+                if not context.allows(band.root, unroll, grid):
+                    continue
                 sharing = math.prod(grid) * scope.memory_sharers
                 forecast = profile.forecast(unroll, sharing) if profile.is_direct else alone
                 work = kernel_cycles(band, unroll, forecast, context)

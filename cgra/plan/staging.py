@@ -61,7 +61,7 @@ class Staging:
 
     def _hull(self, subscripts: Mapping[Reference, Poly], depth: int) -> tuple[Poly, Poly] | None:
         """Inside a generated tile, a border's subscript counts only if the tile has that border."""
-        if not self.ranges.facts.nest.shapes or not 0 < depth == len(self.scope.path):
+        if not self.ranges.facts.nest.is_generated or not 0 < depth == len(self.scope.path):
             return None
         entries = dict.fromkeys((x, ref.path, ref.access.guard) for ref, x in subscripts.items())
         try:

@@ -19,6 +19,7 @@ from cgra.nest.tree import Access, Loop, accesses
 from cgra.nest.value import TRUE, Value
 from cgra.plan.buffers import Buffer
 from cgra.plan.layout import Layout
+from cgra.plan.outline import Outline
 from cgra.plan.profile import KernelEstimate
 from cgra.plan.tiling import Tiler, Tiling
 from cgra.schedule.workspace import PARTIALS_START
@@ -49,6 +50,11 @@ class Context:
     cluster: Value  # the symbol for a cluster's number
     disabled: frozenset[str] = frozenset()
     reassociate: bool = False
+    outline: Outline | None = None  # decisions to take over, in place of a search
+
+    def allows(self, loop: Loop, copies: tuple[int, ...], clusters: tuple[int, ...]) -> bool:
+        given = self.outline and self.outline.of(loop)
+        return not given or given.allows(copies, clusters)
 
     @property
     def machine(self) -> Machine:

@@ -83,7 +83,7 @@ def plan_private_tables(loop: Loop, scope: Scope, planner: "Planner") -> Step | 
     copies = 1 if "split" in context.disabled else copies
     fits = (PARTIALS_END - scope.workspace) // sum(table.room for table in tables)
     teams = {1} if "spread" in context.disabled else {1, min(scope.clusters, fits)}
-    if context.facts.nest.shapes:
+    if context.facts.nest.is_generated:
         teams &= {scope.clusters}  # it may be one of several nests in a launch
     plans, cluster = [], context.cluster
     for clusters in sorted(teams):
@@ -207,7 +207,7 @@ def _plan(
             )
         partials += pitch * scope.clusters
     meeting = [Barrier(machine.host.barrier_cycles)] if totals else []
-    if planner.facts.nest.shapes:
+    if planner.facts.nest.is_generated:
         # The copies' written bits would make a later nest's buffer in their place write them back.
         merges.append(_cleared(start, free.start - start))
     steps = (*fills, main, *merges, *meeting, *totals)

@@ -1,11 +1,11 @@
 """A plan as text: its steps, each with the cycles that one run of it is likely to take."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
+from cgra.plan.outline import Outline, outline_text
 from cgra.plan.steps import (
     Barrier,
     ControllerLoop,
-    MappedKernel,
     Phase,
     Scalar,
     Step,
@@ -15,46 +15,37 @@ from cgra.plan.steps import (
 
 
 def plan_text(plan: Step) -> str:
-    return "\n".join(_lines(plan))
+    return outline_text(outline_of(plan))
 
 
-def _lines(step: Step) -> Iterator[str]:
+def outline_of(step: Step) -> Outline:
     inner: tuple[Step, ...] = ()
     match step:
         case Scalar():
-            head = f"scalar {type(step.access).__name__.lower()}"
+            head = Outline(f"scalar {type(step.access).__name__.lower()}")
         case Transfer():
-            head = step.name
+            head = Outline(step.name)
         case Barrier():
-            head = "barrier"
+            head = Outline("barrier")
         case ControllerLoop():
-            head, inner = f"controller loop {step.loop.location}", step.body
+            head, inner = Outline("controller loop", step.loop.location), step.body
         case StepSequence():
-            head, inner = "sequence", step.steps
+            head, inner = Outline("sequence"), step.steps
         case Phase():
-            head = _phase_text(step)
+            head = _phase_outline(step)
             inner = (step.work,) if isinstance(step.work, ControllerLoop | StepSequence) else ()
-    yield f"{head}: {step.cycles:.0f}"
-    for child in inner:
-        yield from (f"  {line}" for line in _lines(child))
+    return replace(head, cycles=round(step.cycles), steps=tuple(map(outline_of, inner)))
 
 
-def _phase_text(phase: Phase) -> str:
+def _phase_outline(phase: Phase) -> Outline:
     tiling, work = phase.tiling, phase.work
-    words = [
-        "tiles" if isinstance(work, ControllerLoop | StepSequence) else "kernel",
+    head = Outline(
+        "tiles",
         phase.band.root.location,
-    ]
-    if isinstance(work, MappedKernel | tuple):
-        ii = work[0].forecast.ii if isinstance(work, tuple) else work.mapping.ii
-        words.append(f"ii {ii} copies {_product(tiling.unroll)}")
-    if tiling.clusters > 1:
-        words.append(f"clusters {_product(tiling.grid)}")
-    words += [
-        f"{buffer.name}[{_product(tiling.extents(buffer)[::-1])}]" for buffer in phase.buffers
-    ]
-    return " ".join(words)
-
-
-def _product(factors: list[int] | tuple[int, ...]) -> str:
-    return "x".join(map(str, factors))
+        clusters=tiling.grid if tiling.clusters > 1 else (),
+        buffers=tuple((b.name, tuple(tiling.extents(b)[::-1])) for b in phase.buffers),
+    )
+    if isinstance(work, ControllerLoop | StepSequence):
+        return head
+    ii = work[0].forecast.ii if isinstance(work, tuple) else work.mapping.ii
+    return replace(head, kind="kernel", ii=ii, copies=tiling.unroll)

@@ -97,7 +97,7 @@ class Tiler:
         self.counts = tuple(map(max, zip(*self.samples, strict=True)))
         self.counts = tuple(
             count
-            if level.shared or ((cut or level.masked) and not facts.nest.shapes)
+            if level.shared or ((cut or level.masked) and not facts.nest.is_generated)
             else max(count, self._largest(Poly.of(level.count)) or 0)
             for count, level, cut in zip(self.counts, band.levels, cuttable, strict=True)
         )
@@ -151,13 +151,16 @@ class Tiler:
         likely = self._largest(axis.width) or likely
         if likely is not None and not estimates.is_guessed(width):
             return max(likely, 1)
-        unknown = sum(any(each.width.degree for each in buffer.axes) for buffer in self.buffers)
+        unknown = sum(any(other.width.degree for other in buffer.axes) for buffer in self.buffers)
         return max(min(likely or self.room, self.room // (4 * unknown)), 1)
 
     def _largest(self, size: Poly) -> int | None:
         """Samples miss the longest side of a triangle, and a check on it would then fail."""
         counters = {loop.counter for loop in self.band.outer}
-        if not self.facts.nest.shapes and not size.symbols <= counters | self.facts.estimates.exact:
+        if (
+            not self.facts.nest.is_generated
+            and not size.symbols <= counters | self.facts.estimates.exact
+        ):
             return None
         most = Ranges(self.facts).extreme(size, self.band.outer, 0, upper=True)
         return None if most is None else self.facts.estimates.number(most.value())
@@ -174,7 +177,7 @@ class Tiler:
         estimates, pitches = self.facts.estimates, [a.far_pitch.value() for a in buffer.axes[1:]]
         start = buffer.base + buffer.axes[0].low
         known = all(map(estimates.is_exact, pitches)) and len((start - start.offset).terms) == 1
-        amounts = [start.offset, *(estimates.number(each) or 0 for each in pitches)]
+        amounts = [start.offset, *(estimates.number(pitch) or 0 for pitch in pitches)]
         return known and not any(amount % LINE_BYTES for amount in amounts)
 
     def _walked(self, table: Buffer) -> int:

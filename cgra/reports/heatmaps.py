@@ -50,7 +50,7 @@ def kernel_heatmaps(kernel: Kernel, fabric: Fabric) -> dict[str, Element]:
     issued = np.array([[len(use.ops.get(tile.index, ())) for tile in fabric.tiles]]) / ii
     words = np.array([[use.words[link.index] for link in fabric.links]]) / ii
     bits = np.zeros((1, len(fabric.tiles)))
-    bits[0, [each.tile for each in kernel.stored.tiles]] = record_bits(kernel.stored, fabric)
+    bits[0, [tile.tile for tile in kernel.stored.tiles]] = record_bits(kernel.stored, fabric)
     total = storage(kernel.stored, fabric)
     stored = f"bits of each tile; the PEs take {total.stored_bits:,}, or {total.plain_bits:,} plain"
     plan = fitted(fabric, (1, 1), _CLUSTER_PIXELS, _LEAST_PITCH + 8)

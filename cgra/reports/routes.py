@@ -30,9 +30,9 @@ class Makers:
     def __init__(self, configuration: Configuration, fabric: Fabric) -> None:
         self.fabric, self.ii, layouts = fabric, configuration.ii, word_layouts(fabric)
         self.layouts = [layouts[tile.is_pe] for tile in fabric.tiles]
-        self.rotating = {each.tile: each.rotating for each in configuration.tiles}
+        self.rotating = {tile.tile: tile.rotating for tile in configuration.tiles}
         self.words = {
-            each.tile: named_words(each, self.layouts[each.tile]) for each in configuration.tiles
+            tile.tile: named_words(tile, self.layouts[tile.tile]) for tile in configuration.tiles
         }
         self.results: dict[Issue, Issue] = {}  # by where and when they are delivered
         for tile, words in self.words.items():

@@ -81,8 +81,8 @@ def _fit(s: State, w: Wiring, number: int) -> bool:
     available = tile.registers - tile.parameter_count
     if available < w.sites[node.tile].rotating:
         return False
-    for each in range(router.ii):
-        if w.held[node.tile, each] >> available:
+    for phase in range(router.ii):
+        if w.held[node.tile, phase] >> available:
             return False
     taken = 0
     for position in range(node.parameter_count):

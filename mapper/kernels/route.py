@@ -34,8 +34,8 @@ def _reserve(s: State, r: Routes, number: int, change: int) -> float:
         cost += claim(r, resource(s, READ_PORTS, node.tile, slot), change)
         r.readers[node.tile, node.parameters[position]] += change
         if r.readers[node.tile, node.parameters[position]] == max(change, 0):
-            for each in range(ii):
-                cost += claim(r, resource(s, REGISTERS, node.tile, each), change)
+            for phase in range(ii):
+                cost += claim(r, resource(s, REGISTERS, node.tile, phase), change)
     if s.knobs.exclusive and s.tiles[node.tile].is_pe:
         switch = r.resources[resource(s, SWITCH, node.tile, slot)]
         cost += (

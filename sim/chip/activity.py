@@ -70,10 +70,10 @@ def count_activity(
     layouts = {is_pe: word_layout(fabric, is_pe) for is_pe in (True, False)}
     for config, first in zip(configs, state.tables.configs["first_slot"], strict=True):
         issues = state.tables.issues[first : first + config.ii]
-        for each in config.tiles:
-            tile = fabric.tiles[each.tile]
+        for tile_words in config.tiles:
+            tile = fabric.tiles[tile_words.tile]
             layout = layouts[tile.is_pe]
-            fields = dict(zip(layout.fields, np.array(each.words).T, strict=True))
+            fields = dict(zip(layout.fields, np.array(tile_words.words).T, strict=True))
             np.add.at(operations[:, tile.index].T, fields["op"], issues)
             for number, link in enumerate(tile.outputs):
                 links[:, link] += (fields[f"out{number}"] != 0) @ issues

@@ -60,8 +60,8 @@ def _read_operands(
 def _compute_alike(chip: Record, run: Record, ops: Array, cells: Array, row: int, code: int) -> int:
     first = ops[unsigned(row)]
     results, stop = _result_cell(chip, run, first) - first.tile, row + first.imm
-    for each in range(unsigned(row), unsigned(stop)):
-        op = ops[each]
+    for member in range(unsigned(row), unsigned(stop)):
+        op = ops[member]
         cells[results + op.tile] = evaluate(code, cells[op.a], cells[op.b], cells[op.c])
     return int(stop)
 

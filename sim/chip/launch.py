@@ -265,7 +265,7 @@ class Chip:
         for cluster, controller in enumerate(self.state.controllers[: chip["clusters"]]):
             pc = controller["pc"] - (controller["halted"] or controller["at_barrier"])
             opcode = self.state.program[pc]["opcode"]
-            name = next((f" ({each.name})" for each in Control if each == opcode), "")
+            name = next((f" ({code.name})" for code in Control if code == opcode), "")
             place = "halted" if controller["halted"] else f"at pc {pc}{name}"
             places.setdefault(place, []).append(cluster)
         parts = (

@@ -73,8 +73,22 @@ def _fault(instruction: Instruction, length: int, fabric: Fabric) -> Fault:
 def prepare_program(bits: bytes, fabric: Fabric) -> Array:
     instructions, cycles = decode_program(bits), controller_cycles(fabric)
     rows = []
-    for each in instructions:
-        fault = _fault(each, len(instructions), fabric) if each.opcode in cycles else Fault.OPCODE
-        timing = cycles.get(each.opcode, 0), each.opcode in NEED_IDLE_ARRAY
-        rows.append((each.opcode, each.d, each.a, each.b, each.imm, *timing, fault))
+    for instruction in instructions:
+        fault = (
+            _fault(instruction, len(instructions), fabric)
+            if instruction.opcode in cycles
+            else Fault.OPCODE
+        )
+        timing = cycles.get(instruction.opcode, 0), instruction.opcode in NEED_IDLE_ARRAY
+        rows.append(
+            (
+                instruction.opcode,
+                instruction.d,
+                instruction.a,
+                instruction.b,
+                instruction.imm,
+                *timing,
+                fault,
+            )
+        )
     return np.array([*rows, (0, 0, 0, 0, 0, 0, False, Fault.NO_HALT)], INSTRUCTION)

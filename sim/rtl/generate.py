@@ -150,7 +150,7 @@ def _controller(fabric: Fabric) -> list[str]:
     settings = ("COUNT", "TAIL", "LEAD", "BASE", "STRIDE", "SHAPE")
     sizes = ("CLUSTER_REGISTER", "FIRST_ARGUMENT_REGISTER", "MAX_LEVELS", "SHAPES")
     return [
-        *_codes("CONTROL", 8, ((each.name, each.value) for each in control.Control)),
+        *_codes("CONTROL", 8, ((code.name, code.value) for code in control.Control)),
         _mask("NEED_IDLE_ARRAY", 256, NEED_IDLE_ARRAY),
         _table("CONTROLLER_HOLDS", [cycles.get(opcode, 1) - 1 for opcode in range(256)]),
         *_integers({name: getattr(control, name) for name in sizes}),
@@ -305,7 +305,9 @@ def _field_assignments(layout: WordLayout, outputs: int) -> list[str]:
 
 def _fields_module(fabric: Fabric) -> str:
     outputs = _most_links(fabric, "outputs")
-    pe, unit = ("\n".join(_field_assignments(each, outputs)) for each in _layouts(fabric).values())
+    pe, unit = (
+        "\n".join(_field_assignments(layout, outputs)) for layout in _layouts(fabric).values()
+    )
     return f"""\
 // Written by cgra-rtl. The fields of a context word; those that come in rows get a byte each.
 `include "cgra_types.svh"

@@ -1,19 +1,25 @@
 """The plans of printed nests, and the loading of their configurations. No mapper runs."""
 
+from dataclasses import replace
+
+import pytest
 from schedule.test_schedules import CASES, WAVEFRONT
 
+from cgra.arch.errors import InputError
 from cgra.arch.fabric import build_fabric
 from cgra.arch.loader import load_machine
 from cgra.codegen.code import when
 from cgra.codegen.entries import assign_entries, with_loads
+from cgra.driver.candidates import cheapest_version
 from cgra.driver.options import Options
 from cgra.driver.versions import plan_versions
 from cgra.nest.build import op, word
 from cgra.nest.parse import parse_nest
 from cgra.nest.tree import Command, Loop, loops
 from cgra.nest.value import I64, symbol
+from cgra.plan.outline import parse_outline
 from cgra.plan.steps import clusters_of
-from cgra.plan.text import plan_text
+from cgra.plan.text import outline_of, plan_text
 
 REFERENCE = load_machine("1024pe")
 
@@ -124,3 +130,43 @@ def test_entries_never_take_more_contexts_than_a_pe_has():
 def test_a_load_that_only_some_clusters_reach_is_no_multicast():
     (inside,) = loaded([when(op("eq", CLUSTER, 0), runs(0, 1))], [20, 20])
     assert inside == ["configure 0", "use 0", "configure 1", "use 1"]
+
+
+ROWS = """
+    input a, x, y: ptr
+    for i < 512 at "rows.c:1":
+      for j < 256 at "rows.c:2":
+        carry sum: f32 from 0.0
+        next sum = sum + f32[a + 1024*i + 4*j]*f32[x + 4*j], finally total
+      f32[y + 4*i] = total
+"""
+
+
+def following(text):
+    context = replace(best(ROWS, "reorder").context, outline=parse_outline(text))
+    return cheapest_version(context.facts.nest, context).plan
+
+
+@pytest.mark.parametrize("title", [title for title in CASES if "no model" not in title][:3])
+def test_plans_parse_back(title):
+    plan = best(CASES[title][0]).plan
+    assert parse_outline(plan_text(plan)) == outline_of(plan)
+
+
+def test_a_printed_plan_is_derived_again():
+    text = plan_text(best(ROWS, "reorder").plan)
+    assert plan_text(following(text)) == text
+
+
+def test_a_plan_can_be_written_by_hand():
+    plan = outline_of(following("tiles rows.c:1 clusters 4\n  kernel rows.c:2 copies 1"))
+    assert (plan.kind, plan.clusters) == ("tiles", (4,))
+    assert [step.kind for step in plan.steps[0].steps] == ["kernel", "scalar store"]
+    plan = outline_of(following("kernel rows.c:1 copies 3x1 clusters 8x1"))
+    assert (plan.copies, plan.clusters) == ((3, 1), (8, 1))
+
+
+@pytest.mark.parametrize("text", ["", "barrier\nbarrier", "!"])
+def test_what_is_no_plan_is_refused(text):
+    with pytest.raises(InputError, match="plan"):
+        parse_outline(text)

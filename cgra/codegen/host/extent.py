@@ -54,7 +54,7 @@ def _track(function: Function) -> None:
 
 def _padded_array(name: str, alloca: str, stem: str) -> list[str]:
     kind, *options = split_list(alloca.removeprefix("alloca "))[0]
-    alignment = next(each.split()[1] for each in options if each.startswith("align "))
+    alignment = next(option.split()[1] for option in options if option.startswith("align "))
     count = "i64 1" if options[0].startswith("align ") else options[0]
     lines = [
         f"{stem}.end = getelementptr {kind}, ptr null, {count}",
@@ -104,6 +104,6 @@ def sort_globals(executable: bytes) -> bytes:
     section = ELFFile(io.BytesIO(executable)).get_section_by_name(_TABLE_SECTION)
     if section is None:
         return executable
-    table = b"".join(_RANGE.pack(*each) for each in sorted(_RANGE.iter_unpack(section.data())))
+    table = b"".join(_RANGE.pack(*span) for span in sorted(_RANGE.iter_unpack(section.data())))
     start = section["sh_offset"]
     return executable[:start] + table + executable[start + len(table) :]
