@@ -20,6 +20,7 @@ from cgra.arch.package import Package
 from cgra.driver.arguments import bind
 from cgra.driver.kernels import KernelCompiler, Kernels
 from cgra.driver.options import Options
+from cgra.progress import track
 from cgra.reports.table import table
 from cgra.sim.run import run_package
 
@@ -112,9 +113,8 @@ def main() -> None:
 
     results = {}
     in_c = {name: _instructions_in_c(name, flags.side) for name in flags.kernels}
-    for name in flags.kernels:
+    for name in track(flags.kernels, "measuring", "kernels"):
         results[name] = measure(name, machine, flags.side)
-        print(name, *results[name].values(), sep="\n  ", file=sys.stderr)
     header = ["kernel", "speedup", "baseline ÷ C"]
     for label in ("cycles", *(f"no {pass_}" for pass_ in PASSES)):
         header += [label, "accesses", "lines"]

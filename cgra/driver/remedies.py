@@ -1,6 +1,5 @@
 """The flag that would free a loop. Each is offered only if planning with it shows a gain."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -31,8 +30,6 @@ _GROWTH = {
 
 def remedy_on_host(nest: Nest | None, reason: str, fabric: Fabric, options: Options) -> str | None:
     """`nest` is None for a loop that could not be read as one."""
-    if re.fullmatch(r"it calls llvm\.(exp|log|pow|a?sin|a?cos|a?tan).*, which no PE .*", reason):
-        return "call your own approximation, such as a polynomial in C, in place of the library's"
     if nest is None:
         return None
     found = []

@@ -7,6 +7,7 @@ import llvmlite.binding as llvm
 
 from cgra.frontend.inlining import inline_helpers
 from cgra.frontend.load import parse_module
+from cgra.frontend.own_library import with_own_library
 from cgra.frontend.private_arrays import promote_private_arrays
 from cgra.frontend.toolchain import SCALAR_FLAGS, TRIPLE, optimise
 from cgra.llvm.listing import Listing
@@ -15,9 +16,16 @@ from cgra.llvm.listing import Listing
 def clean_up(text: str, measured: str | None) -> str:
     listing = Listing(text)
     _drop_loop_hints(listing)
+    text = _optimised(listing, measured)
+    # Only now, so that LLVM has folded what it knows of the C library, such as pow(x, 2).
+    if linked := with_own_library(text, measured):
+        text = _optimised(Listing(linked), measured)
+    return canonicalise(promote_private_arrays(text))
+
+
+def _optimised(listing: Listing, measured: str | None) -> str:
     inline_helpers(listing, measured)
-    optimised = optimise(str(listing), SCALAR_FLAGS)
-    return canonicalise(promote_private_arrays(optimised))
+    return optimise(str(listing), SCALAR_FLAGS)
 
 
 def _drop_loop_hints(listing: Listing) -> None:

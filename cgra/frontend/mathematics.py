@@ -1,4 +1,4 @@
-"""Calls of the mathematics library, as the optimiser should see them."""
+"""Calls of the C library's math functions, as the optimiser should see them."""
 
 import re
 

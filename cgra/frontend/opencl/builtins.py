@@ -97,7 +97,7 @@ def _defined() -> dict[str, str]:
     """The namespace of each function in the headers."""
     text = "".join((INCLUDE / header).read_text() for header in _HEADERS)
     spaces = re.findall(r"^namespace (lanewise|whole) \{(.*?)^\}  // namespace", text, re.S | re.M)
-    pattern = r"^(?:template <.*?>|inline) \w+ (\w+)\(|IN_DOUBLE2?\((\w+)\)"
+    pattern = r"^(?:template <.*?>|inline) \w+ (\w+)\(|(?:IN_DOUBLE|SHARED)2?\((\w+)\)"
     return {a or b: space for space, body in spaces for a, b in re.findall(pattern, body, re.M)}
 
 

@@ -1,82 +1,21 @@
 // The math built-ins, for one lane.
 //
-// A PE takes no longer over a double than over a float. So the float functions work in double,
-// where a truncated series is accurate enough without tables or branches, and they run on the
-// array. Those that call the C library keep their kernel on the host.
+// Those that C has too are the same code. The double ones go by the C library's names, so that the
+// baseline calls that library.
+
+#include "../../libm/doubles.h"
 
 namespace detail {
 
-constexpr double pi = 3.141592653589793, ln2 = 0.6931471805599453, ln10 = 2.302585092994046;
-constexpr double infinity = __builtin_inf(), not_a_number = __builtin_nan("");
-
-// The sum of term(k) * x^k for k below Count.
-template <int Count, int K = 0, class Term> double series(double x, Term term) {
-    constexpr double coefficient = Term{}(K);
-    if constexpr (K + 1 == Count) return coefficient;
-    else return series<Count, K + 1>(x, term) * x + coefficient;
-}
-constexpr double power(double x, int n) { return n ? x * power(x, n - 1) : 1; }
-constexpr double factorial(int n) { return n ? n * factorial(n - 1) : 1; }
-
-// Adding this leaves the nearest integer in the low bits.
-constexpr double rounder = 0x1.8p52;
-
-// 2^x, as far as a float reaches.
-inline double exp2_of(double x) {
-    x = x < -200 ? -200 : x;
-    x = x > 200 ? 200 : x;
-    double shifted = x + rounder, fraction = x - (shifted - rounder);
-    double scale = from_raw<double>((raw(shifted) + 1023) << 52);
-    return scale * series<8>(fraction, [](int k) { return power(ln2, k) / factorial(k); });
-}
-
-inline double expm1_of(double x) {
-    double small = x * series<7>(x, [](int k) { return 1 / factorial(k + 1); });
-    return __builtin_fabs(x) < 0.35 ? small : exp2_of(x * (1 / ln2)) - 1;
-}
-
-// From log m = 2 atanh((m - 1) / (m + 1)), with m within a factor of sqrt(2) of 1.
-template <int Terms = 5> double log2_of(double x) {
-    long exponent = long(raw(x) - raw(0.7071067811865476)) >> 52;
-    double m = from_raw<double>(raw(x) - (ulong(exponent) << 52)), s = (m - 1) / (m + 1);
-    double result = s * series<Terms>(s * s, [](int k) { return 2 / ln2 / (2 * k + 1); }) + exponent;
-    return x > 0 ? (x < infinity ? result : x) : x == 0 ? -infinity : not_a_number;
-}
-
-inline double log1p_of(double x) { return __builtin_fabs(x) < 0x1p-26 ? x : ln2 * log2_of(1 + x); }
-
-inline double power_of(double magnitude, double y) { return exp2_of(y * log2_of<6>(magnitude)); }
+using libm::infinity, libm::not_a_number, libm::pi, libm::rounder, libm::single::power_of;
 
 inline double centred(double x) { return x - __builtin_rint(x); }
-// The same in fewer operations, below 2^51.
-inline double centred_small(double x) { return x - ((x + rounder) - rounder); }
-
-// x / 2 pi, less whole turns. Each 29-bit piece of the constant times a float is exact.
-inline double turns(float x) {
-    return centred(x * 0x1.45f306dp-3) + centred(x * 0x1.9391054p-32) + centred(x * 0x1.4fe13abp-61)
-         + centred_small(x * 0x1.d1f534dp-90) + centred_small(x * 0x1.b81b6c5p-119)
-         + x * 0x1.5993c439041fep-150;
-}
 
 inline double sine_of_turns(double t) {
-    double shifted = 2 * t + rounder, r = 2 * t - (shifted - rounder);
-    double sine = r * series<7>(r * r, [](int k) {
-        return power(-1, k) * power(pi, 2 * k + 1) / factorial(2 * k + 1);
-    });
-    return from_raw<double>(raw(sine) ^ raw(shifted) << 63);
+    double shifted = 2 * t + rounder;
+    return libm::negated_if(libm::single::sinpi_of(2 * t - (shifted - rounder)), raw(shifted) << 63);
 }
 inline double cosine_of_turns(double t) { return sine_of_turns(t + 0.25); }
-
-// The angle of (x, y).
-inline double angle(double y, double x) {
-    double a = __builtin_fabs(y), b = __builtin_fabs(x), low = a < b ? a : b, high = a < b ? b : a;
-    bool past_eighth = low > 0.41421356237309503 * high;
-    double t = (past_eighth ? low - high : low) / (past_eighth ? low + high : high);
-    double r = t * series<9>(t * t, [](int k) { return power(-1, k) / (2 * k + 1); });
-    r = a == b ? (a == 0 ? 0 : pi / 4) : past_eighth ? r + pi / 4 : r;
-    r = a > b ? pi / 2 - r : r;
-    return __builtin_copysign(long(raw(x)) < 0 ? pi - r : r, y);
-}
 
 }  // namespace detail
 
@@ -86,15 +25,16 @@ inline double angle(double y, double x) {
 #define IN_DOUBLE(name) LIBRARY(name, double) inline double name(double x) { return c_##name(x); }
 #define IN_DOUBLE2(name) \
     LIBRARY(name, double, double) inline double name(double x, double y) { return c_##name(x, y); }
+#define SHARED(name) IN_DOUBLE(name) inline float name(float x) { return libm::name(x); }
+#define SHARED2(name) IN_DOUBLE2(name) inline float name(float x, float y) { return libm::name(x, y); }
 
 namespace lanewise {
 
-IN_DOUBLE(exp) IN_DOUBLE(exp2) IN_DOUBLE(exp10) IN_DOUBLE(expm1) IN_DOUBLE(log) IN_DOUBLE(log2)
-IN_DOUBLE(log10) IN_DOUBLE(log1p) IN_DOUBLE(sin) IN_DOUBLE(cos) IN_DOUBLE(tan) IN_DOUBLE(asin)
-IN_DOUBLE(acos) IN_DOUBLE(atan) IN_DOUBLE(sinh) IN_DOUBLE(cosh) IN_DOUBLE(tanh) IN_DOUBLE(asinh)
-IN_DOUBLE(acosh) IN_DOUBLE(atanh) IN_DOUBLE(cbrt) IN_DOUBLE(erf) IN_DOUBLE(erfc) IN_DOUBLE(tgamma)
-IN_DOUBLE(lgamma) IN_DOUBLE(logb) IN_DOUBLE2(pow) IN_DOUBLE2(atan2) IN_DOUBLE2(hypot)
-IN_DOUBLE2(fmod) IN_DOUBLE2(remainder)
+SHARED(exp) SHARED(exp2) SHARED(exp10) SHARED(expm1) SHARED(log) SHARED(log2) SHARED(log10)
+SHARED(log1p) SHARED(sin) SHARED(cos) SHARED(tan) SHARED(asin) SHARED(acos) SHARED(atan)
+SHARED(sinh) SHARED(cosh) SHARED(tanh) SHARED(asinh) SHARED(acosh) SHARED(atanh) SHARED(cbrt)
+SHARED(erf) SHARED(erfc) SHARED2(pow) SHARED2(atan2) SHARED2(hypot)
+IN_DOUBLE(tgamma) IN_DOUBLE(lgamma) IN_DOUBLE(logb) IN_DOUBLE2(fmod) IN_DOUBLE2(remainder)
 LIBRARY(ldexp, double, int)
 
 template <class T> T fabs(T x) { return __builtin_elementwise_abs(x); }
@@ -145,30 +85,16 @@ template <class T> int ilogb(T x) {
     return x == 0 || x != x ? lowest<int> : isinf(x) ? highest<int> : exponent;
 }
 inline double ldexp(double x, int n) { return c_ldexp(x, n); }
-inline float ldexp(float x, int n) { return x * from_raw<double>(ulong(clamp(n, -400, 400) + 1023) << 52); }
+inline float ldexp(float x, int n) { return libm::ldexp(x, n); }
 template <class T> T frexp(T x, int *exponent) {
     *exponent = x == 0 || !isfinite(x) ? 0 : ilogb(x) + 1;
     return ldexp(x, -*exponent);
 }
 
-inline float exp(float x) { return exp2_of(x * (1 / ln2)); }
-inline float exp2(float x) { return exp2_of(x); }
-inline float exp10(float x) { return exp2_of(x * (ln10 / ln2)); }
-inline float expm1(float x) { return expm1_of(x); }
-inline float log(float x) { return log2_of(x) * ln2; }
-inline float log2(float x) { return log2_of(x); }
-inline float log10(float x) { return log2_of(x) * (ln2 / ln10); }
-inline float log1p(float x) { return log1p_of(x); }
 inline float powr(float x, float y) { return power_of(x, y); }
 inline double powr(double x, double y) {
     bool indeterminate = y == 0 ? x == 0 || isinf(x) : x == 1 && isinf(y);
     return x < 0 || indeterminate || isunordered(x, y) ? not_a_number : pow(fabs(x), y);
-}
-inline float pow(float x, float y) {
-    float magnitude = y == 0 || fabs(x) == 1 ? 1 : power_of(fabs(x), y);
-    bool whole = rint(y) == y, odd = whole && rint(y / 2) != y / 2;
-    if (x < 0 && !whole && (isfinite(x) || y != y)) return not_a_number;
-    return odd ? copysign(magnitude, x) : magnitude;
 }
 inline float pown(float x, int n) {
     float magnitude = n ? power_of(fabs(x), n) : 1;
@@ -187,16 +113,7 @@ inline double rootn(double x, int n) {
     root -= fabs(excess) < 0x1p-20 ? root * excess / n : 0;
     return n & 1 ? copysign(root, x) : x < 0 || !n ? not_a_number : root;
 }
-inline float cbrt(float x) { return rootn(x, 3); }
-inline float hypot(float x, float y) {
-    return isinf(x) || isinf(y) ? infinity : sqrt(double(x) * x + double(y) * y);
-}
 
-inline float sin(float x) { return x == 0 ? x : float(sine_of_turns(turns(x))); }
-inline float cos(float x) { return cosine_of_turns(turns(x)); }
-inline float tan(float x) {
-    return x == 0 ? x : float(sine_of_turns(turns(x)) / cosine_of_turns(turns(x)));
-}
 inline float native_sin(float x) { return sine_of_turns(x * (0.5 / pi)); }
 inline float native_cos(float x) { return cosine_of_turns(x * (0.5 / pi)); }
 // The zeros of sinpi have the sign of x, and those of cospi are positive. tanpi's signs follow.
@@ -215,34 +132,9 @@ template <class T> T sincos(T x, T *cosine) {
     *cosine = cos(x);
     return sin(x);
 }
-inline float atan2(float y, float x) { return angle(y, x); }
-inline float atan(float x) { return angle(x, 1); }
-inline float asin(float x) { return angle(x, sqrt(1 - double(x) * x)); }
-inline float acos(float x) { return angle(sqrt(1 - double(x) * x), x); }
 template <class T> T atan2pi(T y, T x) { return atan2(y, x) * (1 / pi); }
 template <class T> T atanpi(T x) { return atan(x) * (1 / pi); }
 template <class T> T asinpi(T x) { return asin(x) * (1 / pi); }
 template <class T> T acospi(T x) { return acos(x) * (1 / pi); }
-
-inline float sinh(float x) {
-    double e = expm1_of(fabs(x));
-    return copysign(float(0.5 * (e + e / (e + 1))), x);
-}
-inline float cosh(float x) {
-    double e = exp2_of(fabs(x) * (1 / ln2));
-    return 0.5 * (e + 1 / e);
-}
-inline float tanh(float x) {
-    double e = expm1_of(2.0 * x);
-    return e / (e + 2);
-}
-inline float asinh(float x) {
-    double a = fabs(x);
-    return copysign(float(a < 0x1p-12 ? a : ln2 * log2_of(a + sqrt(a * a + 1))), x);
-}
-inline float acosh(float x) {
-    return x < 1 ? not_a_number : ln2 * log2_of(x + sqrt(double(x) * x - 1));
-}
-inline float atanh(float x) { return 0.5 * log1p_of(2.0 * x / (1.0 - x)); }
 
 }  // namespace lanewise
