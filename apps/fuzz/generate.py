@@ -35,9 +35,8 @@ def generate(seed: int, large: bool = False) -> Program:
             kernel.add("{0} = {1};", data.element(live_out, literal(0)), value)
     body = Block((*kernel.statements, Statement("return {0};", (returned,))))
     calls = (0, *(call for call in range(1, CALLS) if dice.chance(0.7)))
-    return Program(
-        body, tuple(data.scalars), tuple(data.arrays), tuple(dice.sample(calls, len(calls)))
-    )
+    order = tuple(dice.sample(calls, len(calls)))
+    return Program(body, tuple(data.scalars), tuple(data.arrays), order, dice.chance(0.15))
 
 
 def _sizes(data: Data, work: int) -> list[Expr]:

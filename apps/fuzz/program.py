@@ -116,6 +116,7 @@ class Program:
     scalars: tuple[Scalar, ...]
     arrays: tuple[Array, ...]
     calls: tuple[int, ...]  # positions in each scalar's values
+    in_structure: bool = False  # the kernel loads its pointers from one, wherever it uses them
 
 
 def render(program: Program) -> str:
@@ -130,12 +131,18 @@ def render(program: Program) -> str:
     arrays = [array for array in program.arrays if array.name in words]
     owners = [array for array in arrays if not array.inside]
 
+    held = passed if program.in_structure else []
+    if names := [array.name for array in held]:
+        reads = (f"#define {name} ((__typeof__({name}))job.{name})" for name in names)
+        body = "\n".join(["", *reads, body, *(f"#undef {name}" for name in names)])
+
     parameters = [f"{scalar.type} {'*' * scalar.in_memory}{scalar.name}" for scalar in scalars]
     parameters += [_parameter(array, arrays) for array in passed]
     main = [line for array in arrays for line in _set_up(array, _count(array, arrays))]
     for call in program.calls:
         arguments = [_scalar_argument(scalar, call) for scalar in scalars]
         arguments += [_argument(array, call) for array in passed]
+        main += [f"job.{x.name} = (void *){_address(x, call)};" for x in held]
         main.append(f'printf("kernel %lld\\n", (long long)kernel({", ".join(arguments)}));')
     main += [line for array in owners for line in _digest(array, _count(array, arrays))]
     main += [f"free({array.name});" for array in owners if array.storage == "heap"]
@@ -143,6 +150,7 @@ def render(program: Program) -> str:
     head = f"__attribute__((noinline)) int64_t kernel({', '.join(parameters) or 'void'})"
     sections = [
         "\n".join(line for array in owners for line in _declarations(array, _count(array, arrays))),
+        f"struct {{ void *{', *'.join(names)}; }} job;" * bool(names),
         "\n    ".join(textwrap.wrap(head, 96)) + f" {body}",
         "int main(void) {\n" + "".join(f"  {line}\n" for line in main) + "}",
     ]
@@ -188,12 +196,15 @@ def _scalar_argument(scalar: Scalar, call: int) -> str:
     return f"({scalar.type}[]){{{value}}}" if scalar.in_memory else str(value)
 
 
-def _argument(array: Array, call: int) -> str:
+def _address(array: Array, call: int) -> str:
     pointer = f"{array.name}_rows" if array.row_pointers else array.name
     if array.declared[1:]:
         pointer = f"(void *){pointer}"
-    if array.absent and array.absent[0] == call:
-        pointer = array.absent[1]
+    return array.absent[1] if array.absent and array.absent[0] == call else pointer
+
+
+def _argument(array: Array, call: int) -> str:
+    pointer = _address(array, call)
     return f"{array.extents[1]}, {pointer}" if array.variable_length else pointer
 
 

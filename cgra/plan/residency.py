@@ -16,6 +16,7 @@ from cgra.analysis.estimates import LoopStack
 from cgra.analysis.ranges import Check, Ranges
 from cgra.analysis.subscripts import Reference, extent
 from cgra.nest.build import all_of, op, select, word
+from cgra.nest.edit import invariants
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop, Unsupported, accesses, children, statements
 from cgra.nest.value import TRUE, Value
@@ -368,7 +369,7 @@ class _Residence:
     def _is_local(self, array: Array) -> bool:
         """A temporary array that nothing outside this loop touches."""
         nest = self.context.facts.nest
-        if self.scope.path or any(array.members[0] is given.value for given in nest.inputs):
+        if self.scope.path or array.members[0] in invariants(nest):
             return False
         users = (a for a in accesses([nest.loop]) if array.members[0] in a.address.symbols)
         return array.members[0] in nest.shapes and {*users} == {r.access for r in array.subscripts}

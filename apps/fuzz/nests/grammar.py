@@ -96,7 +96,7 @@ class _Kernel:
         body = _block([*self.declarations, *regions, Statement("return 0;")])
         calls = range(len(site.domain.calls))
         order = tuple(dice.sample(calls, len(calls)))
-        return Program(body, tuple(data.scalars), tuple(data.arrays), order)
+        return Program(body, tuple(data.scalars), tuple(data.arrays), order, dice.chance(0.25))
 
     def _has_room(self) -> bool:
         return self.updates < _UPDATES
