@@ -191,12 +191,13 @@ class Bench:
             rows.append([
                 f"{source.parent.name}/{result.name}",
                 f"{result.speedup:,.2f}",
+                f"{result.run['offload_off_cycles'] / result.cycles:,.2f}",
                 f"{result.cycles:,}",
                 f"{result.run['breakdown']['host'] / result.cycles:.0%}",
                 f"{result.seconds:.1f}",
                 f"{result.mebibytes:.0f}",
             ])  # fmt: skip
-        _show(("program", "speedup", "cycles", "on host", "compile s", "MiB"), rows)
+        _show(("program", "speedup", "over off", "cycles", "on host", "compile s", "MiB"), rows)
         print()
         headings = ("set", "programs", "mean speedup", "median s", "most s", "most MiB")
         _show(headings, [[name, *_set_figures(members)] for name, members in sets.items()])

@@ -20,7 +20,7 @@ from cgra.mapper.helpers import needed_moves, recomputations, validate
 from cgra.mapper.kernels.state import NONE, State
 from cgra.mapper.mapping import Helper, Mapping, with_helpers
 from cgra.mapper.routing import Router
-from cgra.mapper.start import is_large, scatter
+from cgra.mapper.start import is_large, is_varied, scatter
 from cgra.mapper.tables import Problem, build_problem, build_state, spare_times
 
 # The tries at one II: how long each anneals, and the shortfall below which the next is worth it.
@@ -94,7 +94,7 @@ def tightened(
 
     Its pipeline is shorter and its contexts store better, but its accesses have other times.
     """
-    if len(mapping.tiles) < TIGHTENED_NODES or mapping.ii < TIGHTENED_II:
+    if len(mapping.tiles) < TIGHTENED_NODES or mapping.ii < TIGHTENED_II or is_varied(graph):
         return mapping
     search = _Search(graph, fabric, mapping.bounds, seed, effort)
     problem = search.problem(mapping.helpers)

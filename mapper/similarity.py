@@ -11,9 +11,10 @@ from cgra.mapper.mapping import Mapping, with_helpers
 from cgra.mapper.rearrange import Round, rearranged
 from cgra.mapper.registers import with_more_rotating
 from cgra.mapper.renaming import renamed
+from cgra.mapper.start import is_varied
 from cgra.mapper.tables import build_problem
 
-FULL_EFFORT_II = 6
+FULL_EFFORT_II, VARIED_EFFORT = 6, 0.1
 # Larger graphs need more moves for each node, up to a bound on the time.
 MOVES_FOR_A_NODE, MOVES_FOR_A_PAIR, MOST_MOVES = 200, 3, 600_000
 FEW_NODES = 100
@@ -40,7 +41,7 @@ def anneal(
     if mapping.ii == 1 or not graph.nodes:
         return mapping
     # Few contexts have little to gain.
-    effort *= min(mapping.ii / FULL_EFFORT_II, 1) ** 2
+    effort *= min(mapping.ii / FULL_EFFORT_II, 1) ** 2 * (VARIED_EFFORT if is_varied(graph) else 1)
 
     def stored_bytes(candidate: Mapping) -> int:
         return len(encode_configuration(configure(graph, candidate, fabric), fabric))

@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 
 from cgra.mapper.dependences import earliest_times
+from cgra.mapper.graph import Graph, Use
 from cgra.mapper.kernels.moves import occupy_all
 from cgra.mapper.kernels.state import Records, State
 from cgra.mapper.tables import Problem
@@ -14,6 +15,7 @@ from cgra.mapper.tables import Problem
 LARGE_GRAPH, LARGE_FABRIC = 400, 256
 # A net wider than this joins distant parts of a graph, and says nothing about who are neighbours.
 LOCAL_FANOUT = 8
+_MANY_NODES = 200
 
 
 def is_large(problem: Problem) -> bool:
@@ -97,3 +99,15 @@ def _along_curve(problem: Problem, number: int) -> int:
         if not down:
             x, y = (half - 1 - y, half - 1 - x) if right else (y, x)
     return distance
+
+
+def is_varied(graph: Graph) -> bool:
+    """Whether most nodes differ from all others, as the cases of a long switch do.
+
+    Their contexts cannot repeat, so a long search for a mapping that stores better gains little.
+    """
+    kinds = {
+        (node.op, node.immediate, *(x for x in node.operands if not isinstance(x, Use)))
+        for node in graph.nodes
+    }
+    return 2 * len(kinds) > len(graph.nodes) >= _MANY_NODES

@@ -190,6 +190,30 @@ def run_package(
     return RunResult(report, *output, outcome, notices, activity, launcher.order)
 
 
+def words_after_run(
+    executable: bytes,
+    symbol: str,
+    count: int,
+    argv: Sequence[str] = (),
+    call: Call | None = None,
+    allow: Sequence[str | Path] = (),
+    allow_read: Sequence[str | Path] = (),
+    cycle_limit: int = DEFAULT_CYCLE_LIMIT,
+) -> list[int]:
+    """A global array of 64-bit words, after a run that launches nothing and changes no file."""
+    world = World(None, argv, allow, allow_read, lambda notice: None)
+    settings = Settings(("program", *argv), None, 1, cycle_limit, lambda cycles: None)
+    program = HostProgram(executable)
+    host = Host(program, settings, world, Files(world, None, None), Clock(world, leads=True))
+    try:
+        _execute(host, call)
+        start = program.address_of(symbol)
+        words: list[int] = host.memory.bytes[start : start + 8 * count].view("<i8").tolist()
+        return words
+    finally:
+        host.memory.retire()
+
+
 def _execute(host: Host, call: Call | None, context: str = "") -> Outcome:
     try:
         if call is not None:

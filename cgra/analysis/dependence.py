@@ -8,7 +8,7 @@ check, as far as the `AliasAssumption` allows.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import combinations_with_replacement, takewhile
 
@@ -19,7 +19,8 @@ from cgra.analysis.ranges import Check, NestAnalyses, Ranges
 from cgra.analysis.subscripts import Reference, Space, delinearise, flat_space, references
 from cgra.nest.build import op
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Loop, varying
+from cgra.nest.traced import stack_arrays
+from cgra.nest.tree import Loop, loops, varying
 from cgra.nest.value import FALSE, TRUE, Value
 
 # Iterations: more than lie between a store and a load in any short pipeline.
@@ -106,10 +107,44 @@ def _pairs(
         if key not in tested:
             is_cheap = len(tested) < _MOST_EXACT_TESTS and not affine.gave_up
             test = _Test(first, second, ranges, depth, trust, affine if is_cheap else None)
-            tested[key] = test.run(space) if space else test.untracked()
+            found = test.run(space) if space else test.untracked()
+            tested[key] = (
+                _as_promised(found, group, ranges.facts, depth) if found and space else found
+            )
         found = tested[key]
         if found and not (first is second and set(found.distances) == {0}):
             yield Dependence(first, second, found.distances, found.far)
+
+
+def _as_promised(
+    pair: Dependence, group: list[Reference], facts: NestAnalyses, depth: int
+) -> Dependence:
+    """With 0 for the distances that no test has found and a pragma rules out.
+
+    A pragma says nothing of what each thread has for itself: a stack array, or an element that
+    does not change with the iteration. One for vectors still allows a dependence that runs
+    forwards in the text, so it only rules out two updates of one element.
+    """
+    distances, refs = list(pair.distances), (pair.first, pair.second)
+    for level, loop in enumerate(pair.first.path[depth : depth + len(distances)]):
+        inner = {x.counter for x in loops(loop.body)}
+        moves = all(ref.address.symbols & varying(loop) - inner for ref in refs)
+        is_shared = pair.first.root not in stack_arrays(facts.nest)
+        holds = is_shared if loop.promise == "parallel" else _only_updates(group, loop)
+        if distances[level] is None and loop.promise and moves and holds:
+            distances[level] = 0
+        if distances[level] != 0:
+            break
+    return replace(pair, distances=tuple(distances))
+
+
+def _only_updates(group: list[Reference], loop: Loop) -> bool:
+    """Whether it loads some elements, and then stores the same."""
+    own = [ref for ref in group if loop in ref.path]
+    loads, stores = ({(r.address, r.size) for r in own if r.writes is x} for x in (False, True))
+    is_plain = all(ref.path[-1] is loop and ref.access.guard is TRUE for ref in own)
+    writes = [ref.writes for ref in own]
+    return is_plain and loads == stores and writes == sorted(writes)
 
 
 def _space(group: list[Reference], ranges: Ranges, depth: int, trust: AliasAssumption) -> Space:

@@ -2,17 +2,21 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from statistics import fmean
 
 from cgra.nest.build import Substitution, word
+from cgra.nest.edit import invariants, roots
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Carried, Loop, Nest, children, loops, varying
-from cgra.nest.value import FALSE, TRUE, Value, const
+from cgra.nest.tree import Carried, Load, Loop, Nest, accesses, children, loops, varying
+from cgra.nest.value import FALSE, TRUE, Value, const, symbols_of, walk
 
 LoopStack = tuple[Loop, ...]
 
 # What an unknown size is taken to be, by the depth of the nest.
 _GUESSED_SIZE = (65536, 512, 128, 48, 24)
+# And one that another is divided by, such as a count of heads or of blocks.
+_GUESSED_DIVISOR = 8
 # Iterations of an inner loop whose bounds or exit come from the data.
 _DATA_DEPENDENT_TRIPS = 24
 _MOST_SAMPLES = 9
@@ -23,6 +27,21 @@ _MOSTLY = 0.75
 def _depth(loop: Loop) -> int:
     inner = max((_depth(child) for child in children(loop)), default=0)
     return inner + (not loop.runs_once or not inner)
+
+
+@lru_cache(maxsize=4)
+def _loaded(loop: Loop) -> frozenset[Value]:
+    """Such a value's hint is the largest of many, and the difference of two says nothing."""
+    return frozenset(load.value for load in accesses([loop]) if isinstance(load, Load))
+
+
+def _starts(nest: Nest) -> frozenset[Value]:
+    """What the counts only subtract. Guessed as large as an end, it would leave no iterations."""
+    parts: dict[bool, list[Value]] = {False: [], True: []}
+    for loop in loops([nest.loop]):
+        for term, factor in Poly.of(loop.count).terms.items() if loop.count else ():
+            parts[factor < 0] += term
+    return symbols_of(parts[True]) - symbols_of(parts[False])
 
 
 def pure_slice(loop: Loop, values: Sequence[Value]) -> list[Carried] | None:
@@ -47,26 +66,35 @@ class Estimates:
 
     def __init__(self, nest: Nest) -> None:
         self.guess = _GUESSED_SIZE[min(_depth(nest.loop), len(_GUESSED_SIZE)) - 1]
-        self.exact = set(nest.hints)
-        self.sampled: set[Value] = set()  # of those: extremes that were taken from some iterations
-        self.known = dict(nest.hints)
+        hints = {x: hint for x, hint in nest.hints.items() if x not in _loaded(nest.loop)}
+        self.exact = set(hints)
+        # Of those: the largest of several, and extremes that were taken from some iterations.
+        self.sampled = set(nest.varied)
+        self.known = hints
         self.inner = {child.counter for child in loops(nest.loop.body)}
         if nest.loop.runs_once:
             self.inner -= {child.counter for child in children(nest.loop)}
         self._doubts_guesses = True
         self._samples: dict[LoopStack, list[Substitution]] = {}
         self._steps: dict[tuple[Loop, object], list[Substitution]] = {}
-        for symbol in [input_.value for input_ in nest.inputs] + [
-            load.value for load in nest.setup
-        ]:
-            if symbol not in self.known and symbol not in nest.pointers:
-                self.known[symbol] = const(symbol.type, self.guess if symbol.type.bits > 16 else 9)
+        divisions = (x for x in walk(roots([nest.loop])) if x.op in ("sdiv", "udiv"))
+        divisors = symbols_of(x.args[1] for x in divisions if x.symbols <= invariants(nest))
+        starts = self.starts = _starts(nest) - self.known.keys()
+        for symbol in invariants(nest) - self.known.keys() - nest.pointers:
+            size = _GUESSED_DIVISOR if symbol in divisors else self.guess
+            size = 0 if symbol in starts else size if symbol.type.bits > 16 else 9
+            self.known[symbol] = const(symbol.type, size)
 
     def for_generated_loops(self) -> "Estimates":
         """Their counts follow from the guesses, however small: a tile may be the only one."""
         estimates = copy.copy(self)
         estimates._doubts_guesses = False
         return estimates
+
+    def expects_nothing_of(self, root: Loop) -> bool:
+        """Whether the guesses leave a loop next to empty, which only generated loops believe."""
+        counts = (x.count for x in loops([root]) if x.count and self.is_guessed(x.count))
+        return any((n := self.number(count)) is not None and n < 2 for count in counts)
 
     def learn(self, symbol: Value, number: int, exact: bool, sampled: bool) -> None:
         """Records what a value that the host computes is likely to be."""
@@ -79,6 +107,9 @@ class Estimates:
 
     def is_exact(self, value: Value) -> bool:
         return value.symbols <= self.exact
+
+    def is_certain(self, value: Value) -> bool:
+        return self.is_exact(value) and self.sampled.isdisjoint(value.symbols)
 
     def is_guessed(self, value: Value) -> bool:
         return not value.symbols.isdisjoint(self.known.keys() - self.exact)
@@ -114,8 +145,7 @@ class Estimates:
 
     def verdict(self, condition: Value) -> bool | None:
         """How a condition will turn out, if the program's own constants tell."""
-        is_certain = self.is_exact(condition) and self.sampled.isdisjoint(condition.symbols)
-        number = self.number(condition) if is_certain else None
+        number = self.number(condition) if self.is_certain(condition) else None
         return None if number is None else bool(number)
 
     def trips(self, loop: Loop, sample: Substitution) -> int:
@@ -125,6 +155,8 @@ class Estimates:
             return len(stepped)
         unknown = _DATA_DEPENDENT_TRIPS if loop.counter in self.inner else self.guess
         count = None if loop.count is None else sample(loop.count)
+        if loop.likely_trips and (loop.exit is not FALSE or not (count and count.is_const)):
+            return loop.likely_trips
         if loop.count is None or count is None or not count.is_const:
             return unknown
         if self._doubts_guesses and self.is_guessed(loop.count):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from cgra.analysis.estimates import Estimates, LoopStack, pure_slice, thinned
 from cgra.nest.build import Substitution, all_of, conjuncts, identity, op, select
+from cgra.nest.traced import likely_sizes
 from cgra.nest.tree import Carried, Command, Loop, Nest, Statement, children, varying
 from cgra.nest.value import FALSE, I64, Value, symbol
 
@@ -27,6 +28,7 @@ class Inspections:
         self._sizes = {
             input_.value: input_.size for input_ in nest.inputs if input_.size is not None
         }
+        self._likely_sizes = likely_sizes(nest)
         self._rows = nest.row_pitches
         # Counts are right only where the nest's own checks hold. Elsewhere one might never end.
         self._counts_hold = all_of(*nest.checks)
@@ -43,6 +45,9 @@ class Inspections:
         if pointer not in self._extents:
             low, high = (symbol(I64, f"{end}({pointer.name})") for end in ("start", "end"))
             self._extents[pointer] = low, high
+            if size := self._likely_sizes.get(pointer):
+                self._estimates.learn(low, 0, exact=True, sampled=True)
+                self._estimates.learn(high, size, exact=True, sampled=True)
         return self._extents[pointer]
 
     def extreme(self, reducer: str, value: Value, path: LoopStack, guard: Value) -> Value | None:

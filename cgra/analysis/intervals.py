@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from cgra.analysis.estimates import LoopStack
 from cgra.analysis.reductions import contribution
-from cgra.nest.build import conjuncts, op, resize, word
+from cgra.nest.build import conjuncts, negate, op, resize, word
 from cgra.nest.poly import Poly
 from cgra.nest.value import I64, TRUE, Value
 
@@ -71,6 +71,27 @@ class Intervals:
                 low, high = word(0), op("sub", limit, strict)
         return low, high
 
+    def _given(self, test: Value, value: Value) -> Interval:
+        """Where a comparison holds, as in the second arm of `i < 0 ? 0 : min(i, n - 1)`."""
+        moving = [side for side in test.args if not side.symbols.isdisjoint(self.inside)]
+        if (
+            test.op not in ("slt", "sle")
+            or len(moving) != 1
+            or moving[0] not in (value, *value.args)
+        ):
+            return self.of(value)
+        is_below, strict = moving[0] is test.args[0], int(test.op == "slt")
+        limit = op("add", resize(test.args[is_below], I64, True), -strict if is_below else strict)
+        low, high = self.of(moving[0])
+        narrowed = Intervals(self.ranges, self.path, self.depth, self.guard)
+        narrowed.nesting = self.nesting
+        narrowed.known[moving[0]] = (
+            (low, _both("smin", high, limit) or limit)
+            if is_below
+            else (_both("smax", low, limit) or limit, high)
+        )
+        return narrowed.of(value)
+
     def _assume(self, margin: Value | None) -> bool:
         outer = self.path[: self.depth]
         reason = "an index neither wraps nor changes sign"
@@ -89,7 +110,8 @@ class Intervals:
         if name == "symbol":
             return self._symbol(value)
         if name == "select":
-            (a, b), (c, d) = self.of(value.args[1]), self.of(value.args[2])
+            tests = value.args[0], negate(value.args[0])
+            (a, b), (c, d) = map(self._given, tests, value.args[1:])
             return _both("smin", a, c), _both("smax", b, d)
         if (top := _top_by_form(value)) is not None:
             return word(0), word(top)

@@ -24,7 +24,17 @@ from cgra.nest.value import FALSE, I64, TRUE, Value, in_order
 _BEYOND_ANY_SIZE = 1 << 40
 
 CheckKind = Literal[
-    "source", "overlap", "shape", "apart", "far", "fit", "table", "resident", "order"
+    "source",
+    "overlap",
+    "shape",
+    "apart",
+    "far",
+    "fit",
+    "table",
+    "resident",
+    "order",
+    "private",
+    "copies",
 ]
 
 

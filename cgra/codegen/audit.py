@@ -9,8 +9,8 @@ import re
 
 from cgra.arch import audit
 from cgra.arch.abi import LAUNCH_CALL
+from cgra.codegen.lanes import lane_argument, type_of
 from cgra.codegen.launcher import launcher_text
-from cgra.codegen.splice import lane_argument, type_of
 from cgra.lift.partial_sums import gather_partial_sums
 from cgra.llvm.module import Instruction, has_no_effect
 from cgra.llvm.sites import Site

@@ -127,6 +127,7 @@ class _Emitter:
             innermost = n == len(grid) - 1 and isinstance(phase.work, MappedKernel)
             share = phase.tiling.unroll[n] * (_LEAST_SHARE if innermost and n == 0 else 1)
             if phase.tiling.cut[n] or phase.tiling.caps[n] is None:
+                share = min(share, phase.tiling.caps[n] or share)  # a second tile costs more
                 wanted = divided_up(phase.band.levels[n].count, share)
                 self.team = grid[n] = op("smin", wanted, self.most)
         return grid

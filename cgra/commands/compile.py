@@ -25,6 +25,7 @@ from cgra.commands.running import (
 from cgra.driver.options import OFFLOAD_MODES, PASSES, Options
 from cgra.nest.dumps import printing_after
 from cgra.passes.pipeline import STAGES
+from cgra.progress import stage
 from cgra.reports.compile_summary import count_loops, summarise_compilation
 from cgra.reports.graph_summary import summarise_graphs
 
@@ -55,6 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--offload", choices=OFFLOAD_MODES, default="profitable", help="always: ignore the costs")
     add("--disable", metavar="NAME,...", help=f"any of {', '.join(PASSES)}", **repeated)
     add("--reassociate", action="store_true", help="allow floating-point sums to be regrouped")
+    add("--write-profile", metavar="OUT.json", type=Path, help="only run it on the host, and count")
+    add("--profile", metavar="IN.json", type=Path, help="take sizes and rare paths from that")
 
     add = parser.add_argument_group("mapping").add_argument
     add("--seed", metavar="N", type=int, default=0, help="of the mapper's searches")
@@ -89,6 +92,7 @@ def _options(flags: argparse.Namespace) -> Options:
         ii=flags.ii,
         loops=flags.loop,
         import_mapping=flags.import_mapping,
+        profile=flags.profile,
     )
 
 
@@ -108,12 +112,16 @@ def main(arguments: Sequence[str]) -> int:
     flags = _parser().parse_intermixed_args(with_bare_explain(ours))
     options, stages = _options(flags), _stages(flags)
     graphs_only = _are_graphs(flags)
+    if flags.write_profile:
+        return _write_profile(flags, options, argv)
     if not flags.run:
         refuse_run_options(flags, argv)
     if not graphs_only:
         flags.package = flags.package or Path(f"{flags.inputs[0].stem}.cgra")
     outputs = [flags.package, flags.report, flags.plot, flags.dot, flags.export_mapping]
-    check_run_outputs(flags, outputs, [*flags.inputs, flags.arch, flags.import_mapping])
+    check_run_outputs(
+        flags, outputs, [*flags.inputs, flags.arch, flags.import_mapping, flags.profile]
+    )
     if flags.plot:
         from cgra.reports.figures import plot_format
 
@@ -129,6 +137,33 @@ def main(arguments: Sequence[str]) -> int:
     if flags.report:
         write_json(flags.report, report)
     return FAILED if "run" in report and not report["run"]["verified"] else 0
+
+
+def _write_profile(flags: argparse.Namespace, options: Options, argv: Sequence[str]) -> int:
+    from cgra.driver.compile import are_kernels
+    from cgra.driver.npz import read_call
+    from cgra.driver.profiles import take_profile
+    from cgra.frontend.read import read_program
+    from cgra.sim.run import DEFAULT_CYCLE_LIMIT
+
+    if are_kernels(flags.inputs) or _are_graphs(flags):
+        raise InputError(f"--write-profile: {flags.inputs[0]} is no C, C++ or IR program")
+    if flags.run or flags.package or flags.report or flags.plot or flags.profile:
+        raise InputError("--write-profile: it compiles nothing; then compile with --profile")
+    check_run_outputs(flags, [flags.write_profile], flags.inputs)
+    source = read_program(flags.inputs, options.includes, options.defines, options.function)
+    call = None
+    if flags.call or flags.input:
+        call, _ = read_call(source.signatures, flags.call or source.function, flags.input, {})
+    elif "main" not in source.signatures:
+        raise InputError("--write-profile: the program has no main; give --call and --input")
+    limits = {"allow": flags.allow, "allow_read": flags.allow_read}
+    with stage("running the program"):
+        limit = flags.cycle_limit or DEFAULT_CYCLE_LIMIT
+        profile = take_profile(source, argv=argv, call=call, cycle_limit=limit, **limits)
+    write_json(flags.write_profile, profile)
+    print(f"wrote {flags.write_profile}", file=sys.stderr)
+    return 0
 
 
 def _are_graphs(flags: argparse.Namespace) -> bool:

@@ -133,6 +133,7 @@ def _candidates(raw: Nest, context: Context) -> Iterator[Version | Unsupported]:
     def overlap(unbuffered: frozenset[Value]) -> list[Check]:
         if not context.policy.trust:
             return []
+        unbuffered = unbuffered if context.policy.in_place else facts.nest.pointers
         return overlap_checks(facts, planner.dependences(facts.nest.loop, ()), raw, unbuffered)
 
     apart = overlap(frozenset())  # first, as it may show that there is no use in planning
@@ -144,7 +145,10 @@ def _candidates(raw: Nest, context: Context) -> Iterator[Version | Unsupported]:
         unbuffered = unbuffered_pointers(plan) & facts.nest.pointers
         own = overlap(unbuffered) if len(unbuffered) > 1 else apart
         yield Version(context, plan, (*checks, *own, *needed), mailbox, facts.nest)
-        if planner.is_good(plan, scope) and "source-order" not in context.disabled:
+        is_kept = planner.is_good(plan, scope) or facts.estimates.expects_nothing_of(
+            facts.nest.loop
+        )
+        if is_kept and "source-order" not in context.disabled:
             return
     policy = context.policy
     is_wanted = policy.reorder and "reorder" not in context.disabled

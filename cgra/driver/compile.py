@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,8 @@ from cgra.arch.fabric import build_fabric
 from cgra.arch.machine import Machine
 from cgra.arch.package import Image, Package
 from cgra.codegen.host.build import build_baseline, build_host
+from cgra.driver.choices import Choices
+from cgra.driver.kernel_mapper import KernelMapper
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.nests import NestCompiler, Outcome
 from cgra.driver.options import Options
@@ -22,7 +24,7 @@ from cgra.frontend.read import Source, read_program
 from cgra.llvm.reader import read_module
 from cgra.llvm.sites import find_sites
 from cgra.plan.steps import MappedKernel
-from cgra.progress import stage
+from cgra.progress import stage, track
 from cgra.reports.source_lines import origins_of, read_source_lines
 
 # The relative error that a release without the audit allows once sums have been regrouped.
@@ -56,11 +58,19 @@ def compile_source(
     """The stages that depend on the machine. `inputs` are read only to quote their lines."""
     started = time.perf_counter()
     module = read_module(source.clean)
+    if options.profile:
+        from cgra.driver.profiles import read_profile
+
+        module.profile = read_profile(Path(options.profile), module)
     fabric = build_fabric(machine)
     imported = Path(options.import_mapping) if options.import_mapping else None
-    nests = NestCompiler(fabric, options, FinalMappings(fabric, options, imported))
-    with _few_collections():
-        for site in find_sites(module, source.function):
+    final, mapper = FinalMappings(fabric, options, imported), KernelMapper(fabric, options)
+    nests = NestCompiler(fabric, options, final, Choices(fabric, options), mapper)
+    sites = find_sites(module, source.function)
+    with _few_collections(), closing(mapper):
+        for site in track(sites, "planning", "nests"):
+            nests.announce(site)
+        for site in track(sites, "mapping", "nests"):
             nests.compile(site)
         nests.join_regions()
     _check_named_loops(options, nests.outcomes)
@@ -70,6 +80,7 @@ def compile_source(
         host = build_host(nests.host_text(module))
         baseline = build_baseline(source.baseline)
     report = compile_report(nests.outcomes, nests.fabric, source.printed)
+    report |= {"notes": list(source.notes)} if source.notes else {}
     tolerance = _UNAUDITED_TOLERANCE if any(offload.detour for offload in nests.offloads) else 0.0
     images = _with_origins(nests.images.found, nests.outcomes)
     lines = _quoted_lines(images, inputs, options.includes)
@@ -85,7 +96,7 @@ def compile_source(
         lines,
         find_latitude(source),
     )
-    seconds = {"total": time.perf_counter() - started, "mapping": nests.mapping_seconds}
+    seconds = {"total": time.perf_counter() - started, "mapping": mapper.seconds}
     return Compilation(
         package, {"schema": 1, **report, "seconds": seconds}, tuple(nests.outcomes), nests.final
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from cgra.analysis.ranges import Check
@@ -10,7 +10,7 @@ from cgra.lift.wording import Wording
 from cgra.nest.build import conjuncts
 from cgra.nest.infix import condition_text
 from cgra.nest.tree import Command
-from cgra.nest.value import Value, walk
+from cgra.nest.value import Value
 
 # A check's reason says what must hold. The first of these phrases that it has is turned round.
 _OPPOSITES = (
@@ -28,12 +28,14 @@ _OPPOSITES = (
     (" neither wraps nor changes sign", " may wrap or change sign"),
     (" stays well below ", " may come near "),
     (" do not run into ", " run into "),
+    (" fills all of ", " does not fill all of "),
+    (" counts whole rows", " does not count whole rows"),
+    (" does not fail", " may fail"),
+    (" stay inside ", " may read outside "),
     (" spans at least ", " spans fewer than "),
 )
 # Kinds of check whose reasons may name neither a value nor a place.
 _VAGUE = ("source", "shape", "apart", "far")
-# Two members of a structure that is passed by value, against the limit of an `int`.
-_PACKED = re.compile(rf"`\{{(\S+),(\S+)\}} <= {(1 << 31) - 1}`")
 
 
 @dataclass(frozen=True)
@@ -73,24 +75,17 @@ class Declines:
             reason = opposite(check.reason)
             if check.kind in _VAGUE and not re.search(r"[%@]|:\d", reason):
                 reason += f": {condition_text(part)} is false"
-            yield self.label(version, reason, _remedy(check, part)), part
+            yield self.label(version, reason, _remedy(check)), part
 
 
-def _remedy(check: Check, part: Value) -> str | None:
+def _remedy(check: Check) -> str | None:
     if "scratchpad" in check.reason:
         return "a larger scratchpad.size raises the limit"
-    if "changes sign" in check.reason and any(value.op == "smin" for value in walk([part])):
-        # In `i < 0 ? 0 : min(i, n - 1)`, the bounds of the second arm ignore the test.
-        return "clamp in two steps: `i = i < 0 ? 0 : i; i = i < n - 1 ? i : n - 1;`"
     return None
 
 
 def decline_entry(decline: Decline, worded: Wording) -> dict[str, Any]:
-    reason, remedy = worded(decline.reason), decline.remedy
-    if packed := _PACKED.search(reason):
-        reason = f"`{packed[1]}` and `{packed[2]}` share a word, which a check takes for one number"
-        remedy = "make those members `long`, or pass them as separate arguments"
-    return {"version": decline.version, "reason": reason, "remedy": remedy}
+    return asdict(decline) | {"reason": worded(decline.reason)}
 
 
 def opposite(reason: str) -> str:

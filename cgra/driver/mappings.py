@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric
+from cgra.driver.kernel_mapper import shape_of
 from cgra.driver.options import Options
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping
@@ -20,6 +21,7 @@ class FinalMappings:
     path: Path | None = None
     imported: list[tuple[Graph, Mapping]] = field(default_factory=list)
     finished: list[tuple[Graph, Mapping]] = field(default_factory=list)
+    _annealed: dict[object, tuple[Mapping, Mapping]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.path:
@@ -33,13 +35,16 @@ class FinalMappings:
         taken = sum(other == graph for other, _ in self.finished)
         return matches[min(taken, len(matches) - 1)] if matches else None
 
-    def finish(self, graph: Graph, mapping: Mapping) -> Mapping:
+    def finish(self, graph: Graph, mapping: Mapping, anneals: bool = True) -> Mapping:
         options, final = self.options, self.given(graph)
-        if final is None and "similarity" not in options.disabled and mapping.ii > 1:
+        if final is None and anneals and "similarity" not in options.disabled and mapping.ii > 1:
             from cgra.mapper.similarity import anneal
 
             with stage("annealing the contexts, with code that is compiled on first use"):
-                final = anneal(graph, mapping, self.fabric, options.seed, options.effort)
+                if (key := (shape_of(graph), id(mapping))) not in self._annealed:
+                    better = anneal(graph, mapping, self.fabric, options.seed, options.effort)
+                    self._annealed[key] = mapping, better
+            final = self._annealed[key][1]
         self.finished.append((graph, final or mapping))
         return final or mapping
 

@@ -17,6 +17,9 @@ PASSES = (
     "lanes",
     "hoist",
     "unroll",
+    "borders",
+    "private",
+    "rare",
     "regions",
     "reorder",
     "source-order",
@@ -37,6 +40,7 @@ class Options:
     ii: int | None = None
     loops: Sequence[str] = ()  # the locations of the only nests to offload
     import_mapping: str | Path | None = None  # mappings to use in place of our own
+    profile: str | Path | None = None  # from a run of the same program
 
     def __post_init__(self) -> None:
         for name in self.disabled:

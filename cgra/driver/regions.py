@@ -10,6 +10,7 @@ from cgra.driver.candidates import Version
 from cgra.lift.structure import refuse_early
 from cgra.llvm.listing import LOCAL
 from cgra.llvm.regions import Region, region_of
+from cgra.llvm.sites import Resumable
 from cgra.nest.tree import Nest, Unsupported
 
 # Planning takes longer with each, and the controllers' programs are short.
@@ -85,7 +86,13 @@ def _is_free(offload: Offload, offloads: Sequence[Offload]) -> bool:
     others = (x.site for x in offloads if x is not offload and x.site.owner is site.owner)
     if any(not site.loop.blocks.keys().isdisjoint(other.loop.blocks) for other in others):
         return False
-    return not (offload.detour or site.is_independent or site.is_launch or site.group is not None)
+    return not (
+        offload.detour
+        or isinstance(site, Resumable)
+        or site.is_independent
+        or site.is_launch
+        or site.group is not None
+    )
 
 
 def _readable(region: Region | None) -> Region | None:

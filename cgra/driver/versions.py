@@ -12,9 +12,10 @@ from cgra.arch.fabric import Fabric
 from cgra.driver.candidates import REFUTED, Version, cheapest_version, refuse_if_refuted
 from cgra.driver.options import Options
 from cgra.nest.traced import group_arrays
-from cgra.nest.tree import DoesNotFit, Nest, Unsupported, accesses, loops, undefined
+from cgra.nest.tree import DoesNotFit, Nest, Store, Unsupported, accesses, loops, undefined
 from cgra.nest.value import I64, Value, symbol
 from cgra.passes.pipeline import normalize
+from cgra.plan.host_cost import iteration_cycles
 from cgra.plan.steps import (
     Context,
     Policy,
@@ -24,9 +25,20 @@ from cgra.plan.steps import (
 _FALLBACK_NODES = 96
 # The last one orders every pair of accesses, and long vector bodies have too many pairs.
 _FALLBACK_ACCESSES = 256
+_FEW_LOOPS = 6
 
-# A nest is planned again when it does not map, and when its parent is compared with it.
-_normalized = lru_cache(maxsize=16)(normalize)
+# A nest is planned again when it does not map, and for a remedy.
+_normalized = lru_cache(maxsize=64)(normalize)
+
+
+def is_large(nest: Nest) -> bool:
+    """Each version of such a nest takes seconds to compile, so unlikely ones are left out."""
+    return len(loops([nest.loop])) > _FEW_LOOPS
+
+
+def normal_form(raw: Nest, fabric: Fabric, options: Options) -> Nest:
+    """As its fastest version has it."""
+    return _normalized(raw, True, options.disabled, units_of(fabric), fabric.machine.pe.word_bits)
 
 
 def plan_versions(
@@ -39,16 +51,24 @@ def plan_versions(
     failures: list[Unsupported] = []
     found: list[set[Value]] = []
     # What the host has scanned holds only behind the checks for overlap.
-    while policy and (policy.trust or not raw.scanned):
+    while policy and (policy.trust or (policy.may_overlap and not raw.scanned)):
         optimistic = policy.trust > AliasAssumption.NOTHING
-        if found and not optimistic and len(accesses([raw.loop])) > _FALLBACK_ACCESSES:
-            return
+        if (
+            not optimistic
+            and (found or is_large(raw))
+            and not _may_run_in_order(raw, fabric, options)
+        ):
+            break
         try:
             if not optimistic and group_arrays(raw):
                 raise Unsupported("work-groups run side by side only if their buffers are apart")
             if (key := (optimistic, policy.unrolls)) not in facts:
                 disabled = options.disabled.union([] if policy.unrolls else ["unroll"])
-                facts[key] = NestAnalyses(_normalized(raw, optimistic, disabled, units_of(fabric)))
+                facts[key] = NestAnalyses(
+                    _normalized(
+                        raw, optimistic, disabled, units_of(fabric), fabric.machine.pe.word_bits
+                    )
+                )
                 assert not undefined(facts[key].nest), raw.loop.location
             context = Context(
                 facts[key],
@@ -80,9 +100,20 @@ def plan_versions(
         raise failures[-1]
 
 
+def _may_run_in_order(raw: Nest, fabric: Fabric, options: Options) -> bool:
+    """Each iteration then waits for main memory, which only a long one on the host takes too."""
+    costs = (
+        iteration_cycles(loop) / max(sum(isinstance(x, Store) for x in loop.body), 1)
+        for loop in loops([raw.loop])
+    )
+    longest = max(costs) * fabric.machine.host.cycles_per_instruction
+    may_pay = options.offload == "always" or longest > 2 * fabric.machine.main_memory.latency
+    return may_pay and len(accesses([raw.loop])) <= _FALLBACK_ACCESSES
+
+
 def can_roll(raw: Nest, fabric: Fabric, options: Options, policy: Policy) -> bool:
     """Whether the policy unrolls some of the nest's loops, which would take less room as loops."""
-    nest = _normalized(raw, True, options.disabled, units_of(fabric))
+    nest = normal_form(raw, fabric, options)
     return policy.unrolls and len(loops([nest.loop])) < len(loops([raw.loop]))
 
 
@@ -100,11 +131,15 @@ def _relaxed(policy: Policy, doubtful: set[str]) -> Policy | None:
         return replace(policy, reorder=False)
     if "resident" in doubtful:
         return replace(policy, resident=False)
-    if "table" in doubtful and policy.tables:
+    if "private" in doubtful:
+        return replace(policy, private=False)
+    if "copies" in doubtful and policy.table_copies > 1:
+        return replace(policy, table_copies=1)
+    if doubtful & {"table", "copies"} and policy.tables:
         return replace(policy, tables=False)
     if "fit" in doubtful and policy.limits:
         return replace(policy, limits=False)
-    if doubtful & {"apart", "far"}:
+    if doubtful & {"apart", "far", "shape"} and policy.trust > AliasAssumption.POINTERS:
         trust = AliasAssumption.ROWS if "apart" in doubtful else AliasAssumption.POINTERS
         return replace(policy, trust=trust, limits=True)
     return _cautious(policy) if doubtful else None

@@ -5,22 +5,31 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from cgra.frontend.allocations import hoist_allocations
+from cgra.frontend.block_loops import with_block_loops
 from cgra.frontend.inlining import inline_helpers
 from cgra.frontend.load import parse_module
 from cgra.frontend.own_library import with_own_library
 from cgra.frontend.private_arrays import promote_private_arrays
+from cgra.frontend.specialise import specialised
 from cgra.frontend.toolchain import SCALAR_FLAGS, TRIPLE, optimise
 from cgra.llvm.listing import Listing
+from cgra.llvm.sites import REGROUP, SIMD
 
 
 def clean_up(text: str, measured: str | None) -> str:
     listing = Listing(text)
-    _drop_loop_hints(listing)
+    _read_loop_hints(listing)
     text = _optimised(listing, measured)
+    if marked := specialised(text, measured):
+        text = optimise(marked, SCALAR_FLAGS)
     # Only now, so that LLVM has folded what it knows of the C library, such as pow(x, 2).
     if linked := with_own_library(text, measured):
         text = _optimised(Listing(linked), measured)
-    return canonicalise(promote_private_arrays(text))
+    text = canonicalise(promote_private_arrays(text))
+    if hoisted := hoist_allocations(text, measured):
+        text = canonicalise(optimise(hoisted, SCALAR_FLAGS))
+    return with_block_loops(text, measured)
 
 
 def _optimised(listing: Listing, measured: str | None) -> str:
@@ -28,14 +37,15 @@ def _optimised(listing: Listing, measured: str | None) -> str:
     return optimise(str(listing), SCALAR_FLAGS)
 
 
-def _drop_loop_hints(listing: Listing) -> None:
-    """Drop loop hints.
-
-    Pragmas meant for a processor would force the vectoriser and the unroller on.
-    """
+def _read_loop_hints(listing: Listing) -> None:
+    """Keeps what clang's pragmas promise. As they are, they would force the vectoriser on."""
     forcing = r'!\{!"llvm\.loop\.(vectorize|interleave|distribute|unroll\.(count|enable))'
     for key, node in listing.metadata.items():
-        if re.match(forcing, node):
+        if node == '!{!"llvm.loop.vectorize.enable", i1 true}':
+            listing.metadata[key] = f'!{{!"{REGROUP}"}}'
+        elif node.startswith('!{!"llvm.loop.parallel_accesses"'):
+            listing.metadata[key] = f'!{{!"{SIMD}"}}'
+        elif re.match(forcing, node):
             listing.metadata[key] = '!{!"llvm.loop.unroll.disable"}'
 
 

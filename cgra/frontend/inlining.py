@@ -5,7 +5,7 @@ import re
 import networkx as nx
 
 from cgra.arch.symbols import is_copy_of
-from cgra.llvm.listing import Function, Listing
+from cgra.llvm.listing import Call, Function, Listing
 
 # In instructions. Larger graphs than these fit no array's contexts.
 _LARGEST_HELPER = 4000
@@ -41,16 +41,16 @@ def inline_helpers(listing: Listing, measured: str | None) -> None:
             growth += sizes[call.callee]
             if growth > _LARGEST_GROWTH:
                 break
-            kept = [
-                attribute
-                for attribute in listing.attributes_of(call)
-                if not attribute.endswith("inline")
-            ]
-            listing.set_attributes(call, [*kept, "alwaysinline"])
-            functions[name].body[index] = str(call)
+            functions[name].body[index] = inlined(listing, call)
             if call.callee not in helpers:
                 helpers.add(call.callee)
                 pending.append((call.callee, frozenset(range(len(functions[call.callee].body)))))
+
+
+def inlined(listing: Listing, call: Call) -> str:
+    kept = [name for name in listing.attributes_of(call) if not name.endswith("inline")]
+    listing.set_attributes(call, [*kept, "alwaysinline"])
+    return str(call)
 
 
 def _lines_on_cycles(function: Function) -> frozenset[int]:

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -15,9 +16,12 @@ from cgra.arch.errors import InputError
 from cgra.arch.files import decode_text, read_file
 from cgra.frontend import bitcode
 from cgra.frontend.limits import MAX_INPUT_BYTES, limit_passed
+from cgra.frontend.pragmas import mark_loops
 from cgra.frontend.toolchain import run_clang, source_header_flags
 from cgra.frontend.upgrade import upgrade
+from cgra.llvm.listing import Listing
 
+NOTE = "; note: "  # starts a line with something to tell the user
 _LANGUAGES = {".c": "c", ".i": "c"} | dict.fromkeys((".cpp", ".cc", ".cxx", ".c++"), "c++")
 _BITCODE_MAGIC = (bitcode.MAGIC, bitcode.WRAPPER_MAGIC)
 _LAYOUT = re.compile(r'^[ \t]*target\s+datalayout\s*=\s*"([-\w:]*)"', re.MULTILINE)
@@ -102,7 +106,25 @@ def _compile(
         flags += [f"-Wno-error={warning}" for warning in _ONLY_WARNINGS]
     flags += source_header_flags(cxx=language == "c++")
     name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
-    return run_clang([*flags, "-S", "-emit-llvm", "-x", language, name]).decode(errors="replace")
+    flags += ["-x", language, name]
+    with tempfile.NamedTemporaryFile() as rule:
+        text = run_clang([*flags, "-S", "-emit-llvm", "-MMD", "-MF", rule.name]).decode(
+            errors="replace"
+        )
+        words = re.findall(rb"(?:\\.|[^\s\\])+", rule.read())
+    files = [path, *(Path(os.fsdecode(re.sub(rb"\\(.)", rb"\1", word))) for word in words)]
+    if not any(file.is_file() and b"ragma" in file.read_bytes() for file in files):
+        return text
+    listing = Listing(text)
+    notes = mark_loops(listing, run_clang([*flags, "-E"]).decode(errors="replace"))
+    return _with_marks(text, listing, notes)
+
+
+def _with_marks(text: str, listing: Listing, notes: list[str]) -> str:
+    """A listing forgets where variables live, so only the metadata is taken from it."""
+    lines = [line for line in text.split("\n") if not re.match(r"!\d+ = ", line)]
+    lines += [f"{key} = {node}" for key, node in listing.metadata.items()]
+    return "\n".join([*lines, *(f"{NOTE}{note}" for note in notes), ""])
 
 
 def _reprint(content: bytes) -> tuple[str, str | None]:

@@ -18,9 +18,9 @@ def _intrinsic_names() -> dict[str, tuple[str, str, int]]:
 
 
 _INTRINSICS = _intrinsic_names()
-_PURE = re.compile(
+PURE_FUNCTION = re.compile(
     r"@(a?(sin|cos|tan)h?|atan2|exp(2|10|m1)?|log(2|10|1p)?|pow|cbrt|hypot|fmod|erfc?|l?l(rint|round)"
-    r"|ldexp|fdim|remainder|tgamma)[fl]?$"
+    r"|ldexp|fdim|remainder|tgamma|__(mul|div)[sd]c3)[fl]?$"
 )
 
 
@@ -41,7 +41,7 @@ def purify_mathematics(listing: Listing) -> None:
                     continue
                 listing.add_functions(f"declare {kind} {intrinsic}({', '.join(types[1:])})")
                 call.callee = intrinsic
-            elif not _PURE.match(call.callee):
+            elif not PURE_FUNCTION.match(call.callee):
                 continue
             listing.set_attributes(call, ("nounwind", "willreturn", "memory(none)"))
             function.body[index] = str(call)

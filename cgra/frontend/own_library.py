@@ -10,13 +10,10 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-import llvmlite.binding as llvm
-
 from cgra.arch.cache import cache_folder
 from cgra.arch.files import write_file
 from cgra.frontend.float_environment import FloatEnvironment
-from cgra.frontend.load import parse_module
-from cgra.frontend.retarget import retarget
+from cgra.frontend.lending import with_functions
 from cgra.frontend.toolchain import SCALAR_FLAGS, run_clang
 from cgra.llvm.listing import Listing, split_list
 from cgra.llvm.reader import read_module
@@ -57,7 +54,7 @@ def with_own_library(text: str, measured: str | None) -> str | None:
         line if ' c"' in line else _FUNCTION.sub(lambda x: replaced.get(x[0], x[0]), line)
         for line in lines
     )
-    return _linked(renamed)
+    return with_functions(renamed, _library())
 
 
 def _replacements(listing: Listing) -> dict[str, str]:
@@ -101,21 +98,8 @@ def _as_call(remainder: re.Match[str]) -> str:
     return ", ".join([call, *attachments])
 
 
-def _linked(text: str) -> str:
-    """With the functions that it uses, as its own."""
-    library, context = _library(), llvm.create_context()
-    ours = [x for x in Listing(library).definitions() if f"{x.header.callee}" in text]
-    declared = (x.prototype().replace(" (", f" {x.header.callee}(", 1) for x in ours)
-    module = parse_module(text + "".join(f"declare {line}\n" for line in declared), context)
-    module.link_in(parse_module(library, context))
-    return re.sub(
-        rf"^define linkonce_odr (?=.*@{_PREFIX})", "define internal ", str(module), flags=re.M
-    )
-
-
 @cache
 def _library() -> str:
-    """Its IR, in which a function is linked only if it is used."""
     sources = b"".join(path.read_bytes() for path in (Path(__file__), *sorted(FOLDER.iterdir())))
     path = (
         cache_folder(f"host-{version('ziglang')}")
@@ -123,8 +107,5 @@ def _library() -> str:
     )
     if not path.exists():
         flags = [*_FLAGS, *SCALAR_FLAGS, "-mllvm", "-inline-threshold=100000", "-S", "-emit-llvm"]
-        listing = Listing(run_clang([*flags, str(FOLDER / "libm.cpp")]).decode())
-        retarget(listing, FOLDER, "riscv")
-        listing.top = [line for line in listing.top if not line.startswith("source_filename")]
-        write_file(path, str(listing).replace("define dso_local ", "define linkonce_odr "))
+        write_file(path, run_clang([*flags, str(FOLDER / "libm.cpp")]))
     return path.read_text()

@@ -42,7 +42,12 @@ def _is_improved(before: Function, after: Function) -> bool:
     def arrays(function: Function) -> int:
         return sum(" = alloca " in line for line in function.body)
 
-    return arrays(after) < arrays(before) and len(after.body) < len(before.body) + _LARGEST_UNROLLED
+    has_no_copies = len(Flow(after).all_loops()) <= len(Flow(before).all_loops())
+    return (
+        has_no_copies
+        and arrays(after) < arrays(before)
+        and len(after.body) < len(before.body) + _LARGEST_UNROLLED
+    )
 
 
 def _mark_for_unrolling(listing: Listing, function: Function) -> bool:
@@ -55,7 +60,11 @@ def _mark_for_unrolling(listing: Listing, function: Function) -> bool:
         return False
     flow, blocks = Flow(function), function.blocks()
     loops = flow.all_loops()
-    chosen = [loop for name in arrays for loop in _indexing_loops(function, loops, name)]
+    by_array = [_indexing_loops(function, loops, name) for name in arrays]
+    indexing = {loop for found in by_array for loop in found}
+    # Copies of an inner loop would each be planned and mapped. Such an array stays in memory.
+    by_array = [x for x in by_array if all(indexing.issuperset(loop.children) for loop in x)]
+    chosen = [loop for found in by_array for loop in found]
     for loop in dict.fromkeys(chosen):
         full = listing.add_metadata('!{!"llvm.loop.unroll.full"}')
         hint = listing.add_metadata(f"distinct !{{!self, {full}}}")

@@ -14,9 +14,10 @@ from cgra.frontend.calls import adapt_calls
 from cgra.frontend.clean import clean_up
 from cgra.frontend.float_environment import constrain, relax
 from cgra.frontend.limits import check_named_types
-from cgra.frontend.load import load_input, parse_module
+from cgra.frontend.load import NOTE, load_input, parse_module
 from cgra.frontend.mathematics import purify_mathematics
 from cgra.frontend.names import resolve_function
+from cgra.frontend.openmp import with_openmp
 from cgra.frontend.retarget import family_of, retarget
 from cgra.frontend.signatures import infer_elements, read_signatures
 from cgra.llvm.listing import NAME, Call, Listing
@@ -42,6 +43,7 @@ class Source:
     function: str | None  # the symbol of the measured function
     signatures: dict[str, Any]
     printed: tuple[str, ...] = ()  # each input as it was read, with the names of its variables
+    notes: tuple[str, ...] = ()
 
 
 def read_program(
@@ -62,7 +64,7 @@ def read_program(
             check_named_types(listing)
         retarget(listing, path, family)
         adapt_calls(listing, path, family, defined)
-    linked = link(paths, listings)
+    linked = with_openmp(link(paths, listings))
     where = ", ".join(map(str, paths))
     if not linked.definitions():
         raise InputError(f"{where}: no function is defined")
@@ -80,8 +82,9 @@ def read_program(
     baseline = constrain(str(parse_module(str(linked))))
     with blaming(f"{where}: LLVM cannot optimise it"):
         clean = relax(clean_up(baseline, function))
+    notes = re.findall(f"^{NOTE}(.*)", "".join(printed), re.MULTILINE)
     infer_elements(signatures, Listing(clean))
-    return Source(baseline, clean, function, signatures, printed)
+    return Source(baseline, clean, function, signatures, printed, tuple(notes))
 
 
 def _exported(listing: Listing) -> list[str]:

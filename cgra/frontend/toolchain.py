@@ -17,6 +17,8 @@ SCALAR_FLAGS = (
     # To forward a store to the next iteration, LLVM would copy the loop behind checks of its own.
     *("-mllvm", "-runtime-check-per-loop-load-elim=0"),
     *("-mllvm", "-loop-load-elimination-scev-check-threshold=0"),
+    # A bounds check is easier to read in its loop than as LLVM's formula for where it first fails.
+    *("-mllvm", "-indvars-predicate-loops=false"),
 )
 
 _C_HEADERS = (

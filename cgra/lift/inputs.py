@@ -5,23 +5,26 @@ Pure instructions before the loop are followed back to arguments, loads, calls a
 with "#lane" for a part of one: that is how `cgra.codegen.splice` finds it again.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cgra.lift.float_environment import environment_of
-from cgra.lift.hints import Constants, Hints
+from cgra.lift.hints import Constants, hints_of
 from cgra.lift.intrinsics import intrinsic_name
 from cgra.lift.lanes import Lanes, evaluate
-from cgra.llvm.module import Instruction, Operand, Parameter, has_no_effect
-from cgra.llvm.sites import GROUP_BYTES, Site
+from cgra.lift.memory import touches_memory
+from cgra.lift.objects import ALLOCATORS
+from cgra.lift.packed import Pairs, is_packed
+from cgra.llvm.module import DERIVING, Instruction, Operand, Parameter, has_no_effect
+from cgra.llvm.sites import GROUP_BYTES, Resumable, Site
 from cgra.nest.build import negate, op
 from cgra.nest.flags import undefined
 from cgra.nest.traced import Traced
 from cgra.nest.tree import Unsupported
-from cgra.nest.value import Value, const, symbol
+from cgra.nest.value import I32, Value, const, symbol
 
 _MAX_DEPTH = 40
 _OPAQUE = frozenset({"phi", "load", "alloca", "invoke", "inttoptr"})
-_ALLOCATORS = frozenset({"malloc", "calloc", "aligned_alloc", "_Znwm", "_Znam"})
 
 
 def is_pure_call(instruction: Instruction, site: Site) -> bool:
@@ -37,7 +40,10 @@ class Inputs:
         self.inputs: dict[Value, Traced] = {}
         self.pointers: set[Value] = set()
         self.hints: dict[Value, Constants] = {}
-        self._likely = Hints(site.module)
+        self._likely = hints_of(site.module)
+        self.regrouping: set[Value] = set()  # the counters of loops whose pragmas allow that
+        self._pairs = Pairs()
+        self._steady: set[Value] = set()
 
     def lanes(self, operand: Operand, depth: int = 0) -> Lanes:
         if operand.name:
@@ -53,13 +59,41 @@ class Inputs:
             undefined(t) if operand.bits is None else const(t, operand.bits) for t in types
         )
 
+    def computed(self, instruction: Instruction, args: Sequence[Lanes]) -> Lanes:
+        return tuple(self._pairs.simplified(instruction, x) for x in evaluate(instruction, args))
+
+    def loaded(self, load: Instruction, address: Value, lanes: Lanes) -> None:
+        """A load in the loop from an address that never changes may yet join the setup."""
+        if all(x in self.inputs or x in self._steady for x in address.symbols):
+            self._steady.update(lanes)
+            if len(lanes) == 1 and lanes[0].op == "symbol":
+                self._guess(lanes[0], Operand(load.type, load.name))
+
+    def _guess(self, value: Value, operand: Operand, path: tuple[int, ...] = ()) -> None:
+        """Records what a lane of an operand is likely to be."""
+        constants = self._likely.of((self.site.owner, operand, path))
+        if constants and constants[0].type == value.type:
+            self.hints[value] = constants
+
+    def _halves(self, operand: Operand) -> Value:
+        halves = [symbol(I32, f"{operand.name}#{index}") for index in range(2)]
+        constants = self._likely.of((self.site.owner, operand, ()))
+        for index, half in enumerate(halves):
+            self.inputs[half] = Traced(half)
+            if constants:
+                self.hints[half] = tuple(const(I32, x.bits >> 32 * index) for x in constants)
+        return self._pairs.word(*halves)
+
     def _outside(self, operand: Operand, depth: int) -> Lanes:
         definition = self.site.owner.definitions.get(operand.name)
         assert definition is None or definition.block not in self.site.loop.blocks
+        is_whole = not definition or definition.op in (*_OPAQUE, "call", "extractvalue")
+        if is_whole and operand.type.text == "i64" and is_packed(self.site.owner, operand.name):
+            return (self._halves(operand),)
         if definition and depth < _MAX_DEPTH and self._is_transparent(definition):
             try:
                 args = [self.lanes(argument, depth + 1) for argument in definition.operands]
-                return evaluate(definition, args)
+                return self.computed(definition, args)
             except Unsupported:
                 pass  # the host computes it
         lanes = operand.type.lanes()
@@ -73,8 +107,10 @@ class Inputs:
             if lane.type.kind == "ptr":
                 self.pointers.add(value)
                 entry = self._pointer(value, operand.name, definition)
-            elif not lane.path and (constants := self._likely.of(self.site.owner, operand)):
-                self.hints[value] = constants
+                likely = None if entry.size else self._likely.object_bytes(self.site.owner, operand)
+                entry = replace(entry, likely_size=likely)
+            else:
+                self._guess(value, operand, lane.path)
             if source is not None and lane.type.bits == 8 * value.type.bytes:
                 entry = replace(entry, source=op("add", source, lane.offset))
             self.inputs[value] = entry
@@ -134,8 +170,8 @@ class Inputs:
         counts = [operand.bits for operand in definition.operands]
         if definition.op == "alloca":
             size = _product([definition.element.size, *counts])
-            return Traced(value, "private", size, temporary=self._is_temporary(name))
-        if definition.callee in _ALLOCATORS and definition.callee not in self.site.module.functions:
+            return Traced(value, "private", size, temporary=self._is_temporary(name), on_stack=True)
+        if definition.callee in ALLOCATORS and definition.callee not in self.site.module.functions:
             sizes = counts[1:] if definition.callee == "aligned_alloc" else counts
             return Traced(value, "private", _product(sizes))
         return Traced(value, "pointer")
@@ -151,27 +187,45 @@ class Inputs:
         """Whether only this loop reads a stack array, and no later run of it sees the contents."""
         site = self.site
         is_fresh = site.loop in site.flow.loops
-        pending, seen = [array], {array}
-        while pending:
-            name = pending.pop()
-            for user in site.owner.users.get(name, ()):
-                is_inside = user.block in site.loop.blocks
-                if user.callee.startswith("llvm.lifetime."):
-                    is_fresh |= is_inside
-                elif user.op in ("getelementptr", "phi", "select") and user.understood:
-                    pending += [] if user.name in seen else [user.name]
-                    seen.add(user.name)
-                elif not (is_inside or user.op == "icmp") or (
-                    user.op.startswith("ptrto") or (user.op == "store" and _stores(user, name))
-                ):
-                    return False
-        return is_fresh
+        for user in site.owner.derived_users(array):
+            is_inside = user.block in site.loop.blocks
+            if user.callee.startswith("llvm.lifetime."):
+                is_fresh |= is_inside
+            elif not (is_inside or user.op in (*DERIVING, "icmp")):
+                return False
+        return is_fresh and not site.owner.is_given_away(array)
+
+    def fresh_in(self, site: Site) -> tuple[Value, ...]:
+        """The stack arrays whose lifetime starts anew in each iteration, before all their uses."""
+        found = []
+        for array in self.inputs:
+            definition = site.owner.definitions.get(array.name)
+            if not definition or definition.op != "alloca":
+                continue
+            users = site.owner.derived_users(array.name)
+            if site.owner.is_given_away(array.name):
+                continue
+            starts = [user for user in users if user.callee.startswith("llvm.lifetime.start")]
+            if len(starts) != 1 or any(
+                user.block not in site.loop.blocks
+                for user in users
+                if touches_memory(user) or user.callee
+            ):
+                continue
+            start, accesses = starts[0], filter(touches_memory, users)
+            if all(
+                start.block in site.flow.dominators(x.block)
+                and (x.block != start.block or x.line > start.line)
+                for x in accesses
+            ):
+                found.append(array)
+        return tuple(found)
 
     def conditions(self) -> list[Value]:
         """What the branches that lead to the loop have established."""
-        flow, blocks = self.site.flow, self.site.owner.blocks
-        conditions = []
-        for label in flow.dominators(flow.entries(self.site.loop)[0]):
+        site = self.site.whole if isinstance(self.site, Resumable) else self.site
+        flow, blocks, conditions = site.flow, site.owner.blocks, []
+        for label in flow.dominators(flow.entries(site.loop)[0]):
             if len(flow.predecessors[label]) != 1:
                 continue
             branch = blocks[flow.predecessors[label][0]].terminator
@@ -179,10 +233,6 @@ class Inputs:
                 (condition,) = self.lanes(branch.operands[0])
                 conditions.append(condition if branch.labels[0] == label else negate(condition))
         return conditions[::-1]
-
-
-def _stores(store: Instruction, name: str) -> bool:
-    return not store.understood or store.operands[0].name == name
 
 
 def _product(factors: list[int | None]) -> int | None:

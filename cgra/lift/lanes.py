@@ -6,13 +6,15 @@ reached.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 from cgra.lift import arithmetic
+from cgra.lift.halves import rounded, widened
 from cgra.lift.intrinsics import SCALAR_INTRINSICS, expand, intrinsic_name
 from cgra.llvm.module import Instruction
 from cgra.llvm.parser import BINARY, CASTS
-from cgra.llvm.types import IrType, integer
+from cgra.llvm.types import FLOAT, IrType, integer, vector
 from cgra.nest.build import ASSOCIATIVE, cast, op, resize, word
 from cgra.nest.flags import flagged, frozen, undefined
 from cgra.nest.tree import Unsupported
@@ -31,11 +33,25 @@ _REDUCTIONS = {
     "vector.reduce.fminimum": "minimum",
     "vector.reduce.fmaximum": "maximum",
 }
+_EXACT_IN_FLOAT = (
+    "sqrt",
+    "floor",
+    "ceil",
+    "trunc",
+    "rint",
+    "round",
+    "copysign",
+    "minnum",
+    "maxnum",
+)
 PURE_INTRINSICS = frozenset({*SCALAR_INTRINSICS, *_REDUCTIONS, "vector.reverse"})
 
 
 def evaluate(instruction: Instruction, args: Sequence[Lanes]) -> Lanes:
     name, types = instruction.op, [operand.type for operand in instruction.operands]
+    has_half = any(type_.element.text == "half" for type_ in (instruction.type, *types))
+    if has_half and (name in ("call", "fcmp", "fneg") or name in BINARY | CASTS - {"bitcast"}):
+        return _in_float(instruction, args)
     match name:
         case "call":
             return _call(instruction, args)
@@ -59,6 +75,39 @@ def evaluate(instruction: Instruction, args: Sequence[Lanes]) -> Lanes:
             new = iter(args[1])
             return tuple(next(new) if hit else x for x, hit in zip(args[0], inside, strict=True))
     return tuple(_scalar(instruction, lane) for lane in _across(args))
+
+
+def _in_float(instruction: Instruction, args: Sequence[Lanes]) -> Lanes:
+    """Arithmetic on halves, and conversions to and from them."""
+    name = intrinsic_name(instruction.callee) or instruction.op
+    if name == "fptrunc":
+        return tuple(map(rounded, args[0]))
+    if name == "fmuladd":
+        product = _in_float(replace(instruction, op="fmul", callee=""), args[:2])
+        return _in_float(replace(instruction, op="fadd", callee=""), [product, args[2]])
+    if name in ("fneg", "fabs"):
+        return tuple(
+            op("xor", x, 0x8000) if name == "fneg" else op("and", x, 0x7FFF) for x in args[0]
+        )
+    if instruction.op == "call" and name not in _EXACT_IN_FLOAT:
+        raise Unsupported(f"it calls llvm.{name} on halves; convert them to float first")
+
+    def wide(type_: IrType) -> IrType:
+        if type_.element.text != "half":
+            return type_
+        return vector(type_.length, FLOAT) if type_.kind == "vector" else FLOAT
+
+    operands = [replace(operand, type=wide(operand.type)) for operand in instruction.operands]
+    pairs = zip(args, instruction.operands, strict=False)
+    args = [tuple(map(widened, arg)) if x.type != wide(x.type) else arg for arg, x in pairs]
+    exact = replace(
+        instruction,
+        type=wide(instruction.type),
+        operands=tuple(operands),
+        flags=instruction.flags - {"reassoc", "fast"},
+    )
+    lanes = evaluate(exact, args)
+    return lanes if exact.type == instruction.type else tuple(map(rounded, lanes))
 
 
 def _across(args: Sequence[Lanes]) -> list[list[Value]]:

@@ -7,20 +7,23 @@ gated SSA (Tu and Padua, PLDI 1995). Values are hash-consed, so paths that rejoi
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 
+from cgra.analysis.reductions import find_reductions
 from cgra.analysis.scope import INTEGER_COMPARISONS
 from cgra.lift.arithmetic import choose
 from cgra.lift.hints import likeliest
 from cgra.lift.inputs import Inputs, is_pure_call
-from cgra.lift.lanes import Lanes, evaluate
+from cgra.lift.lanes import Lanes
 from cgra.lift.memory import Accesses, touches_memory
 from cgra.lift.partial_sums import gather_partial_sums
 from cgra.llvm.flow import Flow
 from cgra.llvm.module import Instruction, has_no_effect
 from cgra.llvm.regions import Region
-from cgra.llvm.sites import Site
-from cgra.nest.build import all_of, conjuncts, op, select, word
+from cgra.llvm.sites import PARALLEL, REGROUP, SIMD, Resumable, Site
+from cgra.nest.build import all_of, conjuncts, negate, op, select, word
 from cgra.nest.dumps import dump, once_for
+from cgra.nest.edit import with_loops
 from cgra.nest.flags import undefined
 from cgra.nest.text import nest_text
 from cgra.nest.traced import sources, with_sources
@@ -28,6 +31,7 @@ from cgra.nest.tree import (
     Carried,
     Loop,
     Nest,
+    Promise,
     Statement,
     Unsupported,
     loops,
@@ -36,6 +40,7 @@ from cgra.nest.tree import (
     varying,
 )
 from cgra.nest.value import FALSE, I32, I64, TRUE, Value, const, located, symbol, walk
+from cgra.passes.resume import MARKS, rare_mark, state_mark, with_marks
 from cgra.passes.simplify.pointers import settle_pointers
 from cgra.passes.simplify.scalar_evolution import scalar_evolution
 
@@ -48,12 +53,13 @@ Arrival = Callable[[str, str], Lanes | None]
 
 def nest_of(site: Site, lanes: bool = True) -> Nest:
     """The outputs are the lanes of `site.live_outs()`, then, if there are several exit blocks,
-    the position of the one that is taken."""
+    the position of the one that is taken. A `Resumable` gets marks: see `cgra.passes.resume`."""
     refuse_early(site)
     inputs = Inputs(site)
     _read_inputs(site, inputs)
     conditions = inputs.conditions()
     (preheader,) = site.flow.entries(site.loop)
+    inputs.pointers.update([MARKS] * isinstance(site, Resumable))
     graph = _RegionGraph(site, inputs) if isinstance(site, Region) else _LoopGraph(site, inputs)
     loop = graph.lower(TRUE, lambda phi: inputs.lanes(phi.operands[phi.labels.index(preheader)]))
     live_outs = gather_partial_sums(site, graph.live_outs) if lanes else graph.live_outs
@@ -70,12 +76,25 @@ def nest_of(site: Site, lanes: bool = True) -> Nest:
         tuple(outputs),
         pointers=frozenset(inputs.pointers),
     )
+    if isinstance(site, Resumable):
+        nest = with_marks(nest)
     nest = replace(nest, checks=_relevant(conditions, nest))
     nest = scalar_evolution(settle_pointers(scalar_evolution(nest)))
-    nest = _drop_unused_inputs(replace(nest, hints=likeliest(inputs.hints, nest.checks)))
+    nest = replace(nest, loop=with_loops(nest.loop, partial(_regrouped, inputs.regrouping)))
+    varied = frozenset(value for value, constants in inputs.hints.items() if len(constants) > 1)
+    nest = replace(nest, hints=likeliest(inputs.hints, nest.checks), varied=varied)
+    nest = _drop_unused_inputs(nest)
     with once_for(site.loop):
         dump("lift", site.location, lambda: nest_text(nest))
     return nest
+
+
+def _regrouped(counters: Collection[Value], loop: Loop) -> Loop:
+    sums = find_reductions(loop, reassociate=True) if loop.counter in counters else []
+    tops = [found.top for found in sums if found.rounds_differently]
+    return replace(
+        loop, carried=tuple(replace(x, reassociable=True) if x in tops else x for x in loop.carried)
+    )
 
 
 def refuse_early(site: Site) -> None:
@@ -104,10 +123,11 @@ def refuse_early(site: Site) -> None:
 
 def _read_inputs(site: Site, inputs: Inputs) -> None:
     """First, so that inputs are older than every counter and sums group them together."""
+    blocks = (site.whole if isinstance(site, Resumable) else site).loop.blocks
     for instruction in (*site.instructions(), *site.live_outs()):
         for operand in () if has_no_effect(instruction) else instruction.operands:
             definition = site.owner.definitions.get(operand.name)
-            is_inside = definition is not None and definition.block in site.loop.blocks
+            is_inside = definition is not None and definition.block in blocks
             if not is_inside and operand.type.text != "label":
                 inputs.lanes(operand)
 
@@ -125,7 +145,7 @@ def _relevant(conditions: list[Value], nest: Nest) -> tuple[Value, ...]:
 
 
 def _drop_unused_inputs(nest: Nest) -> Nest:
-    used = _used_symbols(nest)
+    used = _used_symbols(nest).union(*(loop.fresh for loop in loops([nest.loop])))
     addresses = {value: at for value, at in sources(nest).items() if at.symbols <= used}
     return replace(
         nest,
@@ -160,6 +180,9 @@ class _LoopGraph:
         starts = [initial(phi) for phi in phis]
         for phi in phis:
             self.inputs.values[phi.name] = self._symbols(phi, phi.name)
+        if isinstance(self.site, Resumable):
+            state = [lane for phi in phis for lane in self.inputs.values[phi.name]]
+            self.body += [state_mark(slot, lane) for slot, lane in enumerate(state)]
         for node in dict.fromkeys(self.node_of.values()):
             self._lower_node(node)
         carried: list[Carried] = []
@@ -168,9 +191,22 @@ class _LoopGraph:
             for parts in zip(values, start, self._phi(phi, self.header), results, strict=True):
                 carried.append(Carried(*parts, self._may_regroup(parts[0], parts[2])))
         exit_ = self._reaches(self.header, exits, (FALSE,))
-        loop = Loop(counter, None, tuple(self.body), tuple(carried), exit_, guard)
-        loop = replace(loop, independent=self.site.is_independent, group=self.site.group)
-        return replace(loop, carried=self._carry_out(loop, exits), location=self.site.location)
+        count, exit_ = (word(1), FALSE) if exit_ is TRUE else (None, exit_)
+        loop = Loop(counter, count, tuple(self.body), tuple(carried), exit_, guard)
+        loop = replace(
+            loop,
+            independent=self.site.is_independent,
+            group=self.site.group,
+            fresh=self.inputs.fresh_in(self.site),
+        )
+        promise: Promise = "simd" if self.site.promises(SIMD) else ""
+        loop = replace(loop, promise="parallel" if self.site.promises(PARALLEL) else promise)
+        self.inputs.regrouping.update([counter] * self.site.promises(REGROUP))
+        trips = self.site.module.profile.trips(
+            self.site.function, self.flow.entries(self.site.loop), self.header
+        )
+        carried_out = self._carry_out(loop, exits)
+        return replace(loop, carried=carried_out, location=self.site.location, likely_trips=trips)
 
     def _symbols(self, phi: Instruction, name: str) -> Lanes:
         lanes = phi.type.lanes()
@@ -245,7 +281,20 @@ class _LoopGraph:
                 self._lower_instruction(instruction, guard)
             elif node != self.header:
                 self.inputs.values[instruction.name] = self._phi(instruction, dominator)
-        self.branches[node] = self._targets(block.terminator)
+        self.branches[node] = self._common(node, self._targets(block.terminator), guard)
+
+    def _common(
+        self, node: str, targets: list[tuple[Value, str]], guard: Value
+    ) -> list[tuple[Value, str]]:
+        """Without the branch to a rare path, for which it leaves a mark."""
+        whole = self.inputs.site
+        if not isinstance(whole, Resumable):
+            return targets
+        for condition, target in targets:
+            if target in whole.rare:
+                self.body.append(rare_mark(whole.rare[target], all_of(guard, condition)))
+            guard = all_of(guard, negate(condition))
+        return [(condition, target) for condition, target in targets if target not in whole.rare]
 
     def _operands(self, instruction: Instruction) -> list[Lanes]:
         return [self.inputs.lanes(x) for x in instruction.operands if x.type.text != "label"]
@@ -257,9 +306,11 @@ class _LoopGraph:
         location = self.site.module.location(instruction.metadata("dbg"))
         if touches_memory(instruction):
             accesses = Accesses(self.body, self.inputs.pointers, guard, location)
-            self.inputs.values[instruction.name] = accesses.lower(instruction, args)
+            self.inputs.values[instruction.name] = lanes = accesses.lower(instruction, args)
+            if instruction.op == "load":
+                self.inputs.loaded(instruction, args[0][0], lanes)
         else:
-            lanes = evaluate(instruction, args)
+            lanes = self.inputs.computed(instruction, args)
             self.inputs.values[instruction.name] = tuple(located(x, location) for x in lanes)
 
     def _targets(self, terminator: Instruction) -> list[tuple[Value, str]]:

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from cgra.frontend.names import source_name
+from cgra.lift.packed import is_packed
 from cgra.lift.variables import Variables, address_of, place_of, split_address
 from cgra.llvm.listing import NAME, unquote
 from cgra.llvm.module import Instruction
 from cgra.llvm.sites import Site
 from cgra.nest.tree import Unsupported
 
-# A value of the IR, perhaps one lane of it, and perhaps the lower or the upper half of that.
-_LANE = rf"(?P<name>[%@]{NAME})(?:#(?P<lane>\d+))?"
-_VALUE = re.compile(rf"(?:(?P<lower>\(int\))|(?P<upper>\())?{_LANE}(?(upper) >> 32\))")
+# A value of the IR, or one lane of it.
+_VALUE = re.compile(rf"(?P<name>[%@]{NAME})(?:#(?P<lane>\d+))?")
 # clang names the address of a member after the member.
 _MEMBER = re.compile(r"%(?!arrayidx|add\.ptr|(?:invariant\.|scev)?gep)([A-Za-z_]\w*?)\d*(\.|$)")
 _DERIVING = ("getelementptr", "phi", "select", "freeze")
@@ -39,18 +39,13 @@ class Wording:
         name = next(filter(self._exists, spellings), None)
         if name is None:
             return found[0]
-        words, upper = self._halves(name, found["lane"])
-        if found["upper"]:
-            words = f"({words} >> 32)" if upper == words else upper
-        elif upper != words and not found["lower"]:
-            words = f"{{{words},{upper}}}"
+        words = self._name(name, self._lane_bytes(name) * int(found["lane"] or 0))
         is_in_expression = found.string.count("`", 0, found.start()) % 2
         return words if is_in_expression or " " in words else f"`{words}`"
 
-    def _halves(self, name: str, lane: str | None) -> tuple[str, str]:
-        """The same name twice, unless the word holds two members of a structure."""
-        offset = _WORD_BYTES * int(lane or 0)
-        return self._name(name, offset), self._name(name, offset + _WORD_BYTES // 2)
+    def _lane_bytes(self, name: str) -> int:
+        """A structure arrives in words, and a word may hold two of its members."""
+        return _WORD_BYTES // 2 if is_packed(self._site.owner, name) else _WORD_BYTES
 
     def _exists(self, name: str) -> bool:
         owner, module = self._site.owner, self._site.module
@@ -68,9 +63,12 @@ class Wording:
         for access in self._accesses(name):
             yield from (known.pointer(place_of(module, access), access) for known in self._inputs)
         if definition := owner.definitions.get(name):
-            yield from (
-                known.result(place_of(module, definition), definition) for known in self._inputs
-            )
+            if definition.op == "extractvalue" and definition.understood:
+                whole = definition.operands[0]
+                name, offset = whole.name, offset + whole.type.offset(definition.indices[0])
+            else:
+                place = place_of(module, definition)
+                yield from (known.result(place, definition) for known in self._inputs)
         # A load that LLVM has moved out of a loop has lost its place.
         loads: list[tuple[int, bool]] = []
         while (load := owner.definitions.get(name)) and (address := address_of(load)):

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cgra.llvm.listing import NAME, Listing, attached
+from cgra.llvm.profile import Profile
 from cgra.llvm.types import VOID, IrType
 
 _NO_EFFECT = (
     *("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias"),
     *("llvm.dbg.", "llvm.prefetch", "llvm.donothing"),
 )
+DERIVING = ("getelementptr", "phi", "select")
 
 
 @dataclass(frozen=True)
@@ -116,11 +118,33 @@ class Function:
                 users.setdefault(name, []).append(instruction)
         return users
 
+    def derived(self, pointer: str) -> list[str]:
+        """A pointer and those that are computed from it."""
+        names = [pointer]
+        for name in names:
+            users = (x for x in self.users.get(name, ()) if x.op in DERIVING and x.understood)
+            names += dict.fromkeys(user.name for user in users if user.name not in names)
+        return names
+
+    def derived_users(self, pointer: str) -> list[Instruction]:
+        users = (user for name in self.derived(pointer) for user in self.users.get(name, ()))
+        return list(dict.fromkeys(users))
+
+    def is_given_away(self, pointer: str) -> bool:
+        """Whether it is stored, or made into a number, so that other pointers may equal it."""
+        names = self.derived(pointer)
+        return any(
+            not user.understood
+            or user.op.startswith(("ptrto", "insert"))
+            or (user.op == "store" and user.operands[0].name in names)
+            for user in self.derived_users(pointer)
+        )
+
 
 @dataclass(frozen=True)
 class Global:
     type: IrType
-    initial: Operand | None  # of a scalar that this module defines
+    initial: Operand | None  # if this module defines it, in a few lines
     is_defined: bool
     contents: bytes | None = None  # of a small constant array
 
@@ -131,6 +155,7 @@ class Module:
     lines: list[str]
     functions: dict[str, Function] = field(default_factory=dict)
     globals: dict[str, Global] = field(default_factory=dict)  # variables, by name with its @
+    profile: Profile = field(default_factory=Profile)
 
     @property
     def metadata(self) -> dict[str, str]:

@@ -304,6 +304,10 @@ def _result_type(instruction: Instruction) -> IrType:
 
 def _float_bits(token: str, width: int) -> int:
     """LLVM prints a float as the double of the same value."""
+    if token.startswith("0xH"):
+        return int(token[3:], 16)
+    if width == 16:
+        return int.from_bytes(struct.pack("<e", float(token)), "little")
     if token.startswith("0x"):
         bits = int(token, 16)
     else:

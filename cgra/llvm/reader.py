@@ -5,6 +5,8 @@ loops that hold it stay on the host.
 """
 
 import re
+from contextlib import suppress
+from copy import copy
 from functools import partial
 
 from cgra.llvm import listing
@@ -36,14 +38,15 @@ def _read_global(definition: str, types: TypeTable) -> Global | None:
     found = re.match(r"([\w() ]*?)\b(?:global|constant) ", definition)
     if not found:
         return None
-    # Initialisers of tables can be megabytes long, and only a scalar's is of use.
+    # Initialisers of tables can be megabytes long, and only short ones are of use.
     parser = Parser(definition[found.end() :][:2000], types)
     try:
         type_ = parser.type()
-        is_defined = "extern" not in found[1]
-        initial = parser.value(type_) if is_defined and type_.kind == "int" else None
     except UnknownSyntax:
         return None
+    is_defined, initial = "extern" not in found[1], None
+    with suppress(UnknownSyntax):
+        initial = copy(parser).value(type_) if is_defined else None
     is_constant = found[0].endswith("constant ") and is_defined and "weak" not in found[1]
     return Global(type_, initial, is_defined, read_contents(parser, type_) if is_constant else None)
 

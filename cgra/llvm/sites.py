@@ -1,7 +1,9 @@
 """The places in a module that could become launches."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 
 from cgra.arch.symbols import is_copy_of
 from cgra.llvm.debug import InlinedCall, inlined_calls
@@ -12,6 +14,9 @@ from cgra.llvm.module import Function, Instruction, Module
 INDEPENDENT = "cgra.loop.independent"
 # One over work-groups, with its dimension after this; and a single iteration around a whole launch.
 GROUPS, LAUNCH = "cgra.loop.groups", "cgra.loop.launch"
+# What a pragma promises: no two iterations race; a vector's worth of them may run at once; the
+# loop's floating-point sums may be regrouped.
+PARALLEL, SIMD, REGROUP = "cgra.loop.parallel", "cgra.loop.simd", "cgra.loop.regroup"
 # The attribute of a parameter that points to so many bytes for each work-group.
 GROUP_BYTES = "cgra.group_bytes."
 
@@ -51,6 +56,22 @@ class Site:
     @property
     def is_independent(self) -> bool:
         return self._has(INDEPENDENT)
+
+    def promises(self, mark: str) -> bool:
+        """Not if LLVM has passed the mark on from a loop that it deleted, as its place shows."""
+        nodes, listing = self._properties, self.module.listing
+
+        def place(node: str | None) -> tuple[int, int]:
+            fields = listing.fields(node)
+            return int(fields.get("line", 0)), int(fields.get("column", 0))
+
+        if not any(self.module.metadata.get(node) == f'!{{!"{mark}"}}' for node in nodes):
+            return False
+        ends = [place(node) for node in nodes if listing.location(node)]
+        inner = {label for child in self.loop.children for label in child.blocks}
+        own = (self.owner.blocks[x].terminator for x in self.loop.blocks if x not in inner)
+        tests = [place(x.metadata("dbg")) for x in own if set(x.labels) - self.loop.blocks.keys()]
+        return not ends or any(ends[0] <= test <= ends[-1] or not test[0] for test in tests)
 
     @property
     def is_launch(self) -> bool:
@@ -107,9 +128,26 @@ class Site:
         return [phi for label in self.flow.exits(self.loop) for phi in blocks[label].phis]
 
 
+class RareKind(IntEnum):
+    FATAL = 1  # it never comes back: an assertion, a panic or an exception
+    PURE = 2  # it only computes a value in another way
+    EFFECT = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Resumable(Site):
+    """A loop that the host and the array can hand to each other between two iterations.
+
+    Its `flow` and `loop` lack the rare paths, which start at the blocks in `rare`.
+    """
+
+    whole: Site
+    rare: Mapping[str, RareKind]
+
+
 def find_sites(module: Module, function: str | None = None) -> list[Site]:
     """The outermost loops; with `function`, only of it and of what it calls."""
-    wanted = set(module.functions) if function is None else _reachable(module, function)
+    wanted = compiled_functions(module, function)
     sites = []
     for name, owner in module.functions.items():
         if name in wanted:
@@ -118,7 +156,9 @@ def find_sites(module: Module, function: str | None = None) -> list[Site]:
     return sites
 
 
-def _reachable(module: Module, root: str) -> set[str]:
+def compiled_functions(module: Module, root: str | None) -> set[str]:
+    if root is None:
+        return set(module.functions)
     reached: set[str] = set()
     pending = [name for name in module.functions if is_copy_of(name, root)]
     while pending:

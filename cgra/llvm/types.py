@@ -84,12 +84,13 @@ class IrType:
     @property
     def is_machine_scalar(self) -> bool:
         if self.kind == "float":
-            return self.bits in (32, 64)
+            return self.bits in (32, 64) or self.text == "half"
         return self.kind in ("int", "ptr") and self.bits <= 64
 
     @property
     def scalar(self) -> Type:
-        """The type of the value that holds this scalar. Odd widths are held zero-extended."""
+        """The type of the value that holds this scalar. Odd widths are held zero-extended,
+        and a half as its bits."""
         if not self.is_machine_scalar:
             raise Unsupported(
                 f"it computes with {self.text}; the array has integers of up to 64 bits, "
@@ -98,7 +99,7 @@ class IrType:
         if self.kind == "ptr":
             return I64
         bits = next(width for width in (1, 8, 16, 32, 64) if width >= self.bits)
-        return Type(bits, self.kind == "float")
+        return Type(bits, self.kind == "float" and bits > 16)
 
 
 @dataclass(frozen=True)
@@ -120,5 +121,6 @@ def _round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
+FLOAT = IrType("float", "float", 32)
 POINTER = IrType("ptr", "ptr", 64)
 VOID = IrType("other", "void")

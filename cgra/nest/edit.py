@@ -55,6 +55,12 @@ def once(body: Iterable[Statement], location: str) -> Loop:
     return Loop(symbol(I64, "once"), word(1), tuple(body), location=location)
 
 
+def with_loops(loop: Loop, change: Callable[[Loop], Loop]) -> Loop:
+    """With `change` applied to it and to every loop inside, innermost first."""
+    body = tuple(with_loops(x, change) if isinstance(x, Loop) else x for x in loop.body)
+    return change(replace(loop, body=body))
+
+
 def live_out(value: Value, name: str) -> Carried:
     """A carried value whose result is the value as the last iteration had it."""
     return Carried(symbol(value.type, name), const(value.type, 0), value, symbol(value.type, name))
@@ -163,5 +169,6 @@ def renumber(nest: Nest) -> Nest:
         checks=tuple(map(change, nest.checks)),
         outputs=tuple(map(change, nest.outputs)),
         pointers=frozenset(pointers & symbols),
+        varied=frozenset(map(change, nest.varied)),
         hints={change(x): hint for x, hint in nest.hints.items() if change(x) in symbols},
     )

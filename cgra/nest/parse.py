@@ -11,7 +11,7 @@ from cgra.nest.expressions import ExpressionReader
 from cgra.nest.syntax import POINTER, TYPES
 from cgra.nest.tokens import Line, Name
 from cgra.nest.traced import Traced
-from cgra.nest.tree import Carried, Command, Load, Loop, Nest, Require, Statement, Store
+from cgra.nest.tree import Carried, Command, Load, Loop, Nest, Promise, Require, Statement, Store
 from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value, in_order, symbol
 
 _POINTER_KINDS = ("pointer", "argument", "object", "private")
@@ -98,6 +98,7 @@ class _NestParser:
             tuple(checks),
             frozenset(self.pointers),
             self.hints,
+            frozenset(),
             tuple(scanned),
             pitches,
         )
@@ -243,6 +244,12 @@ class _NestParser:
         count = self._value(I64, "a count") if header.accept("<") else None
         guard, independent = self._guard(), header.accept("independent")
         group = header.integer() if header.accept("group") else None
+        fresh = []
+        while header.accept("fresh"):
+            fresh.append(self._value(I64, "an array"))
+        promise: Promise = "parallel" if header.accept("parallel") else ""
+        promise = "simd" if header.accept("simd") else promise
+        trips = header.integer() if header.accept("likely") else 0
         location = self._string_after("at")
         header.expect(":")
         header.end()
@@ -281,8 +288,11 @@ class _NestParser:
             next_, result_name, result_type = updates[name]
             result = self._define(result_name, result_type)
             carries.append(Carried(values[name], init, next_, result, reassociable))
-        return Loop(
-            counter, count, body, tuple(carries), exit_, guard, location, independent, group
+        loop = Loop(
+            counter, count, body, tuple(carries), exit_, guard, location, likely_trips=trips
+        )
+        return replace(
+            loop, independent=independent, group=group, promise=promise, fresh=tuple(fresh)
         )
 
     def _starts(self, indent: int) -> dict[Name, _Start]:

@@ -117,6 +117,9 @@ class _NestPrinter:
         count = "" if loop.count is None else f" < {self._text(loop.count)}"
         marks = " independent" * loop.independent
         marks += "" if loop.group is None else f" group {loop.group}"
+        marks += "".join(f" fresh {self._text(array)}" for array in loop.fresh)
+        marks += f" {loop.promise}" * bool(loop.promise)
+        marks += f" likely {loop.likely_trips}" * bool(loop.likely_trips)
         starts = [self._text(carried.init) for carried in loop.carried]
         self._add(f"for {self._text(loop.counter)}{count}{guard}{marks}{_at(loop.location)}:")
         self.indent += 1

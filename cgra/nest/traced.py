@@ -12,6 +12,8 @@ class Traced(Input):
     temporary: bool = False  # nothing reads this object's contents after the nest
     # Each work-group has this much of it, and its contents matter neither before nor after.
     group_bytes: int = 0
+    on_stack: bool = False
+    likely_size: int | None = None  # of the object that it leads into, where that is not known
     contents: bytes | None = None  # of a small constant
 
 
@@ -31,6 +33,14 @@ def with_sources(nest: Nest, addresses: dict[Value, Value]) -> Nest:
 
 def constant_tables(nest: Nest) -> dict[Value, bytes]:
     return {x.value: x.contents for x in nest.inputs if isinstance(x, Traced) and x.contents}
+
+
+def stack_arrays(nest: Nest) -> set[Value]:
+    return {x.value for x in nest.inputs if isinstance(x, Traced) and x.on_stack}
+
+
+def likely_sizes(nest: Nest) -> dict[Value, int]:
+    return {x.value: x.likely_size for x in nest.inputs if isinstance(x, Traced) and x.likely_size}
 
 
 def group_arrays(nest: Nest) -> dict[Value, int]:

@@ -12,6 +12,8 @@ from typing import Literal
 
 from cgra.nest.value import FALSE, TRUE, Value
 
+Promise = Literal["", "parallel", "simd"]
+
 
 @dataclass(frozen=True, eq=False)
 class Load:
@@ -91,6 +93,11 @@ class Loop:
     group: int | None = None  # the dimension, if it runs over all the work-groups of one
     # If it runs a band of a schedule: the band's variable in its first iteration.
     first: Value | None = None
+    # Local arrays whose contents matter neither when an iteration starts nor after it.
+    fresh: tuple[Value, ...] = ()
+    # A pragma's: no two iterations race, or at least none updates what another does.
+    promise: Promise = ""
+    likely_trips: int = 0  # for where its count or its exit comes from the data
 
     @property
     def runs_once(self) -> bool:
@@ -142,6 +149,8 @@ class Nest:
     pointers: frozenset[Value] = frozenset()
     # Likely constants for some inputs and setup loads. They guide costs, never results.
     hints: Mapping[Value, Value] = field(default_factory=dict)
+    # Those of them that can be several constants, of which the hint is the largest.
+    varied: frozenset[Value] = frozenset()
     # Memory that the host read to find some inputs, each from a start to an end. As with the
     # setup, no store may touch it.
     scanned: tuple[tuple[Value, Value], ...] = ()

@@ -5,19 +5,21 @@ inputs, and its outputs in their order.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 from cgra.analysis.slots import Units, default_units
 from cgra.nest.dumps import dump, once_for
-from cgra.nest.edit import renumber
+from cgra.nest.edit import renumber, with_loops
 from cgra.nest.text import nest_text
-from cgra.nest.tree import Nest
+from cgra.nest.tree import Load, Nest, Store, accesses, loops
+from cgra.passes.borders import split_borders
 from cgra.passes.constants import fold_tables
 from cgra.passes.devectorise.search import devectorise
 from cgra.passes.factor import factor
 from cgra.passes.forward import forward
+from cgra.passes.long_words import split_long_words
 from cgra.passes.narrow import narrow
 from cgra.passes.promote import lift_to_setup, promote
 from cgra.passes.short_loops import bound_short_loops
@@ -25,6 +27,7 @@ from cgra.passes.simplify.pointers import settle_pointers
 from cgra.passes.simplify.prune import fingerprint
 from cgra.passes.simplify.scalar_evolution import scalar_evolution
 from cgra.passes.unchanged import drop_unchanged
+from cgra.passes.unflatten import unflatten
 from cgra.passes.unroll import unroll, unwrap
 from cgra.passes.unswitch import assume_no_overflow, assume_work, sink_flags
 
@@ -35,6 +38,7 @@ class Assumptions(NamedTuple):
     # Accesses through different pointers never overlap where one of them writes.
     optimistic: bool = True
     units: Units | None = None  # of the machine, if it is known
+    word_bits: int = 64
 
 
 class Pass(NamedTuple):
@@ -42,11 +46,23 @@ class Pass(NamedTuple):
     switch: str | None = None  # the name by which `--disable` leaves it out
 
 
+def _devectorise(nest: Nest, given: Assumptions) -> Nest:
+    """What was promised of a loop's iterations need not hold of their parts."""
+    promised = accesses([loop for loop in loops([nest.loop]) if loop.promise])
+    loaded = {load.value for load in promised if isinstance(load, Load)} - nest.pointers
+    if any(isinstance(x, Store) and loaded & x.address.symbols for x in promised):
+        return nest
+    changed = devectorise(nest, given.optimistic)
+    if fingerprint(changed) == fingerprint(nest):
+        return nest
+    return replace(changed, loop=with_loops(changed.loop, partial(replace, promise="", fresh=())))
+
+
 PASSES = {
     "no-overflow": Pass(lambda nest, _: assume_no_overflow(nest), "lanes"),
     "setup": Pass(lambda nest, given: lift_to_setup(nest, given.optimistic)),
     "forward": Pass(lambda nest, given: forward(nest, given.optimistic)),
-    "devectorise": Pass(lambda nest, given: devectorise(nest, given.optimistic), "lanes"),
+    "devectorise": Pass(_devectorise, "lanes"),
     "promote": Pass(lambda nest, given: promote(nest, given.optimistic)),
     "guards": Pass(lambda nest, _: assume_work(nest)),
     "short-loops": Pass(lambda nest, _: bound_short_loops(nest)),
@@ -54,9 +70,14 @@ PASSES = {
     "tables": Pass(lambda nest, _: fold_tables(nest)),
     "unwrap": Pass(lambda nest, _: unwrap(nest)),
     "idle-stores": Pass(lambda nest, _: drop_unchanged(nest), "lanes"),
+    "unflatten": Pass(lambda nest, _: unflatten(nest), "borders"),
+    "borders": Pass(lambda nest, _: split_borders(nest), "borders"),
     "narrow": Pass(lambda nest, _: narrow(nest), "hoist"),
     "factor": Pass(
         lambda nest, given: factor(nest, given.optimistic, given.units or default_units()), "factor"
+    ),
+    "long-words": Pass(
+        lambda nest, given: split_long_words(nest) if given.word_bits == 32 else nest
     ),
     "sink-flags": Pass(lambda nest, _: sink_flags(nest)),
 }
@@ -84,8 +105,10 @@ PIPELINE = (
     _TIDY,
     # A peeled iteration fits only once the loop after it is known to run.
     Group(("devectorise",), rounds=1, only_optimistic=True, if_changed=_TIDY),
+    Group(("unflatten",), only_optimistic=True, if_changed=_TIDY),
     Group(("narrow", "unroll"), switch="hoist"),
-    Group(("factor", "sink-flags"), rounds=1),
+    Group(("borders",), rounds=1, only_optimistic=True, if_changed=Group(("forward",))),
+    Group(("factor", "long-words", "sink-flags"), rounds=1),
 )
 
 # For `--disable`, beside the planner's and the mapper's.
@@ -95,11 +118,17 @@ STAGES = ("lift", *PASSES, "normalize", "model", "schedule", "plan")
 
 
 def normalize(
-    nest: Nest, optimistic: bool, disabled: frozenset[str] = frozenset(), units: Units | None = None
+    nest: Nest,
+    optimistic: bool,
+    disabled: frozenset[str] = frozenset(),
+    units: Units | None = None,
+    word_bits: int = 64,
 ) -> Nest:
     """The nest after the whole pipeline."""
     pointers = "pointers apart" if optimistic else "pointers may overlap"
-    run = _Run(Assumptions(optimistic, units), disabled, f"{nest.loop.location}, {pointers}")
+    run = _Run(
+        Assumptions(optimistic, units, word_bits), disabled, f"{nest.loop.location}, {pointers}"
+    )
     with once_for((nest, run.assumptions, disabled)):
         for group in PIPELINE:
             nest = run.group(nest, group)

@@ -41,6 +41,8 @@ from cgra.nest.value import TRUE, Type, Value, const, symbol
 from cgra.passes.simplify.scalar_evolution import outermost_scope
 from cgra.passes.speculation import Speculation
 
+_LARGEST_STRUCTURE, _PAGE_BYTES = 256, 4096
+
 
 def promote(nest: Nest, optimistic: bool) -> Nest:
     aliasing = Aliasing(nest, optimistic)
@@ -175,6 +177,22 @@ def _differ(a: Value, b: Value) -> Value:
     return op("ne", *(cast("bitcast", value, Type(value.type.bits)) for value in (a, b)))
 
 
+def _beside(place: Place, setup: list[Load], nest: Nest) -> Value | None:
+    """When a member of a structure cannot fault, since the host has read others of its page."""
+    read = [(load.address, load.guard) for load in setup]
+    read += [(address, TRUE) for address in sources(nest).values()]
+    gaps = [((Poly.of(address) - place.address).constant, when) for address, when in read]
+    near = [(gap, when) for gap, when in gaps if gap is not None and abs(gap) < _LARGEST_STRUCTURE]
+    if not near:
+        return None
+    below, above = min(near, key=lambda x: x[0]), max(near, key=lambda x: x[0])
+    if below[0] <= 0 <= above[0]:
+        return all_of(below[1], above[1])
+    gap, when = min(near, key=lambda x: abs(x[0]))
+    apart = op("xor", place.address.value(), (place.address + gap).value())
+    return all_of(when, op("ult", apart, _PAGE_BYTES))
+
+
 def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
     aliasing, known = Aliasing(nest, optimistic), set(invariants(nest))
     needed = _structural_symbols(nest.loop)
@@ -213,11 +231,14 @@ def lift_to_setup(nest: Nest, optimistic: bool) -> Nest:
         early = replace(load, address=resolver(same)(load.address))
         place, guard = aliasing.place(early), all_of(around, load.guard)
         is_safe = aliasing.is_readable(place) or (early.address, place.size) in read_before
-        if not (is_safe or guard.symbols <= known) or is_overwritten(place):
+        is_guarded = not (is_safe or guard.symbols <= known)
+        beside = _beside(place, setup, nest) if is_guarded and optimistic else None
+        if (is_guarded and beside is None) or is_overwritten(place):
             return False
         if (is_current := speculation.is_current(load) if optimistic else TRUE) is None:
             return False
-        guard = resolver(same)(guard)
+        guard = resolver(same)(beside or guard)
+        assumed.extend([beside] if beside else [])
         if not is_safe:
             assumed.append(any_of(speculation.requirements(load), negate(guard)))
         add(early, TRUE if is_safe else all_of(guard, *assumed))

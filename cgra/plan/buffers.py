@@ -249,3 +249,8 @@ def private_buffer(band: Band, steps: list[int]) -> tuple[Buffer, Poly]:
         subscripts.append(Poly.of(band.levels[level].loop.counter) * step)
     buffer = Buffer("intermediate values", Poly(), tuple(axes), {})
     return buffer, buffer.near_address(tuple(subscripts), band)
+
+
+def room_for(name: str, size: Poly, band: Band) -> Buffer:
+    """Room that is never transferred, and that every iteration uses again."""
+    return Buffer(name, Poly(), (make_axis(Poly(), (0,) * len(band.levels), Poly(), size),), {})

@@ -18,7 +18,7 @@ from cgra.nest.poly import Poly
 from cgra.nest.traced import group_arrays
 from cgra.nest.tree import Access, Loop, Statement, Store, Unsupported, loops, varying
 from cgra.nest.value import FALSE, I64, Value, symbol
-from cgra.plan.buffers import Buffer, make_axis
+from cgra.plan.buffers import room_for
 from cgra.plan.planner import Planner
 from cgra.plan.steps import ControllerLoop, Scope, Step, StepSequence
 from cgra.plan.tiling import TileCycles
@@ -52,7 +52,8 @@ def plan_groups(root: Loop, scope: Scope, planner: Planner) -> Step:
         raise Unsupported("its work-groups depend on each other")
 
     buffers = {
-        array: _buffer(array, size * regrouping.batch, band) for array, size in sizes.items()
+        array: room_for(array.name, Poly.of(size * regrouping.batch), band)
+        for array, size in sizes.items()
     }
     resident: dict[Access, Poly] = {
         ref.access: ref.address - array - regrouping.first * size + buffers[array].address
@@ -146,12 +147,6 @@ class _Regrouping:
         is_even = count.is_const and count.bits % self.batch == 0
         size = word(self.batch) if is_even else op("smin", (-start + count).value(), self.batch)
         return [replace(loop, counter=member, count=size, body=tuple(copier.body(body)))]
-
-
-def _buffer(array: Value, size: int, band: Band) -> Buffer:
-    """Room that is never transferred, and that every batch uses again."""
-    axis = make_axis(Poly(), (0,) * len(band.levels), Poly(), Poly.of(size))
-    return Buffer(array.name, Poly(), (axis,), {})
 
 
 def _batches_of_a_tile(

@@ -1,5 +1,6 @@
 """What a nest costs on the host, and the size from which the array is faster."""
 
+from collections import defaultdict
 from statistics import fmean
 
 from cgra.analysis.estimates import LoopStack
@@ -11,6 +12,8 @@ from cgra.nest.value import FALSE, TRUE, Value, walk
 
 # Beyond this many samples of the outer loops, an inner loop is judged by its middle iteration.
 _MOST_SAMPLES = 81
+# The chance that an arm runs. LLVM computes short ones either way.
+_AN_ARM = 0.6
 # Casts between integers mostly fold into the instructions around them.
 _FREE = frozenset({"sext", "zext", "trunc", "bitcast"})
 # RV64GC has no instruction for these: each is a branch or a short sequence.
@@ -20,34 +23,43 @@ _COSTLY |= {"rotl": 3.0, "rotr": 3.0, "ctlz": 12.0, "cttz": 10.0, "ctpop": 12.0,
 _COSTLY |= dict.fromkeys(("eq", "ne", "slt", "sle", "ult", "ule"), 0.6)
 
 
-def iteration_cycles(loop: Loop, facts: NestAnalyses) -> float:
+def _chance(access: Access) -> float:
+    return 1 if access.guard is TRUE else 0.6
+
+
+def iteration_cycles(loop: Loop) -> float:
     """Of one iteration, without its inner loops."""
     own = varying(loop)
     inner = children(loop)
     accesses = [statement for statement in loop.body if isinstance(statement, Access)]
-    reads = [
-        loop.exit,
-        *(carried.next for carried in loop.carried),
-        *(other.guard for other in accesses),
-    ]
-    reads += [other.value for other in accesses if isinstance(other, Store)]
+    # How likely each value is to be needed. The host skips the arms that it does not take.
+    needs = defaultdict(float, dict.fromkeys([loop.exit, *(c.next for c in loop.carried)], 1.0))
     pointers = set()
     for access in accesses:
         address = Poly.of(access.address)
         pointers.add(address - address.offset)
-        reads += [atom for atom in address.atoms if atom is not loop.counter]
-    values = [v for v in walk(reads, lambda v: v.symbols.isdisjoint(own)) if v.args]
-    sums = [v for v in values if v.op in ("fadd", "fsub")]
-    fused = sum(any(arg.op == "fmul" for arg in value.args) for value in sums)
-    work = sum(_COSTLY.get(v.op, v.op not in _FREE) for v in values) - fused
-    memory = sum(1 if other.guard is TRUE else 0.6 for other in accesses)
+        reads = [atom for atom in address.atoms if atom is not loop.counter]
+        reads += [access.value] * isinstance(access, Store)
+        needs[access.guard] += 1
+        for read in reads:
+            needs[read] += _chance(access)
+    work = 0.0
+    for value in reversed(
+        [v for v in walk(list(needs), lambda v: v.symbols.isdisjoint(own)) if v.args]
+    ):
+        need = min(needs[value], 1)
+        is_fused = value.op in ("fadd", "fsub") and any(arg.op == "fmul" for arg in value.args)
+        work += need * (_COSTLY.get(value.op, value.op not in _FREE) - is_fused)
+        for position, arg in enumerate(value.args):
+            needs[arg] += need * (_AN_ARM if value.op == "select" and position else 1)
+    memory = sum(map(_chance, accesses))
     moving = sum(not pointer.symbols.isdisjoint(own) for pointer in pointers)
     return 1 + work + memory + max(min(moving, 4), 1) + 3 * len(inner)
 
 
 def host_cycles(loop: Loop, facts: NestAnalyses) -> float:
     """Likely cycles of one run of a nest."""
-    costs = {inner: iteration_cycles(inner, facts) for inner in loops([loop])}
+    costs = {inner: iteration_cycles(inner) for inner in loops([loop])}
 
     def cycles(current: Loop, sample: Substitution, siblings: int) -> float:
         """`siblings` is how many samples are being followed at this level."""
@@ -65,7 +77,7 @@ def host_cycles(loop: Loop, facts: NestAnalyses) -> float:
 def host_work(loop: Loop, outer: LoopStack, facts: NestAnalyses) -> Value:
     """The same as an expression for the host, with the counts that it knows before the nest."""
     path = (*outer, loop)
-    each_time = word(round(iteration_cycles(loop, facts)))
+    each_time = word(round(iteration_cycles(loop)))
     for inner in children(loop):
         each_time = op("add", each_time, host_work(inner, path, facts))
     known = loop.count and loop.count.symbols.isdisjoint(varying(path[0]))

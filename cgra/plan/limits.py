@@ -35,7 +35,7 @@ def with_limits(tiler: Tiler, tiling: Tiling) -> tuple[Tiling, list[Check]] | No
         # The rest is for padding.
         return tiler.bytes(caps, widths, tiling.doubled) <= tiler.room * 5 // 8
 
-    known = all(estimates.is_exact(level.count) for level in levels)
+    known = all(estimates.is_certain(level.count) for level in levels)
     for _ in range(_STRETCHES_OF_A_KNOWN_SIZE if known else _STRETCHES_OF_A_GUESS):
         for axis in open_axes:
             before, widths[axis] = widths[axis], widths[axis] * 4 // 3 + 1

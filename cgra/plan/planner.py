@@ -27,6 +27,7 @@ from cgra.plan.buffers import Buffer, find_buffers, private_buffer
 from cgra.plan.hoisting import plan_hoisted
 from cgra.plan.limits import with_limits
 from cgra.plan.pieces import cut_body
+from cgra.plan.private import plan_private_arrays
 from cgra.plan.residency import plan_resident
 from cgra.plan.split import TooLarge, fitting, grids, plan_kernel
 from cgra.plan.steps import (
@@ -82,7 +83,7 @@ def cheapest(
 class Planner:
     def __init__(self, context: Context) -> None:
         self.context, self.facts, self.machine = context, context.facts, context.machine
-        self._dependences: dict[Loop, Dependences] = {}
+        self._dependences: dict[LoopStack, Dependences] = {}
 
     def for_nests(self, nests: list[Loop], pointers: frozenset[Value]) -> "Planner":
         """A planner for outermost loops that were made from this one's, with more pointers."""
@@ -90,10 +91,10 @@ class Planner:
         return Planner(replace(self.context, facts=facts))
 
     def dependences(self, loop: Loop, outer: LoopStack) -> Dependences:
-        if loop not in self._dependences:
+        if (path := (*outer, loop)) not in self._dependences:
             trust = self.context.policy.trust
-            self._dependences[loop] = find_dependences(loop, outer, self.facts, trust)
-        return self._dependences[loop]
+            self._dependences[path] = find_dependences(loop, outer, self.facts, trust)
+        return self._dependences[path]
 
     def _open_dependences(self, loop: Loop, scope: Scope) -> Dependences:
         """Those that no private table has taken away."""
@@ -113,7 +114,8 @@ class Planner:
             Way("controller loop", self.repeat, steps),
         )
         others = (tiled, stepwise) if is_spread else (stepwise, tiled)
-        ways = [Way("kernel", self.kernel), Way("resident", self._resident), *others]
+        private = Way("tiles", partial(plan_private_arrays, planner=self))
+        ways = [Way("kernel", self.kernel), Way("resident", self._resident), private, *others]
         if given := self.context.outline and self.context.outline.of(loop):
             names = [given.kind, *["resident"] * (given.kind == "controller loop")]
             ways = [way for way in ways if way.name in names]

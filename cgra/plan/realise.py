@@ -1,8 +1,10 @@
 """Mapping a plan's kernels, and fixing its layouts."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
+from cgra.kernel.lower import Lowered
 from cgra.mapper.errors import MappingError
 from cgra.mapper.graph import Graph
 from cgra.mapper.mapping import Mapping as GraphMapping
@@ -25,6 +27,7 @@ _MOST_FITTINGS, _HOPELESS_CONFLICTS = 3, 0.15
 Mapper = Callable[[Graph, int | None, Sequence[GraphMapping]], GraphMapping]
 # Looks for shorter routes at the same II.
 Tightener = Callable[[Graph, GraphMapping], GraphMapping]
+_Opening = tuple[BankLayoutTuner, Padding, Lowered]
 
 
 class DoesNotMap(DoesNotFit):
@@ -39,7 +42,8 @@ class DoesNotMap(DoesNotFit):
 class Realiser:
     context: Context
     mapper: Mapper
-    tightener: Tightener
+    tightener: Tightener | None
+    _openings: dict[int, _Opening] = field(default_factory=dict)
 
     def step(self, step: Step, numbers: Mapping[Value, int]) -> Step:
         """`numbers` are the addresses and pitches of the buffers around the step."""
@@ -59,6 +63,32 @@ class Realiser:
             case Phase(work=tuple() as candidates):
                 return self._best(step, candidates, numbers)
         return step
+
+    def first_graphs(
+        self, step: Step, numbers: Mapping[Value, int]
+    ) -> Iterator[tuple[Graph, int | None]]:
+        """What `step` will first ask the mapper for, for each kernel."""
+        match step:
+            case ControllerLoop(body=steps) | StepSequence(steps=steps):
+                for child in steps:
+                    yield from self.first_graphs(child, numbers)
+            case Phase(work=ControllerLoop() | StepSequence() as repeat):
+                yield from self.first_graphs(
+                    repeat, layout_numbers(self._odd_layout(step), numbers)
+                )
+            case Phase(work=(candidate, *others)):
+                with suppress(Unsupported):
+                    graph = self._opening(step, candidate, numbers)[2].graph
+                    yield graph, _highest_ii(candidate.forecast.ii, last=not others)
+
+    def _opening(
+        self, phase: Phase, candidate: Candidate, numbers: Mapping[Value, int]
+    ) -> _Opening:
+        if id(candidate) not in self._openings:
+            fitter = BankLayoutTuner(phase, candidate, numbers, self.context)
+            padding = fitter.first_padding()
+            self._openings[id(candidate)] = fitter, padding, fitter.lowered_for(padding)
+        return self._openings[id(candidate)]
 
     def _odd_layout(self, phase: Phase) -> Layout:
         """For buffers that several kernels share: an odd pitch spreads a column over the banks."""
@@ -83,8 +113,8 @@ class Realiser:
             if best and promise > _WORTH_A_TRY * best.score:
                 break
             try:
-                fitter = BankLayoutTuner(phase, candidate, numbers, self.context)
-                for fit in self._fits(fitter, last=not (pending or best)):
+                opening = self._opening(phase, candidate, numbers)
+                for fit in self._fits(opening, last=not (pending or best)):
                     spent += candidate.forecast.nodes + _SMALLEST_CHARGE
                     best = fit if not best or fit.score < best.score else best
             except (MappingError, Unsupported) as error:
@@ -97,13 +127,14 @@ class Realiser:
         final = self._tightened(best).phase
         return replace(final, cycles=final.cycles + phase.cycles - candidates[0].tiling.cycles)
 
-    def _fits(self, fitter: BankLayoutTuner, last: bool) -> Iterator[Fit]:
+    def _fits(self, opening: _Opening, last: bool) -> Iterator[Fit]:
         """While banks conflict, the layout and the mapping are fitted to each other in turn."""
-        padding, ii = fitter.first_padding(), fitter.candidate.forecast.ii
+        fitter, padding, lowered = opening
+        ii = fitter.candidate.forecast.ii
         earlier: list[GraphMapping] = []
         while len(earlier) < _MOST_FITTINGS:
-            lowered = fitter.lowered_for(padding)
-            mapping = self.mapper(lowered.graph, None if last else ii * 3 // 2 + 2, earlier)
+            lowered = fitter.lowered_for(padding) if earlier else lowered
+            mapping = self.mapper(lowered.graph, _highest_ii(ii, last), earlier)
             earlier.append(mapping)
             yield (fit := fitter.fit(lowered, mapping, padding))
             padding, ii, conflicts = fit.padding, mapping.ii, fit.forecast.conflict_share
@@ -113,12 +144,16 @@ class Realiser:
     def _tightened(self, fit: Fit) -> Fit:
         """With shorter routes, unless their accesses meet in the banks more often."""
         lowered, mapping = fit.kernel.lowered, fit.kernel.mapping
-        tight = self.tightener(lowered.graph, mapping)
+        tight = self.tightener(lowered.graph, mapping) if self.tightener else mapping
         if tight is mapping:
             return fit
         other = fit.fitter.fit(lowered, tight, fit.padding)
         tolerated = max(fit.forecast.conflict_share, FEW_CONFLICTS)
         return other if other.forecast.conflict_share <= tolerated else fit
+
+
+def _highest_ii(expected: int, last: bool) -> int | None:
+    return None if last else expected * 3 // 2 + 2
 
 
 def _rescaled(cycles: float, before: tuple[Step, ...], after: tuple[Step, ...]) -> float:

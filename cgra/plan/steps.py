@@ -36,6 +36,10 @@ class Policy:
     limits: bool = True  # inner loops and windows are short enough for the scratchpad
     tables: bool = True  # so are the objects behind indexed accesses
     resident: bool = True  # a serial loop's arrays fit the scratchpads together
+    in_place: bool = True  # two of its pointers may be equal, if it works element by element
+    may_overlap: bool = True  # it may have a last version, which assumes nothing
+    private: bool = True  # each iteration fills all of a scratch array that it uses
+    table_copies: int = 8  # so many copies of a histogram of unknown size fit a scratchpad
     reorder: bool = True  # its arrays are apart and have the shapes that the model takes
     unrolls: bool = True  # its short loops fit the machine when they are unrolled
     most_nodes: int = 280  # what unrolling may grow a graph to

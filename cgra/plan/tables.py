@@ -75,7 +75,10 @@ def plan_private_tables(loop: Loop, scope: Scope, planner: "Planner") -> Step | 
     for ref in dependences.references:
         groups.setdefault(ref.root, []).append(ref)
     room = (scope.end - scope.start) * 9 // 16
-    found = (_table(loop, group, room // _MOST_COPIES, planner) for group in groups.values())
+    found = (
+        _table(loop, group, room // context.policy.table_copies, planner)
+        for group in groups.values()
+    )
     tables = [table for table in found if table]
     copies = min(room // max(sum(table.room for table in tables), 1), _MOST_COPIES)
     if not tables or not copies:
@@ -147,7 +150,7 @@ def _table(loop: Loop, refs: list[Reference], usual_room: int, planner: "Planner
     # An odd number of words apart, so that equal indices in different copies meet different banks.
     room = round_up(room, BANK_WORD_BYTES) | BANK_WORD_BYTES
     reason = f"copies of {root.name} fit the scratchpad"
-    ranges.require(Poly.of(room) - size, (), "table", reason)
+    ranges.require(Poly.of(room) - size, (), "copies", reason)
     if not ranges.require(size - type_.bytes, (), "table", reason):
         return None
     aligned = op("eq", op("urem", (ends[0] - root).value(), type_.bytes), 0)

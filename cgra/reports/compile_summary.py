@@ -10,6 +10,7 @@ from cgra.reports.loop_names import beside, loop_names
 from cgra.reports.plain import one_line, wrapped
 from cgra.reports.table import table
 
+_NOTES_BEFORE_A_RUN = 3
 _HEADINGS = ("nest", "place", "ops", "copies", "II", "bound", "clusters", "PE use", "stored bits")
 
 
@@ -21,7 +22,7 @@ def summarise_compilation(report: dict[str, Any], explain: bool = False, place: 
     loops = loop_entries(report)
     names, chosen = loop_names(loops), loops_at(loops, place)
     if not loops:
-        return "there are no loops to offload"
+        return "\n".join(["there are no loops to offload", *_notes(report)])
     rows = []
     for number in chosen:
         loop = report["loops"][number]
@@ -37,6 +38,7 @@ def summarise_compilation(report: dict[str, Any], explain: bool = False, place: 
         later = ", ".join(beside(loops[n].location, loops[first].location) for n in others)
         remark = f"{names[first]} is launched together with {later}; if that declines, each alone"
         lines.append(one_line(remark))
+    lines += _notes(report)
     config = report["config"]
     if config["plain_bits"]:
         saved = 1 - config["stored_bits"] / config["plain_bits"]
@@ -45,6 +47,10 @@ def summarise_compilation(report: dict[str, Any], explain: bool = False, place: 
             f"{config['plain_bits']:,} plain; similarity {config['similarity']:.0%}"
         )
     return "\n".join(lines)
+
+
+def _notes(report: dict[str, Any]) -> list[str]:
+    return [one_line(f"note: {note}") for note in report.get("notes", ())]
 
 
 def _figures(kernel: dict[str, Any], clusters: int) -> list[str]:
@@ -71,4 +77,5 @@ def count_loops(report: dict[str, Any]) -> str:
     """One line in place of the summary."""
     on_array = sum(loop["status"] == "array" for loop in report["loops"])
     on_host = len(report["loops"]) - on_array
-    return f"nests: {on_array} for the array, {on_host} on the host; without --run, each is listed"
+    line = f"nests: {on_array} for the array, {on_host} on the host; without --run, each is listed"
+    return "\n".join([line, *_notes(report)[:_NOTES_BEFORE_A_RUN]])

@@ -122,7 +122,13 @@ def test_evenly_spaced_rows_run_as_one_nest():
     assert verified_run(compilation, 0, 0, 1, 0, 2, 1)["launches"] == 2
 
 
-@pytest.mark.parametrize("layout", range(2, 7))
+def test_rows_that_run_into_each_other_take_a_slower_version():
+    run = verified_run(compiled(PROGRAMS / "row_pointers.c", effort=0.1), 9, 6)
+    assert run["launches"] == 1
+    assert run["nests"][0]["slowed"]
+
+
+@pytest.mark.parametrize("layout", range(2, 6))
 def test_other_rows_are_left_to_the_inner_loops(layout):
     run = verified_run(compiled(PROGRAMS / "row_pointers.c", effort=0.1), 9, layout)
     assert run["nests"][0]["on_host"] == 1

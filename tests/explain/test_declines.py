@@ -12,7 +12,6 @@ from cgra.nest.infix import condition_text
 from cgra.nest.value import I32, I64, symbol
 
 TOO_SMALL = "too little work to repay a launch"
-PACKED = "`image.height` and `image.width` share a word, which a check takes for one number"
 SCALAR = ("-O2", "-fno-vectorize", "-fno-unroll-loops")
 
 
@@ -20,7 +19,7 @@ def check_names(report):
     assert nest_in(report, "smooth")["declined"] == {"`in` and `out` overlap": 3, TOO_SMALL: 1}
     assert nest_in(report, "copy")["declined"] == {"`job->from` and `job->to` overlap": 1}
     assert nest_in(report, "resume")["declined"] == {"`shared.from` and `shared.to` overlap": 1}
-    assert nest_in(report, "brighten")["declined"] == {PACKED: 1}
+    assert nest_in(report, "brighten")["on_array"] == 1
     pairs = nest_in(report, "pairs")
     assert pairs["slowed"] == {"rows run into each other: `step >= 3` is false": 1}
     assert (pairs["declined"], pairs["launches_by_version"]) == ({}, [1, 1])
@@ -67,7 +66,7 @@ def test_a_check_that_llvm_decides_takes_no_blame_for_another(tmp_path):
             __asm__ volatile("" ::: "memory");
           }
         }
-        void kernel(int n) { attend(3, 2 * n, n, q, k, w), attend(2, 64 * n, 64 * n, q, k, w); }
+        void kernel(int n) { attend(3 * n, 2 * n, n, q, k, w), attend(2, 64 * n, 64 * n, q, k, w); }
         int main(int argc, char **argv) { kernel(argc); }""")
     nest = nest_in(measured(source, "1024pe"), "attend")
     assert (nest["declined"], nest["on_array"]) == ({TOO_SMALL: 3}, 2)

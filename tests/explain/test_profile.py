@@ -21,12 +21,12 @@ def cycles_in(report, **wanted):
 
 def test_library_calls_count_for_their_call_site_and_loop():
     report = measured("profile.c")
-    long, short = cycles_in(report, function="expf", location="profile.c:9", kind="library")
+    long, short = cycles_in(report, function="lgammaf", location="profile.c:9", kind="library")
     assert 3.9 < long / short < 4.1
     assert len(cycles_in(report, function="activate", location="profile.c:9", kind="loop")) == 2
     # What qsort calls in the library is qsort's, also after each return from the comparison.
     called = {entry["function"] for entry in report["run"]["profile"] if entry["kind"] == "library"}
-    assert called == {"expf", "qsort"}
+    assert called == {"lgammaf", "qsort"}
     assert cycles_in(report, function="qsort", location="profile.c:24", loop=None)
     assert cycles_in(report, function="compare", kind="code")
     assert not cycles_in(report, function="main")
@@ -55,8 +55,8 @@ def test_the_rows_add_up_fall_and_tell_copies_apart():
 
 def test_a_reason_is_printed_once():
     summary = summary_of(measured("profile.c"))
-    assert summary.count("it calls exp") == summary.count("try: ") == 1
-    assert len(re.findall(r"in activate.* \[1\]\n.* of which expf", summary)) == 2
+    assert summary.count("it calls lgammaf") == 1
+    assert len(re.findall(r"in activate.* \[1\]\n.* of which lgammaf", summary)) == 2
     assert max(map(len, summary.splitlines())) <= 100
 
 
@@ -64,8 +64,11 @@ def test_without_debug_information_functions_stand_for_their_loops(tmp_path):
     flags = "-O2", "-fno-vectorize"
     report = measured(foreign_ir(PROGRAMS / "profile.c", tmp_path / "app.ll", "clang-19", *flags))
     summary = summary_of(report)
-    assert re.search(r"% +[\d,]+  expf .*\n +\[1\] the loop at kernel:%\d+ .* calls expf", summary)
-    assert "compile the IR with -g" in summary
+    assert re.search(
+        r"% +[\d,]+  lgammaf .*\n +\[1\] the loop at kernel:%\d+ .* calls lgammaf", summary
+    )
+    (row,) = (x for x in run_costs(report["run"], loop_entries(report)) if x.name == "kernel")
+    assert row.causes[-1].remedy == "compile the IR with -g"
 
 
 def test_a_package_of_the_first_release_adds_up():

@@ -34,7 +34,7 @@ def pass_of(title):
 
 def outcome(title):
     nest, optimistic = parse_nest(CASES[title][0]), "pointers may overlap" not in title
-    changed = run_pass(pass_of(title), nest, Assumptions(optimistic))
+    changed = run_pass(pass_of(title), nest, Assumptions(optimistic, word_bits=32))
     lines = nest_text(changed).splitlines()[1 + len(nest.inputs) :]
     return "no change" if changed is nest else "\n".join(lines)
 

@@ -9,6 +9,7 @@ from apps.opencl.reference import run_reference
 
 EDGES = [0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 3, 255.5, 2**31, -(2**31), 2**24 + 2, 1e-40]
 EDGES += [3e38, -3e38, np.inf, -np.inf, np.nan, 88.7, -103.5, 1e-7, 1 + 2**-23, 16367173 * 2.0**72]
+ON_HOST = {"disable": "rare"}  # or else a call of printf would be a rare path
 
 
 def operands(dtype, count=768):
@@ -45,7 +46,7 @@ def assert_as_pocl(folder, type_, dtype, result, result_dtype, expressions):
     out = np.zeros((len(expressions), len(inputs[0])), result_dtype)
     launch = Launch([*inputs, out], (out.shape[1] // (4 if type_.endswith("4") else 1),))
     expected = run_reference(source, "k", launch)[-1]
-    compiled(folder, source).call("k", *launch.arguments, **launch.sizes)
+    compiled(folder, source, **ON_HOST).call("k", *launch.arguments, **launch.sizes)
     for expression, ours, theirs in zip(expressions, out, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs, expression)
 
@@ -127,7 +128,9 @@ def assert_within_bounds(program, calls):
 
 
 def test_math_functions_keep_their_error_bounds(tmp_path):
-    assert_within_bounds(compiled(tmp_path, kernel("float", "float", BOUNDS)), list(BOUNDS))
+    assert_within_bounds(
+        compiled(tmp_path, kernel("float", "float", BOUNDS), **ON_HOST), list(BOUNDS)
+    )
 
 
 def test_math_functions_run_on_the_array(tmp_path):
@@ -154,7 +157,7 @@ def test_geometric_functions(tmp_path):
     source, inputs = kernel("float4", "float4", calls), [x[-768:].copy() for x in operands("f4")]
     launch = Launch([*inputs, np.zeros((len(calls), 768), np.float32)], (192,))
     expected = run_reference(source, "k", launch)[-1]
-    compiled(tmp_path, source).call("k", *launch.arguments, **launch.sizes)
+    compiled(tmp_path, source, **ON_HOST).call("k", *launch.arguments, **launch.sizes)
     np.testing.assert_allclose(launch.arguments[-1], expected, rtol=0, atol=4e-6)
 
 

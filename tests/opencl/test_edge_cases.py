@@ -70,7 +70,7 @@ def test_built_ins_give_the_prescribed_results(scalar, dtype, lanes, tmp_path):
     rows = [(number, call, *case) for number, call in enumerate(calls) for case in calls[call]]
     numbers, _, _, a, b, _, _ = map(np.array, zip(*rows, strict=True))
     out = np.zeros_like(a)
-    program = compiled(tmp_path, kernel(scalar, lanes, calls))
+    program = compiled(tmp_path, kernel(scalar, lanes, calls), disable="rare")
     program.call("k", numbers.astype(np.int32), a, b, out, global_size=len(rows))
     wrong = [
         f"{call}: {text}, but it gives {found}"

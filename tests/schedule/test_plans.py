@@ -170,3 +170,21 @@ def test_a_plan_can_be_written_by_hand():
 def test_what_is_no_plan_is_refused(text):
     with pytest.raises(InputError, match="plan"):
         parse_outline(text)
+
+
+def test_resident_arrays_behind_loaded_pointers_are_fetched_and_written_back():
+    text = CASES["a left-looking factorisation becomes right-looking"][0]
+    loaded = text.replace("a: ptr", "job: ptr").replace("check", "a = ptr[job]\ncheck")
+    assert {"fetch", "send", "write_back"} <= set(steps(best(loaded)))
+
+
+def test_a_loop_between_two_unknowns_is_not_taken_to_be_empty():
+    version = best("""
+        input x: ptr
+        input first, last: i64
+        check first < last
+        for i < last - first:
+          f64[x + 8*first + 8*i] = fsqrt(f64[x + 8*first + 8*i])
+    """)
+    assert version.context.facts.estimates.number(version.nest.loop.count) > 1000
+    assert clusters_of(version.plan) == 16

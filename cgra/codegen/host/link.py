@@ -115,7 +115,7 @@ def _explain(missing: dict[str, str], listing: Listing, needed: set[str]) -> str
 
 def _advice(symbols: list[str]) -> str:
     if any(re.match(r"__kmpc_|omp_|GOMP_", symbol) for symbol in symbols):
-        return "the host has no OpenMP library: compile without -fopenmp and without omp_ calls"
+        return "of OpenMP, only clang's loops and sections run, with one thread; pass the source"
     if any(re.match(r"__(\w+san|llvm_gcov|llvm_profile)_|llvm_gc", symbol) for symbol in symbols):
         return "compile without sanitizers, coverage and profiling"
     return "add the file that defines it to the inputs"

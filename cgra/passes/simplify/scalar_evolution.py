@@ -200,6 +200,14 @@ def _close_induction_variables(
             continue
         elif step := _step(carried.next, carried.value, changing, _MAX_STEP_DEPTH):
             equals[carried.value] = _closed_form(carried, loop.counter, *step)
+        elif changing & carried.next.symbols == {loop.counter}:
+            # LLVM carries the `i + 1` of a test such as `i + 1 < n` into the next iteration as `i`.
+            earlier = substitute(carried.next, {loop.counter: op("add", loop.counter, -1)})
+            first = substitute(earlier, {loop.counter: word(0)})
+            if first is carried.init or (
+                first.type == I64 and Poly.of(first) == Poly.of(carried.init)
+            ):
+                equals[carried.value] = earlier
 
 
 def _keeps_its_start(carried: Carried) -> bool:

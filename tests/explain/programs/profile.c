@@ -6,7 +6,7 @@ float x[1024], y[1024];
 int keys[64];
 
 static inline void activate(float *v, int n) {
-  for (int i = 0; i < n; i++) v[i] = expf(-v[i]);
+  for (int i = 0; i < n; i++) v[i] = lgammaf(v[i]);
 }
 
 static inline void scale(float *v, int n) {

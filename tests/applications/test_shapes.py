@@ -1,0 +1,62 @@
+"""Borders, flat indices, scratch buffers and wide products, at sizes known only in the run."""
+
+import numpy as np
+import pytest
+from applications.support import agrees, built
+from compiler.support import array_loops, compiled, main_work_is_on_the_array, verified_run
+from host.support import write
+
+import cgra
+
+
+@pytest.mark.parametrize("size", [(60, 70), (1, 300), (2, 2), (300, 3), (5, 64)])
+def test_borders_and_flat_indices(tmp_path, size):
+    run = agrees(tmp_path, "borders.c", *size, offload="always")
+    assert min(size) < 60 or main_work_is_on_the_array(run)
+
+
+@pytest.mark.parametrize("kind", range(3), ids=["argument", "local", "malloc"])
+def test_each_cluster_has_its_own_scratch_buffer(tmp_path, kind):
+    defines = (f"KIND={kind}",)
+    assert agrees(tmp_path, "scratch.c", defines=defines)["launches"] == 1
+    assert array_loops(built("scratch.c", defines=defines))[0]["clusters"] == 16
+
+
+def test_a_buffer_that_is_read_beyond_what_was_written_is_no_scratch(tmp_path):
+    agrees(tmp_path, "scratch.c", 8, defines=("KIND=0",))
+
+
+def test_wide_products_on_narrow_pes(tmp_path):
+    options = {"arch": "16pe", "overrides": ("pe.word_bits=32",), "offload": "always"}
+    assert agrees(tmp_path, "long_words.c", **options)["launches"] >= 1
+    assert {x["status"] for x in built("long_words.c", **options).report["loops"]} == {"array"}
+
+
+def test_half_precision_rounds_as_numpy_does(tmp_path):
+    (tmp_path / "half.c").write_text("""
+        void widen(int n, _Float16 *a, float *b) { for (int i = 0; i < n; i++) b[i] = a[i]; }
+        void narrow(int n, float *a, _Float16 *b) { for (int i = 0; i < n; i++) b[i] = a[i]; }""")
+    program = cgra.compile(tmp_path / "half.c", "64pe", offload="always", effort=0.1)
+
+    def converted(name, given, dtype):
+        out = np.zeros(len(given), dtype)
+        assert program.call(name, len(given), given, out).report["run"]["launches"] == 1
+        with np.errstate(all="ignore"):
+            expected = given.astype(dtype)
+        np.testing.assert_array_equal(out, expected)
+        assert (np.signbit(out) == np.signbit(expected))[~np.isnan(out)].all()
+        return out
+
+    floats = converted("widen", np.arange(1 << 16, dtype="u2").view("f2"), "f4").view("u4")
+    ties = floats[::7] + 0x1000
+    anything = np.random.default_rng(0).integers(0, 1 << 32, 9000, "u4")
+    converted("narrow", np.concatenate([ties - 1, ties, ties + 1, anything]).view("f4"), "f2")
+
+
+def test_a_short_loop_takes_one_tile_in_each_cluster(tmp_path):
+    text = """float x[64], y[64];
+        __attribute__((noinline)) void kernel(int n) { for (int i = 0; i < n; i++) x[i] += y[i]; }
+        int main(void) { kernel(64); }"""
+    compilation = compiled(write(tmp_path, text))
+    (loop,) = array_loops(compilation)
+    assert verified_run(compilation)["cycles"] < 1.2 * loop["predicted_cycles"]
