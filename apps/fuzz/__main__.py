@@ -42,6 +42,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--nests", action="store_true", help="affine nests, compiled with and without reordering")
     add("--large", action="store_true", help="sizes that need tiling and fill every cluster")
     add("--vary", action="store_true", help="random machines, options and engines")
+    add("--effort", type=float, help="the mapper's, for every program")
     add("--rtl", type=int, default=0, metavar="N", help="on the Verilog of N small machines")
     add("--arch", action="append", help="a machine to choose from, or 'random'; may be repeated")
     add("--form", action="append", help="'c', or a command such as 'clang-19 -O2'; may be repeated")
@@ -73,6 +74,7 @@ class _Campaign:
         choices = {name: getattr(options, name) for name in ("large", "vary", "rtl")}
         choices |= {name: Counter(getattr(options, name)) for name in ("arch", "form")}
         choices |= {"nests": True} if options.nests else {}
+        choices |= {"effort": options.effort} if options.effort else {}
         self.journal = Journal(options.journal, choices) if options.journal else None
         earlier = self.journal.read() if self.journal else {}
         self.verdicts = {seed: earlier[seed] for seed in self.seeds if seed in earlier}
@@ -80,6 +82,7 @@ class _Campaign:
     def case(self, seed: int) -> tuple[Program, Setup]:
         options = self.options
         setup = choose_setup(seed, options.arch, options.form, options.vary)
+        setup = replace(setup, effort=options.effort or setup.effort)
         if options.rtl:
             setup = on_verilog(setup, seed % options.rtl)
         return _program(seed, options), in_both_orders(setup, seed) if options.nests else setup
