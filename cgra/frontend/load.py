@@ -107,11 +107,11 @@ def _compile(
     flags += source_header_flags(cxx=language == "c++")
     name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
     flags += ["-x", language, name]
-    with tempfile.NamedTemporaryFile() as rule:
-        text = run_clang([*flags, "-S", "-emit-llvm", "-MMD", "-MF", rule.name]).decode(
-            errors="replace"
-        )
-        words = re.findall(rb"(?:\\.|[^\s\\])+", rule.read())
+    with tempfile.TemporaryDirectory() as folder:  # clang deletes the file if it fails
+        rule = Path(folder, "headers.d")
+        output = run_clang([*flags, "-S", "-emit-llvm", "-MMD", "-MF", str(rule)])
+        words = re.findall(rb"(?:\\.|[^\s\\])+", rule.read_bytes())
+    text = output.decode(errors="replace")
     files = [path, *(Path(os.fsdecode(re.sub(rb"\\(.)", rb"\1", word))) for word in words)]
     if not any(file.is_file() and b"ragma" in file.read_bytes() for file in files):
         return text

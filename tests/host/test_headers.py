@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from cgra.arch.errors import InputError
 from cgra.frontend import toolchain
+from cgra.frontend.read import read_program
 from cgra.frontend.toolchain import run_clang, source_header_flags
 from cgra.sim.run import run_package
-from tests.host.support import PROGRAMS, native_output, package_of
+from tests.host.support import PROGRAMS, native_output, package_of, write
 
 WRAPPERS = Path(toolchain.__file__).with_name("include")
 C_HEADERS = sorted(
@@ -61,3 +63,8 @@ def test_the_headers_agree_in_any_order(feature, step):
 def test_the_header_of_the_whole_cpp_library():
     text = '#include <bits/stdc++.h>\nextern "C" { std::map<uint, std::string> *defined; }'
     assert b"defined:" in run_clang([*source_header_flags(cxx=True), "-S", "-x", "c++", "-"], text)
+
+
+def test_a_missing_header_is_named_with_its_line(tmp_path):
+    with pytest.raises(InputError, match=r"app\.c:2:10: fatal error: 'absent\.h' file not found"):
+        read_program([write(tmp_path, 'int x;\n#include "absent.h"')])
