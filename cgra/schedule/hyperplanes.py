@@ -7,6 +7,7 @@ Every step is bounded that way, whereas isl's own scheduler can run for hours.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import islpy as isl
@@ -17,6 +18,7 @@ from cgra.schedule.parts import DependenceGraph, Member, Part
 
 _LARGEST_FACTOR, _LARGEST_SHIFT = 16, 32
 _MOST_ROUNDS = 12
+_LARGEST_STRIDE = 64
 _SOLVER = "num_workers:1 max_deterministic_time:0.2 cp_model_probing_level:0 symmetry_level:0"
 # What parameters are set to for the first samples: the first of these that is possible.
 _SIZES = (211, 97, 41, 17, 5, 2, 1)
@@ -44,7 +46,7 @@ class _HyperplaneFinder:
         self.samples: list[_Sample] = []
         for (source, sink), edge in self.edges.items():
             for piece in edge.intersect_params(sizes).wrap().get_basic_sets():
-                for corner in (piece.lexmin(), piece.lexmax()):
+                for corner in _corners(piece):
                     self.samples += _sampled(corner, source, sink)
 
     def next_member(self, earlier: list[Member], is_level: bool) -> Member | None:
@@ -140,6 +142,16 @@ def _typical(parts: Sequence[Part]) -> isl.Set:
         )
         sizes = next((option for option in options if not option.is_empty()), sizes)
     return isl.Set.from_point(sizes.sample_point())
+
+
+def _corners(piece: isl.BasicSet) -> tuple[isl.Set, ...]:
+    """On a lattice with large strides, finding them takes minutes, whatever isl's limit."""
+    columns = isl.dim_type.cst, PARAMETER, VARIABLE, isl.dim_type.div
+    for matrix in (piece.equalities_matrix(*columns), piece.inequalities_matrix(*columns)):
+        places = product(range(matrix.rows()), range(1, matrix.cols()))
+        if any(abs(matrix.get_element_val(*x).to_python()) > _LARGEST_STRIDE for x in places):
+            return (piece.to_set(),)
+    return piece.lexmin(), piece.lexmax()
 
 
 def _sampled(pairs: isl.Set, source: Part, sink: Part) -> list[_Sample]:
