@@ -41,8 +41,6 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("-o", "--output", metavar="OUT.ll", help="by default, standard output")
     options = parser.parse_args(arguments)
-    if options.address is None and not options.function:
-        parser.error("give --function, or --address for a stripped file")
     if options.address is not None and len(options.function) > 1:
         parser.error("--address is that of one function, which one --function may name")
     return options
@@ -70,6 +68,8 @@ def main(arguments: Sequence[str]) -> None:
         write_file(options.output, translation.text)
     else:
         sys.stdout.write(translation.text)
+    for note in translation.notes:
+        print(f"cgra-translate: note: {note}", file=sys.stderr)
     if names := translation.private_variables:
         shown = ", ".join(names[:_SHOWN_VARIABLES]) + ", ..." * (len(names) > _SHOWN_VARIABLES)
         print(

@@ -22,6 +22,7 @@ _FOREIGN_ATTRIBUTE = re.compile(
     r"reciprocal-est|fentry|instrument-function|zero-call)|"
     r"ssp|optsize|minsize|vscale_range|uwtable|nocf_check|optdebug"
 )
+_REPLACED = ("target ", "!llvm.dependent-libraries")  # the host has its own libraries
 _KEPT_MODULE_FLAGS = ("Dwarf Version", "Debug Info Version")
 _UNSUPPORTED = {
     r"@(llvm\.(?:x86|aarch64|arm|riscv)\.[\w.]+)": "the intrinsic {} belongs to one processor",
@@ -66,7 +67,7 @@ def retarget(listing: Listing, path: Path, family: str) -> None:
     listing.top = [
         f'target datalayout = "{DATA_LAYOUT}"',
         f'target triple = "{TRIPLE}"',
-        *(_module_line(listing, line) for line in listing.top if not line.startswith("target ")),
+        *(_module_line(listing, line) for line in listing.top if not line.startswith(_REPLACED)),
     ]
 
 

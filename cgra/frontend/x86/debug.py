@@ -1,5 +1,7 @@
 """Debug information for the output: C types for calls from Python, and addresses as lines."""
 
+from collections.abc import Sequence
+
 from cgra.frontend.x86.data import escaped
 from cgra.frontend.x86.signatures import CType, Signature
 
@@ -26,8 +28,11 @@ class DebugInfo:
     def location(self, subprogram: str, line: int) -> str:
         return self._add(f"!DILocation(line: {line}, scope: {subprogram})")
 
-    def lines(self) -> list[str]:
+    def lines(self, libraries: Sequence[str]) -> list[str]:
+        """The module's metadata, with the libraries that the file needs."""
         heads = [f"!llvm.dbg.cu = !{{{self._unit}}}", f"!llvm.module.flags = !{{{self._version}}}"]
+        if needed := [self._add(f'!{{!"{_text(name)}"}}') for name in libraries]:
+            heads.append(f"!llvm.dependent-libraries = !{{{', '.join(needed)}}}")
         return heads + [f"{key} = {text}" for text, key in self._nodes.items()]
 
     def _add(self, text: str) -> str:

@@ -15,6 +15,7 @@ from cgra.frontend.x86.data import Data
 from cgra.frontend.x86.debug import DebugInfo
 from cgra.frontend.x86.decode import Decoder
 from cgra.frontend.x86.emit import FunctionWriter, Module, declaration
+from cgra.frontend.x86.executable import check_program, find_main, needed_libraries
 from cgra.frontend.x86.image import Image
 from cgra.frontend.x86.layout import Target
 from cgra.frontend.x86.lift import lift
@@ -25,6 +26,7 @@ from cgra.frontend.x86.startup import own_routines, routine_list
 
 # The compiler adapts calls of glibc's functions when it moves IR of this target to the host.
 _TARGET = 'target triple = "x86_64-unknown-linux-gnu"'
+_MAIN = "int main(int argc, char **argv, char **envp)"
 _RECURSION_LIMIT = 100_000
 
 
@@ -33,6 +35,7 @@ class Translation:
     text: str
     # Writable variables that other inputs cannot reach: the module has its own copy of each.
     private_variables: tuple[str, ...]
+    notes: tuple[str, ...] = ()  # for the user
 
 
 def translate(
@@ -43,7 +46,7 @@ def translate(
     exports: Sequence[str] = (),
     constructors: bool = True,
 ) -> Translation:
-    """Translate functions of an ELF file.
+    """Translate functions of an ELF file, or with none named, the whole program.
 
     With an `address` there is one function, and `functions` may give it a name.
     """
@@ -51,7 +54,11 @@ def translate(
     declared = {
         signature.name: signature for text in prototypes for signature in parse_prototypes(text)
     }
-    named = _choose(image, functions, address, declared)
+    if functions or address is not None:
+        named = _choose(image, functions, address, declared)
+    else:
+        check_program(image)
+        named = {find_main(Decoder(image)): parse_prototypes(_MAIN)[0]}
     with _deep_recursion():
         try:
             return _Translator(image, named, declared).run(exports, constructors)
@@ -85,8 +92,9 @@ class _Translator:
         ]
         data = module.data.lines(exports, [*module.called, *self.definitions])
         parts = [_TARGET, *data, *self.definitions.values(), *lists, *imports]
+        metadata = module.debug.lines(needed_libraries(self.image))
         # LLVM's printer declares the intrinsics, after its verifier has seen the module.
-        parsed = parse_module("\n\n".join([*parts, "\n".join(module.debug.lines())]))
+        parsed = parse_module("\n\n".join([*parts, "\n".join(metadata)]))
         parsed.name = "cgra-translate"
         private = [x.name for x in module.data.variables() if not x.is_global]
         shown = (x for x in private if x not in exports and not x.startswith("completed."))
