@@ -37,7 +37,7 @@ def scale(tmp_path_factory):
         ("nop; jmp rdi", r"0x1 \(f\+0x1\): `jmp rdi`: the targets of this indirect jump"),
         ("call rsi; ret", r"`call rsi`: the targets of this indirect call"),
         ("fld1; ret", r"0x0 \(f\+0x0\): `fld1`: x87"),
-        ("vaddps ymm0, ymm1, ymm2; ret", r"`vaddps ymm0, ymm1, ymm2`: AVX"),
+        ("vaddps ymm0 {k1}, ymm1, ymm2; ret", r"`vaddps ymm0.*`: AVX-512"),
         ("mov eax, 39; syscall; ret", r"0x5 \(f\+0x5\): `syscall`: it is a system call"),
         ("paddd mm0, mm1; ret", "MMX"),
         ("lock add [rsi], rdi; ret", "atomic"),

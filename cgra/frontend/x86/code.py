@@ -23,7 +23,10 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True)
 class Effect:
-    """A call with its arguments, or without a callee, a store of an address and a value."""
+    """A call with its arguments, or without a callee, a store of an address and a value.
+
+    A masked store has its guard as a third operand, as a masked load has as a second.
+    """
 
     epoch: int
     instruction: Instruction

@@ -13,10 +13,13 @@ from cgra.frontend.x86.layout import Target
 
 _LONGEST_INSTRUCTION = 15
 _LEA = 0x8D
+_EVEX = re.compile(rb"[\x26\x2e\x36\x3e\x64\x65\x67]*\x62")  # after prefixes
+_AVX_512 = "AVX-512 instructions are not translated; build for -march=x86-64-v3 or below"
+NOT_TRANSLATED = "this instruction is not translated"
 _REFUSED = {
     r"SYS(CALL|ENTER)|INT$": "it is a system call; call the C library instead",
     r"F": "x87 instructions (long double) are not translated",
-    r"V|K[A-Z]+[BWDQ]$": "AVX instructions are not translated; build without -mavx or -march",
+    r"K[A-Z]+[BWDQ]$": _AVX_512,
     r".*\.LOCK|XADD|CMPXCHG": "atomic instructions are not translated",
     r"LAHF|PUSHF|POPF": "the flags are not translated as a word",
     r"LAR$|(WB)?INVD|IRET|RETF|CALLF|JMPF|CLI$|STI$": "system instructions are not translated",
@@ -126,6 +129,8 @@ class Decoder:
         operands = tuple(operand.strip() for operand in text.body.split(",") if operand.strip())
         references = tuple(filter(None, map(image.references.get, range(address, end))))
         instruction = Instruction(image, address, end, text.mnem, operands, ops, references)
+        if _EVEX.match(code):
+            raise instruction.refuse(_AVX_512)
         _check(instruction)
         return instruction
 

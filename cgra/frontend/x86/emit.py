@@ -42,7 +42,7 @@ _FUSIBLE = ("fadd", "fsub", "fmul")
 _OPERATORS = ("add", "sub", "mul", "shl", "lshr", "ashr", *BITWISE, *DIVISIONS, *FLOAT_ARITHMETIC)
 _INTRINSICS = ("smin", "smax", "umin", "umax", "ctpop", *FLOAT_INTRINSICS)
 _TOTAL_INTRINSICS = ("abs", "ctlz", "cttz")  # a flag says that no operand gives poison
-_FLOATS = {32: "float", 64: "double"}
+_FLOATS = {16: "half", 32: "float", 64: "double"}
 
 
 @dataclass
@@ -80,12 +80,14 @@ def _extension(type_: CType) -> str:
 
 
 def _mangled(type_: str) -> str:
-    return {"float": "f32", "double": "f64"}.get(type_, type_)
+    return {"half": "f16", "float": "f32", "double": "f64"}.get(type_, type_)
 
 
 def _literal(number: int, type_: str) -> str:
     if type_ == "ptr":
         return f"inttoptr (i64 {number} to ptr)" if number else "null"
+    if type_ == "half":
+        return f"0xH{number:04X}"
     if type_ == "double":
         return f"0x{number:016X}"
     if type_ == "float":
@@ -205,7 +207,7 @@ class FunctionWriter:
         if op == "select":
             return ["i1", own, own]
         if op in ("load", "gep"):
-            return ["ptr", "i64"][: len(args)]
+            return ["ptr", "i64" if op == "gep" else "i1"][: len(args)]
         are_pointers = all(self._type(arg) == "ptr" or arg.equals(0) for arg in args)
         if op in COMPARISONS and are_pointers and args[0].bits == 64:
             return ["ptr", "ptr"]
@@ -252,12 +254,19 @@ class FunctionWriter:
         elif op in ("zext", "sext", "sitofp"):
             text = f"{op} {first} to {own}"
         elif op == "fpcast":
-            text = f"{'fpext' if value.bits == 64 else 'fptrunc'} {first} to {own}"
+            text = f"{'fpext' if value.bits > value.args[0].bits else 'fptrunc'} {first} to {own}"
+        elif op == "fneg":
+            text = f"fneg {first}"
         elif op in ("select", "gep"):
             text = f"select {typed}" if op == "select" else f"getelementptr i8, {typed}"
         elif op == "load":
             alignment = self.alignments.of(value.args[0], value.bits)
             text = self._located(f"load {own}, {first}, align {alignment}", home)
+            if value.args[1:]:
+                lane, mask = f"<1 x {own}>", self._one_lane(home, "i1", names[1])
+                text = f"call {lane} @llvm.masked.load.v1{_mangled(own)}.p0"
+                text += f"({first}, i32 {alignment}, {mask}, {lane} zeroinitializer)"
+                text = f"extractelement {lane} {self._add(home, self._located(text, home))}, i64 0"
         elif op == "extract":
             low = self._add(home, f"lshr {first}, {value.data}") if value.data else names[0]
             text = f"trunc {types[0]} {low} to {own}"
@@ -271,6 +280,11 @@ class FunctionWriter:
             both = self._add(home, f"call {pair} @llvm.{op}.with.overflow.{types[0]}({typed})")
             text = f"extractvalue {pair} {both}, 1"
         return self._add(home, text)
+
+    def _one_lane(self, home: Block, type_: str, name: str) -> str:
+        """A value as a vector, which is all that LLVM's masked accesses take."""
+        text = f"insertelement <1 x {type_}> poison, {type_} {name}, i64 0"
+        return f"<1 x {type_}> {self._add(home, text)}"
 
     def _concat(self, value: Value, names: list[str], home: Block) -> str:
         own, total, at = f"i{value.bits}", "0", 0
@@ -304,9 +318,20 @@ class FunctionWriter:
         if effect.callee:
             self._call(block, effect, effect.callee)
             return
-        address, value = effect.operands
+        address, value, *guard = effect.operands
+        if guard:
+            self._masked_store(block, address, value, *guard)
+            return
         operands = f"{self._typed(value, self._type(value))}, {self._typed(address, 'ptr')}"
         text = f"store {operands}, align {self.alignments.of(address, value.bits)}"
+        self.bodies[block].append(self._located(text, block))
+
+    def _masked_store(self, block: Block, address: Value, value: Value, guard: Value) -> None:
+        own = self._type(value) if value in self.floats else f"i{value.bits}"
+        lane = self._one_lane(block, own, self._use(value, own))
+        mask = self._one_lane(block, "i1", self._use(guard))
+        place = f"{self._typed(address, 'ptr')}, i32 {self.alignments.of(address, value.bits)}"
+        text = f"call void @llvm.masked.store.v1{_mangled(own)}.p0({lane}, {place}, {mask})"
         self.bodies[block].append(self._located(text, block))
 
     def _call(self, block: Block, effect: Effect, callee: Signature) -> None:

@@ -1,12 +1,12 @@
 """Run one instruction's P-code on symbolic values."""
 
-import re
 from collections.abc import Sequence
-from itertools import chain
 
-from cgra.frontend.x86.decode import Op, Varnode, registers
+from cgra.frontend.x86.avx import execute_avx
+from cgra.frontend.x86.decode import NOT_TRANSLATED, Op, Varnode, registers
 from cgra.frontend.x86.layout import Target
 from cgra.frontend.x86.machine import Machine, address_of, flag
+from cgra.frontend.x86.operands import Operands
 from cgra.frontend.x86.packed import BLENDS, PACKED, blend_by_signs
 from cgra.frontend.x86.values import (
     FALSE,
@@ -14,9 +14,11 @@ from cgra.frontend.x86.values import (
     Value,
     binary,
     compare,
+    concat,
     const,
     extract,
     invert,
+    lanes,
     node,
     overflows,
     resize,
@@ -56,20 +58,21 @@ _PLAIN = {
 }
 # SLEIGH describes these with loops.
 _BIT_SCANS = {"BSF": "cttz", "TZCNT": "cttz", "BSR": "ctlz", "LZCNT": "ctlz"}
-_SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16}
-_MISSTATED_SIZES = {name: 16 for name in PACKED if "UNPCK" in name} | {"EXTRACTPS": 4}
 _WITHOUT_EFFECT = ("NOP", "PAUSE", "SFENCE", "LFENCE", "MFENCE")
-_NOT_TRANSLATED = "this instruction is not translated"
 
 
 def execute(machine: Machine, ops: Sequence[Op]) -> Value | None:
     """Run one instruction. If the last op jumps, return its condition, or its target."""
     mnemonic = machine.instruction.mnemonic
     run = _Execution(machine)
-    if mnemonic in PACKED or mnemonic in BLENDS:
-        run.packed(ops)
+    if mnemonic.startswith("V"):
+        execute_avx(run.operands)
+    elif mnemonic in PACKED or mnemonic in BLENDS:
+        run.packed()
+    elif mnemonic == "MOVBE":
+        run.operands.set_first(concat(*lanes(run.operands.values(1)[0], 8)[::-1]))
     elif mnemonic in _BIT_SCANS:
-        run.scan_bits(ops)
+        run.scan_bits()
     elif mnemonic == "SHR" and machine.instruction.operands[1] == "0x1":
         run.halve(ops)
     elif mnemonic not in _WITHOUT_EFFECT:
@@ -80,6 +83,7 @@ def execute(machine: Machine, ops: Sequence[Op]) -> Value | None:
 class _Execution:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.instruction = machine, machine.instruction
+        self.operands = Operands(machine, self._number)
         self.temporaries: dict[int, Value] = {}
         self.guard = TRUE  # whether the current op runs
 
@@ -97,7 +101,7 @@ class _Execution:
             elif op.code == "STORE":
                 self._store(self.read(op.inputs[1]), self.read(op.inputs[2]))
             elif op.output is None:
-                raise self.instruction.refuse(_NOT_TRANSLATED)
+                raise self.instruction.refuse(NOT_TRANSLATED)
             else:
                 self.write(op.output, self._evaluate(op, 8 * op.output.size))
         return None
@@ -107,7 +111,7 @@ class _Execution:
             return end
         if target.space == "const" and index + target.offset <= end:
             return index + target.offset
-        raise self.instruction.refuse(_NOT_TRANSLATED)
+        raise self.instruction.refuse(NOT_TRANSLATED)
 
     def read(self, varnode: Varnode) -> Value:
         space, offset, size = varnode
@@ -121,7 +125,7 @@ class _Execution:
             whole = self.temporaries.get(start)
             if whole and 8 * (offset - start + size) <= whole.bits:
                 return extract(whole, 8 * (offset - start), 8 * size)
-        raise self.instruction.refuse(_NOT_TRANSLATED)
+        raise self.instruction.refuse(NOT_TRANSLATED)
 
     def write(self, varnode: Varnode, value: Value) -> None:
         space, offset, _ = varnode
@@ -133,13 +137,13 @@ class _Execution:
         elif space == "ram":
             self._store(address_of(self.instruction.relative_target(offset)), value)
         elif any(0 < 8 * (offset - at) < x.bits for at, x in self.temporaries.items()):
-            raise self.instruction.refuse(_NOT_TRANSLATED)
+            raise self.instruction.refuse(NOT_TRANSLATED)
         else:
             self.temporaries[offset] = value
 
     def _store(self, address: Value, value: Value) -> None:
         if self.guard is not TRUE:
-            raise self.instruction.refuse(_NOT_TRANSLATED)
+            raise self.instruction.refuse(NOT_TRANSLATED)
         self.machine.store(address, value)
 
     def _number(self, number: int, size: int) -> Value:
@@ -163,7 +167,7 @@ class _Execution:
         if code == "LOAD":
             return self.machine.load(self.read(op.inputs[1]), bits // 8)
         if code == "CALLOTHER":
-            raise self.instruction.refuse(_NOT_TRANSLATED)
+            raise self.instruction.refuse(NOT_TRANSLATED)
         args = [self.read(varnode) for varnode in op.inputs]
         a, b = args[0], args[-1]
         if code in _BINARY:
@@ -207,7 +211,7 @@ class _Execution:
                 return overflows("ssub", a, b)
             case "FLOAT_NAN":
                 return node("uno", 1, a, a)
-        raise self.instruction.refuse(_NOT_TRANSLATED)
+        raise self.instruction.refuse(NOT_TRANSLATED)
 
     def _divide(self, op: str, a: Value, b: Value) -> Value:
         """The dividend has twice the bits, but compilers only ever extend a narrow one."""
@@ -217,78 +221,36 @@ class _Execution:
             return extend(node(op, half, *narrow, data=self.machine.position), a.bits)
         return node(op, a.bits, a, b, data=self.machine.position)
 
-    def _operands(self, ops: Sequence[Op]) -> list[Value]:
-        values = []
-        for text in self.instruction.operands:
-            if text in registers():
-                values.append(self.machine.get(text))
-            elif "[" in text:
-                values.append(self.machine.load(*self._memory_operand(ops)))
-            else:
-                values.append(const(int(text, 16) & 0xFF, 128))
-        return values
-
-    def _memory_operand(self, ops: Sequence[Op]) -> tuple[Value, int]:
-        """The memory operand's address and size in bytes.
-
-        The P-code may access only a part, so the text is read.
-        """
-        (text,) = (operand for operand in self.instruction.operands if "[" in operand)
-        prefix, terms = text.removesuffix("]").split("[")
-        stored = (op.inputs[2].size for op in ops if op.code == "STORE")
-        direct = (op.output.size for op in ops if op.output and op.output.space == "ram")
-        size = _SIZES.get(prefix.partition(" ")[0]) or next(chain(stored, direct), None)
-        size = _MISSTATED_SIZES.get(self.instruction.mnemonic, size)
-        if size is None or re.search(r"[FG]S:|\bE[A-Z]{2}|\bR\d+D", text):
-            raise self.instruction.refuse(_NOT_TRANSLATED)
-        if re.fullmatch(r"0x\w+", terms):
-            return address_of(self.instruction.relative_target(int(terms, 16))), size
-        address = const(0, 64)
-        for term in terms.split(" + "):
-            name, _, scale = term.partition("*")
-            value = (
-                self.machine.get(name) if name in registers() else self._number(int(name, 16), 8)
-            )
-            address = binary("add", address, binary("mul", value, int(scale or "1", 16)))
-        return address, size
-
-    def _set_destination(self, ops: Sequence[Op], value: Value) -> None:
-        name = self.instruction.operands[0]
-        if name not in registers():
-            self.machine.store(self._memory_operand(ops)[0], value)
-        else:
-            self.machine.set(name, zext(value, 64) if value.bits == 32 else value)
-
-    def packed(self, ops: Sequence[Op]) -> None:
+    def packed(self) -> None:
         mnemonic = self.instruction.mnemonic
-        a, b, *rest = self._operands(ops)
+        a, b, *rest = self.operands.values()
         if mnemonic in BLENDS:
             result = blend_by_signs(BLENDS[mnemonic], a, b, self.machine.get("XMM0"))
         else:
             last = (b, *rest)[-1]
             result = PACKED[mnemonic](a, b, last.data if last.is_const else 0)
-        self._set_destination(ops, self.machine.note(result))
+        self.operands.set_first(self.machine.note(result))
 
     def halve(self, ops: Sequence[Op]) -> None:
         """Shift right by one.
 
         SLEIGH clears the overflow flag, which is to be the operand's sign.
         """
-        operand = self._operands(ops)[0]
+        operand = self.operands.values()[0]
         self.interpret(ops)
         self.machine.state[flag("OF")] = compare("slt", operand, 0)
 
-    def scan_bits(self, ops: Sequence[Op]) -> None:
+    def scan_bits(self) -> None:
         mnemonic, state = self.instruction.mnemonic, self.machine.state
-        old, source = self._operands(ops)
+        old, source = self.operands.values()
         count, is_zero = node(_BIT_SCANS[mnemonic], source.bits, source), compare("eq", source, 0)
         if mnemonic.endswith("CNT"):
             state[flag("CF")], state[flag("ZF")] = is_zero, compare("eq", count, 0)
-            self._set_destination(ops, count)
+            self.operands.set_first(count)
             return
         state[flag("ZF")] = is_zero
         index = binary("xor", count, source.bits - 1) if mnemonic == "BSR" else count
         # Every processor leaves the destination alone for a zero, and LLVM relies on it.
         if old.bits == 32:
             old = self.machine.read(registers()[self.instruction.operands[0]].offset, 8)
-        self._set_destination(ops, select(is_zero, old, zext(index, old.bits)))
+        self.operands.set_first(select(is_zero, old, zext(index, old.bits)))

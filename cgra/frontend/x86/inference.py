@@ -10,9 +10,9 @@ from cgra.frontend.x86.slots import slot_contents
 from cgra.frontend.x86.values import FLOAT_COMPARISONS, STACK, Value, const, walk
 
 FLOAT_ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv")
-FLOAT_INTRINSICS = ("sqrt", "roundeven", "floor", "ceil", "trunc")
-GIVE_FLOATS = (*FLOAT_ARITHMETIC, *FLOAT_INTRINSICS, "fpcast", "sitofp")
-TAKE_FLOATS = (*FLOAT_ARITHMETIC, *FLOAT_INTRINSICS, *FLOAT_COMPARISONS, "fpcast", "fptosi")
+FLOAT_INTRINSICS = ("sqrt", "roundeven", "floor", "ceil", "trunc", "fma")
+GIVE_FLOATS = (*FLOAT_ARITHMETIC, *FLOAT_INTRINSICS, "fneg", "fpcast", "sitofp")
+TAKE_FLOATS = (*(op for op in GIVE_FLOATS if op != "sitofp"), *FLOAT_COMPARISONS, "fptosi")
 _ALLOCATORS = re.compile(r"(m|c|re|p?v|aligned_)alloc|reallocarray|memalign|mmap(64)?|_Zn[wa]m.*")
 _WORD_ZEROS = 3  # no access is wider than a word
 

@@ -11,8 +11,10 @@ from cgra.frontend.x86.flow import Block
 from cgra.frontend.x86.image import Image
 from cgra.frontend.x86.layout import Target
 from cgra.frontend.x86.values import (
+    FALSE,
     STACK,
     STACK_ALIGNMENT,
+    TRUE,
     Value,
     binary,
     concat,
@@ -21,6 +23,7 @@ from cgra.frontend.x86.values import (
     extract,
     is_undefined,
     node,
+    select,
     truth,
     zext,
 )
@@ -30,7 +33,7 @@ Cell = tuple[str, int]
 State = dict[Cell, Value]
 
 _FLAGS = ("CF", "PF", "AF", "ZF", "SF", "DF", "OF")
-_KNOWN_REGISTERS = r"R([ABCD]X|[SB]P|[SD]I|\d+)|XMM(\d|1[0-5])|xmmTmp\d|FS_OFFSET"
+_KNOWN_REGISTERS = r"R([ABCD]X|[SB]P|[SD]I|\d+)|YMM(\d|1[0-5])|xmmTmp\d|FS_OFFSET"
 _PRESERVED = ("RBX", "RBP", "R12", "R13", "R14", "R15")
 _THREAD = node("thread", 64)
 _CANARY_OFFSET = 0x28
@@ -173,6 +176,23 @@ class Machine:
         if target and (known := self._constant(target, size)):
             return known
         return self.note(node("load", 8 * size, address, data=self.position))
+
+    def load_if(self, guard: Value, address: Value, size: int) -> Value:
+        """A load that gives zero, and cannot fault, where its guard fails."""
+        if guard.is_const or displacement(address)[0] is STACK:
+            zero = const(0, 8 * size)
+            return zero if guard is FALSE else select(guard, self.load(address, size), zero)
+        return self.note(node("load", 8 * size, address, guard, data=self.position))
+
+    def store_if(self, guard: Value, address: Value, value: Value) -> None:
+        if guard is TRUE:
+            self.store(address, value)
+        elif displacement(address)[0] is STACK:
+            self.store(address, select(guard, value, self.load(address, value.bits // 8)))
+        elif guard is not FALSE:
+            self.recent = {}
+            operands = (address, value, guard)
+            self.effects.append(Effect(len(self.effects), self.instruction, operands))
 
     def _save_slot(self, offset: int) -> Cell:
         """The ABI has a callee restore these registers, so nothing else writes where they wait."""

@@ -4,16 +4,18 @@ Each is a function of the destination, the source and the immediate, after Intel
 lane by lane on scalars, so the loop analysis sees no vectors.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from cgra.frontend.x86.values import (
+    FLOAT_COMPARISONS,
     Value,
     binary,
     compare,
     concat,
     const,
     extract,
+    invert,
     lanes,
     node,
     select,
@@ -25,18 +27,57 @@ from cgra.frontend.x86.values import (
 Packed = Callable[[Value, Value, int], Value]
 Scalar = Callable[[Value, Value], Value]
 Extension = Callable[[Value, int], Value]
+Conversion = tuple[Extension, int, int]  # of each lane, from some bits to some others
 
-_BITS = {"B": 8, "W": 16, "D": 32, "Q": 64}
-_FLOAT_BITS = {"S": 32, "D": 64}
+INTEGER_BITS = {"B": 8, "W": 16, "D": 32, "Q": 64}
+FLOAT_BITS = {"S": 32, "D": 64}
 _ROUNDINGS = ("roundeven", "floor", "ceil", "trunc")
+_FLOAT_ONE = 0x3F800000
+# The outcomes for which each predicate holds. Suffixes tell only whether a NaN signals.
+_PREDICATES = {
+    "EQ EQ_OS": "=",
+    "LT LT_OQ": "<",
+    "LE LE_OQ": "<=",
+    "GT GT_OQ": ">",
+    "GE GE_OQ": ">=",
+    "UNORD UNORD_S": "?",
+    "ORD ORD_S": "<=>",
+    "NEQ NEQ_US": "<>?",
+    "NLT NLT_UQ": ">=?",
+    "NLE NLE_UQ": ">?",
+    "NGT NGT_UQ": "<=?",
+    "NGE NGE_UQ": "<?",
+    "EQ_UQ EQ_US": "=?",
+    "NEQ_OQ NEQ_OS": "<>",
+    "FALSE FALSE_OS": "",
+    "TRUE TRUE_US": "<=>?",
+}
+_LOGIC: dict[str, Scalar] = {
+    **{op.upper(): partial(binary, op) for op in ("and", "or", "xor")},
+    "ANDN": lambda a, b: binary("and", invert(a), b),
+}
 
 
 def _lanewise(bits: int, scalar: Scalar) -> Packed:
     return lambda a, b, _: concat(*map(scalar, lanes(a, bits), lanes(b, bits)))
 
 
-def _lowest(a: Value, lane: Value) -> Value:
-    return concat(lane, extract(a, lane.bits, a.bits - lane.bits))
+def with_lowest(a: Value, lane: Value) -> Value:
+    return lane if lane.bits == a.bits else concat(lane, extract(a, lane.bits, a.bits - lane.bits))
+
+
+def is_negative(lane: Value) -> Value:
+    is_mask = lane.op == "sext" and lane.args[0].bits == 1
+    return lane.args[0] if is_mask else compare("slt", lane, 0)
+
+
+def choose(parts: Sequence[Value], index: Value) -> Value:
+    """The part that the index's low bits give. Their number is a power of two."""
+    if index.is_const or len(parts) == 1:
+        return parts[int(index.data) % len(parts) if index.is_const else 0]
+    half = len(parts) // 2
+    is_low = compare("eq", binary("and", index, half), 0)
+    return select(is_low, choose(parts[:half], index), choose(parts[half:], index))
 
 
 def _intrinsic(name: str, *args: Value) -> Value:
@@ -128,9 +169,7 @@ def _shuffle_words(half: int, _: Value, b: Value, order: int) -> Value:
 
 def _shuffle_bytes(a: Value, b: Value, _: int) -> Value:
     def pick(index: Value) -> Value:
-        amount = binary("mul", binary("and", index, 15), 8)
-        picked = extract(shift("lshr", a, amount), 0, 8)
-        return select(compare("slt", index, 0), const(0, 8), picked)
+        return select(is_negative(index), const(0, 8), choose(lanes(a, 8), index))
 
     return concat(*map(pick, lanes(b, 8)))
 
@@ -158,33 +197,69 @@ def _blend(bits: int, a: Value, b: Value, chosen: int) -> Value:
 
 def blend_by_signs(bits: int, a: Value, b: Value, mask: Value) -> Value:
     triples = zip(lanes(mask, bits), lanes(b, bits), lanes(a, bits), strict=True)
-    return concat(*(select(compare("slt", sign, 0), x, y) for sign, x, y in triples))
+    return concat(*(select(is_negative(sign), x, y) for sign, x, y in triples))
 
 
 def _signs(bits: int, a: Value, b: Value, _: int) -> Value:
-    signs = (zext(compare("slt", lane, 0), a.bits) for lane in lanes(b, bits))
+    signs = (zext(is_negative(lane), a.bits) for lane in lanes(b, bits))
     return reduce(partial(binary, "or"), (shift("shl", x, at) for at, x in enumerate(signs)))
 
 
-def _widen(extend: Extension, bits: int, to: int, _: Value, b: Value, __: int) -> Value:
-    return concat(*(extend(lane, to) for lane in lanes(b, bits)[: 128 // to]))
+def convert(conversion: Conversion, source: Value, bits: int) -> Value:
+    """As many of the source's lanes, converted, as fit a register of that many bits."""
+    change, narrow, to = conversion
+    return zext(concat(*(change(x, to) for x in lanes(source, narrow)[: bits // to])), bits)
 
 
-def _convert(ops: tuple[str, ...], bits: int, to: int, _: Value, b: Value, __: int) -> Value:
-    def convert(lane: Value) -> Value:
-        return node(ops[-1], to, _intrinsic(ops[0], lane) if len(ops) > 1 else lane)
-
-    return zext(concat(*map(convert, lanes(b, bits)[: 128 // max(bits, to)])), 128)
+def _converting(conversion: Conversion) -> Packed:
+    return lambda _, b, __: convert(conversion, b, 128)
 
 
-def _to_integer(bits: int, a: Value, b: Value, _: int) -> Value:
-    return node("fptosi", a.bits, _intrinsic("roundeven", extract(b, 0, bits)))
+def _cast(op: str, value: Value, bits: int) -> Value:
+    return node(op, bits, value)
+
+
+def _nearest_integer(value: Value, bits: int) -> Value:
+    return node("fptosi", bits, _intrinsic("roundeven", value))
+
+
+def _to_integer(change: Extension, bits: int, a: Value, b: Value, _: int) -> Value:
+    return change(extract(b, 0, bits), a.bits)
+
+
+def _resize_float(bits: int, a: Value, b: Value, _: int) -> Value:
+    return with_lowest(a, node("fpcast", bits, extract(b, 0, 96 - bits)))
+
+
+def _float_mask(outcomes: str, a: Value, b: Value) -> Value:
+    """All ones if the comparison has one of the outcomes: less, equal, greater or unordered."""
+    wanted, mirrored = set(outcomes), set(outcomes.translate(str.maketrans("<>", "><")))
+    if len(wanted) in (0, 4):
+        return const(-bool(wanted), a.bits)
+    if a.equals(0) and b.equals(0):  # as gcc makes the mask of a gather
+        return const(-("=" in wanted), a.bits)
+    for op, found in FLOAT_COMPARISONS.items():
+        for holds, args in ((wanted, (a, b)), (mirrored, (b, a))):
+            if holds in (found, set("<=>?") - found):
+                test = node(op, 1, *args)
+                return sext(test if holds == found else invert(test), a.bits)
+    raise AssertionError(outcomes)
+
+
+def _add_and_subtract(bits: int, a: Value, b: Value, _: int) -> Value:
+    pairs = enumerate(zip(lanes(a, bits), lanes(b, bits), strict=True))
+    return concat(*(_intrinsic("fadd" if at % 2 else "fsub", *pair) for at, pair in pairs))
+
+
+def _reciprocal(value: Value) -> Value:
+    """The processors' estimates differ from each other, and the exact value is one too."""
+    return _intrinsic("fdiv", const(_FLOAT_ONE, 32), value)
 
 
 def _round(bits: int, count: int, a: Value, b: Value, mode: int) -> Value:
     name = _ROUNDINGS[0 if mode & 4 else mode & 3]
     rounded = concat(*(_intrinsic(name, lane) for lane in lanes(b, bits)[:count]))
-    return rounded if rounded.bits == 128 else _lowest(a, rounded)
+    return with_lowest(a, rounded)
 
 
 def _extreme(is_least: bool, a: Value, b: Value) -> Value:
@@ -193,7 +268,7 @@ def _extreme(is_least: bool, a: Value, b: Value) -> Value:
 
 
 def _on_lowest(bits: int, scalar: Scalar) -> Packed:
-    return lambda a, b, _: _lowest(a, scalar(extract(a, 0, bits), extract(b, 0, bits)))
+    return lambda a, b, _: with_lowest(a, scalar(extract(a, 0, bits), extract(b, 0, bits)))
 
 
 def _horizontal(bits: int, scalar: Scalar, a: Value, b: Value, _: int) -> Value:
@@ -210,6 +285,8 @@ def _integer_table() -> dict[str, Packed]:
         "PMULHW": _lanewise(16, partial(_high_product, sext)),
         "PMULHUW": _lanewise(16, partial(_high_product, zext)),
         "PMULDQ": _lanewise(64, partial(_even_product, sext)),
+        "PMULUDQ": _lanewise(64, partial(_even_product, zext)),
+        **{f"P{name}": _lanewise(64, scalar) for name, scalar in _LOGIC.items()},
         "PACKSSWB": partial(_pack, 16, True),
         "PACKSSDW": partial(_pack, 32, True),
         "PACKUSWB": partial(_pack, 16, False),
@@ -224,7 +301,7 @@ def _integer_table() -> dict[str, Packed]:
         "PBLENDW": partial(_blend, 16),
         "PMOVMSKB": partial(_signs, 8),
     }
-    for (letter, bits), pair in zip(_BITS.items(), ("BW", "WD", "DQ", "QDQ"), strict=True):
+    for (letter, bits), pair in zip(INTEGER_BITS.items(), ("BW", "WD", "DQ", "QDQ"), strict=True):
         scalars: dict[str, Scalar] = {
             "PMULL": partial(binary, "mul"),
             "PCMPEQ": partial(_mask, "eq"),
@@ -247,30 +324,34 @@ def _integer_table() -> dict[str, Packed]:
         table[f"PUNPCKH{pair}"] = partial(_unpack, bits, 64)
         table[f"PINSR{letter}"] = partial(_insert, bits)
         table[f"PEXTR{letter}"] = partial(_pick, bits)
-        for wider, to in _BITS.items():
-            table[f"PMOVSX{letter}{wider}"] = partial(_widen, sext, bits, to)
-            table[f"PMOVZX{letter}{wider}"] = partial(_widen, zext, bits, to)
     return table
 
 
 def _float_table() -> dict[str, Packed]:
     table: dict[str, Packed] = {
-        "CVTPS2DQ": partial(_convert, ("roundeven", "fptosi"), 32, 32),
-        "CVTPD2DQ": partial(_convert, ("roundeven", "fptosi"), 64, 32),
-        "CVTTPD2DQ": partial(_convert, ("fptosi",), 64, 32),
-        "CVTDQ2PD": partial(_convert, ("sitofp",), 32, 64),
-        "CVTPS2PD": partial(_convert, ("fpcast",), 32, 64),
-        "CVTPD2PS": partial(_convert, ("fpcast",), 64, 32),
+        "CVTSS2SD": partial(_resize_float, 64),
+        "CVTSD2SS": partial(_resize_float, 32),
+        "MOVDDUP": lambda _, b, __: concat(*[extract(b, 0, 64)] * 2),
+        "MOVSLDUP": lambda _, b, __: _shuffle(32, b, b, 0b10100000),
+        "MOVSHDUP": lambda _, b, __: _shuffle(32, b, b, 0b11110101),
+        "MOVLHPS": partial(_unpack, 64, 0),
+        "MOVHLPS": lambda a, b, _: _unpack(64, 64, b, a, 0),
         "INSERTPS": _insert_float,
         "EXTRACTPS": partial(_pick, 32),
     }
-    for letter, bits in _FLOAT_BITS.items():
+    for letter, bits in FLOAT_BITS.items():
         scalars: dict[str, Scalar] = {
-            "DIV": partial(_intrinsic, "fdiv"),
+            **{x.upper(): partial(_intrinsic, f"f{x}") for x in ("add", "sub", "mul", "div")},
             "SQRT": lambda _, b: _intrinsic("sqrt", b),
             "MIN": partial(_extreme, True),
             "MAX": partial(_extreme, False),
         }
+        for names, outcomes in _PREDICATES.items():
+            scalars |= {f"CMP{name}": partial(_float_mask, outcomes) for name in names.split()}
+        if bits == 32:
+            scalars["RCP"] = lambda _, b: _reciprocal(b)
+            scalars["RSQRT"] = lambda _, b: _reciprocal(_intrinsic("sqrt", b))
+        table |= {f"{name}P{letter}": _lanewise(64, scalar) for name, scalar in _LOGIC.items()}
         for name, scalar in scalars.items():
             table[f"{name}P{letter}"] = _lanewise(bits, scalar)
             table[f"{name}S{letter}"] = _on_lowest(bits, scalar)
@@ -284,11 +365,30 @@ def _float_table() -> dict[str, Packed]:
             f"HSUBP{letter}": partial(_horizontal, bits, partial(_intrinsic, "fsub")),
             f"ROUNDP{letter}": partial(_round, bits, 128 // bits),
             f"ROUNDS{letter}": partial(_round, bits, 1),
-            f"CVTS{letter}2SI": partial(_to_integer, bits),
+            f"CVTS{letter}2SI": partial(_to_integer, _nearest_integer, bits),
+            f"CVTTS{letter}2SI": partial(_to_integer, partial(_cast, "fptosi"), bits),
+            f"ADDSUBP{letter}": partial(_add_and_subtract, bits),
         }
     return table
 
 
-PACKED = _integer_table() | _float_table()
+CONVERSIONS: dict[str, Conversion] = {
+    "CVTPS2DQ": (_nearest_integer, 32, 32),
+    "CVTPD2DQ": (_nearest_integer, 64, 32),
+    "CVTTPS2DQ": (partial(_cast, "fptosi"), 32, 32),
+    "CVTTPD2DQ": (partial(_cast, "fptosi"), 64, 32),
+    "CVTDQ2PS": (partial(_cast, "sitofp"), 32, 32),
+    "CVTDQ2PD": (partial(_cast, "sitofp"), 32, 64),
+    "CVTPH2PS": (partial(_cast, "fpcast"), 16, 32),
+    "CVTPS2PD": (partial(_cast, "fpcast"), 32, 64),
+    "CVTPD2PS": (partial(_cast, "fpcast"), 64, 32),
+    **{
+        f"PMOV{kind}{letter}{wider}": (extend, bits, to)
+        for kind, extend in (("SX", sext), ("ZX", zext))
+        for letter, bits in INTEGER_BITS.items()
+        for wider, to in INTEGER_BITS.items()
+    },
+}
+PACKED = _integer_table() | _float_table() | {x: _converting(y) for x, y in CONVERSIONS.items()}
 # These take a mask in XMM0.
 BLENDS = {"PBLENDVB": 8, "BLENDVPS": 32, "BLENDVPD": 64}

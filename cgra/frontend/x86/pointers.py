@@ -93,7 +93,7 @@ def _reloads(code: Code, values: list[Value], forms: "_Forms") -> Iterator[tuple
     for effect in (
         access for found in code.effects.values() for access in found if not access.callee
     ):
-        address, stored = effect.operands
+        address, stored = effect.operands[:2]
         if displacement(address)[0] is STACK and (form := forms.of(stored)):
             is_whole = _is_single(form) and forms.is_pointer(*form)
             is_pointer[address] = is_whole and is_pointer.get(address, True)

@@ -54,7 +54,7 @@ class _Slicer:
         return [extract(self.incoming(whole, x), start, bits) for x in whole.data[0].predecessors]
 
     def split(self, effect: Effect) -> list[Effect]:
-        if effect.callee:
+        if effect.callee or len(effect.operands) > 2:
             return [effect]
         address, value = effect.operands
         words = lanes(value, min(value.bits, 64))
@@ -77,7 +77,7 @@ class _Slicer:
         for value in walk([word], through):
             if value.op == "concat":
                 widths.append(math.gcd(*(part.bits for part in value.args)))
-            elif value.op == "zext" and stored_bits == 128:
+            elif value.op == "zext" and stored_bits >= 128:
                 widths.append(value.args[0].bits)
         return max((bits for bits in widths if bits in (8, 16, 32)), default=word.bits)
 
@@ -97,7 +97,8 @@ class _Slicer:
         first, width = max(covers, key=lambda pair: pair[::-1])
         if whole.op == "load":
             address = binary("add", self.change(whole.args[0]), first // 8)
-            cover = node("load", -(-width // 8) * 8, address, data=whole.data)
+            guard = map(self.change, whole.args[1:])
+            cover = node("load", -(-width // 8) * 8, address, *guard, data=whole.data)
         else:
             cover = node("phi", width, data=(*whole.data, first))
             self.sources[cover] = extract(whole, first, width)

@@ -26,7 +26,12 @@ def read_table(
     entry, origin = _split(terms, offset)
     is_relative = entry is not None and entry.op == "sext" and origin is not None
     load = entry.args[0] if entry and is_relative else entry
-    if load is None or load.op != "load" or load.bits != (32 if is_relative else 64):
+    if (
+        load is None
+        or load.op != "load"
+        or load.args[1:]
+        or load.bits != (32 if is_relative else 64)
+    ):
         return None
     scaled, table = _split(*_terms(load.args[0]))
     size = load.bits // 8

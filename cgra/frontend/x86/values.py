@@ -142,7 +142,7 @@ def _fold_bitwise(op: str, a: Value, b: Value) -> Value | None:
         return _fold_flags(op, a, b)
     if op == "or" and (merged := _overlay(a, b) or _overlay(b, a)):
         return merged
-    if bits == 128:
+    if bits >= 128:
         return concat(*(binary(op, x, y) for x, y in zip(lanes(a, 64), lanes(b, 64), strict=True)))
     if (x := _as_bit(a)) and (y := _as_bit(b)):
         return zext(binary(op, x, y), bits)
