@@ -16,23 +16,12 @@ from cgra.arch.errors import InputError
 from cgra.arch.files import decode_text, read_file
 from cgra.frontend import bitcode
 from cgra.frontend.limits import MAX_INPUT_BYTES, limit_passed
-from cgra.frontend.pragmas import mark_loops
+from cgra.frontend.source import LENIENT_FLAGS, SOURCE_FLAGS, language_of, with_promises
 from cgra.frontend.toolchain import run_clang, source_header_flags
 from cgra.frontend.upgrade import upgrade
-from cgra.llvm.listing import Listing
 
-NOTE = "; note: "  # starts a line with something to tell the user
-_LANGUAGES = {".c": "c", ".i": "c"} | dict.fromkeys((".cpp", ".cc", ".cxx", ".c++"), "c++")
 _BITCODE_MAGIC = (bitcode.MAGIC, bitcode.WRAPPER_MAGIC)
 _LAYOUT = re.compile(r'^[ \t]*target\s+datalayout\s*=\s*"([-\w:]*)"', re.MULTILINE)
-# Older compilers accept these, and much numerical code relies on it.
-_ONLY_WARNINGS = (
-    "implicit-function-declaration",
-    "implicit-int",
-    "incompatible-pointer-types",
-    "int-conversion",
-    "return-mismatch",
-)
 _KEEP_DEBUG_INFO = "-disable-auto-upgrade-debug-info"
 # CPU time after which LLVM is taken to be in an endless loop. Sound input needs far less.
 _READING_SECONDS = 5
@@ -72,7 +61,11 @@ def parse_module(text: str, context: Any = None) -> Any:
 
 
 def load_input(path: Path, includes: Sequence[str | Path], defines: Sequence[str]) -> str:
-    printed = _printed(path, includes, defines)
+    return as_input(path, _printed(path, includes, defines))
+
+
+def as_input(path: Path, printed: str) -> str:
+    """Printed IR, within the limits and under its file's name."""
     if complaint := next(filter(None, map(limit_passed, printed.split("\n"))), None):
         raise InputError(f"{path}: {complaint}")
     # The linker's messages name a module by this line.
@@ -82,11 +75,11 @@ def load_input(path: Path, includes: Sequence[str | Path], defines: Sequence[str
 
 def _printed(path: Path, includes: Sequence[str | Path], defines: Sequence[str]) -> str:
     content = read_file(path, MAX_INPUT_BYTES)
-    suffix = ".cpp" if path.suffix == ".C" else path.suffix.lower()
+    suffix = path.suffix.lower()
     if content.startswith(_BITCODE_MAGIC):
-        return _read_bitcode(path, content)
-    if suffix in _LANGUAGES:
-        return _compile(path, _LANGUAGES[suffix], includes, defines)
+        return read_bitcode(path, content)
+    if language := language_of(path):
+        return _compile(path, language, includes, defines)
     if suffix == ".ll":
         return _read_text(path, content)
     if suffix == ".bc":
@@ -97,13 +90,8 @@ def _printed(path: Path, includes: Sequence[str | Path], defines: Sequence[str])
 def _compile(
     path: Path, language: str, includes: Sequence[str | Path], defines: Sequence[str]
 ) -> str:
-    # Unoptimised, but with the type-based alias information that only -O2 emits. Plain char is
-    # signed, as it is where most programs were written and tested.
-    flags = ["-O2", "-Xclang", "-disable-llvm-passes", "-g", "-fsigned-char", "-fno-math-errno"]
-    flags.append("-fno-discard-value-names")  # for messages
+    flags = [*SOURCE_FLAGS, *(LENIENT_FLAGS if language == "c" else ())]
     flags += [f"-I{folder}" for folder in includes] + [f"-D{define}" for define in defines]
-    if language == "c":
-        flags += [f"-Wno-error={warning}" for warning in _ONLY_WARNINGS]
     flags += source_header_flags(cxx=language == "c++")
     name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
     flags += ["-x", language, name]
@@ -115,16 +103,7 @@ def _compile(
     files = [path, *(Path(os.fsdecode(re.sub(rb"\\(.)", rb"\1", word))) for word in words)]
     if not any(file.is_file() and b"ragma" in file.read_bytes() for file in files):
         return text
-    listing = Listing(text)
-    notes = mark_loops(listing, run_clang([*flags, "-E"]).decode(errors="replace"))
-    return _with_marks(text, listing, notes)
-
-
-def _with_marks(text: str, listing: Listing, notes: list[str]) -> str:
-    """A listing forgets where variables live, so only the metadata is taken from it."""
-    lines = [line for line in text.split("\n") if not re.match(r"!\d+ = ", line)]
-    lines += [f"{key} = {node}" for key, node in listing.metadata.items()]
-    return "\n".join([*lines, *(f"{NOTE}{note}" for note in notes), ""])
+    return with_promises(text, run_clang([*flags, "-E"]).decode(errors="replace"))
 
 
 def _reprint(content: bytes) -> tuple[str, str | None]:
@@ -139,7 +118,7 @@ def _reprint(content: bytes) -> tuple[str, str | None]:
     return "", complaint
 
 
-def _read_bitcode(path: Path, content: bytes) -> str:
+def read_bitcode(path: Path, content: bytes) -> str:
     printed, complaint = _reprint(content)
     if complaint:
         raise InputError(f"{path}: damaged or too new bitcode: {complaint.splitlines()[-1]}")

@@ -14,12 +14,13 @@ from cgra.frontend.calls import adapt_calls
 from cgra.frontend.clean import clean_up
 from cgra.frontend.float_environment import constrain, relax
 from cgra.frontend.limits import check_named_types
-from cgra.frontend.load import NOTE, load_input, parse_module
+from cgra.frontend.load import load_input, parse_module
 from cgra.frontend.mathematics import purify_mathematics
 from cgra.frontend.names import resolve_function
 from cgra.frontend.openmp import with_openmp
 from cgra.frontend.retarget import family_of, retarget
 from cgra.frontend.signatures import infer_elements, read_signatures
+from cgra.frontend.source import NOTE
 from cgra.llvm.listing import NAME, Call, Listing
 
 MEASURED = '"cgra-measured"'  # the attribute of the function that --function names
@@ -54,8 +55,13 @@ def read_program(
 ) -> Source:
     if not inputs:
         raise InputError("no input files")
-    paths = [Path(path) for path in inputs]
-    printed = tuple(load_input(path, includes, defines) for path in paths)
+    modules = [(path, load_input(path, includes, defines)) for path in map(Path, inputs)]
+    return read_modules(modules, ", ".join(map(str, inputs)), function)
+
+
+def read_modules(modules: Sequence[tuple[Path, str]], where: str, function: str | None) -> Source:
+    """The program of these named texts, which messages call `where`."""
+    paths, printed = zip(*modules, strict=True)
     listings = [Listing(text) for text in printed]
     defined = {name for listing in listings for name in _exported(listing)}
     families = [family_of(*pair) for pair in zip(listings, paths, strict=True)]
@@ -65,7 +71,6 @@ def read_program(
         retarget(listing, path, family)
         adapt_calls(listing, path, family, defined)
     linked = with_openmp(link(paths, listings))
-    where = ", ".join(map(str, paths))
     if not linked.definitions():
         raise InputError(f"{where}: no function is defined")
     purify_mathematics(linked)

@@ -74,6 +74,13 @@ def source_header_flags(cxx: bool) -> list[str]:
     return ["-isystem", str(Path(__file__).with_name("include")), *header_flags(cxx)]
 
 
+def placeless_flags() -> list[str]:
+    """Line tables name headers, and a package must not depend on where those are installed."""
+    folders = (zig_folder(), Path(__file__).parents[1])
+    maps = [f"-ffile-prefix-map={folder}/={folder.name}/" for folder in folders]
+    return ["-fno-crash-diagnostics", "-fdebug-compilation-dir=.", *maps]
+
+
 def run_zig(
     arguments: Sequence[str],
     stdin: bytes = b"",
@@ -90,10 +97,7 @@ def run_clang(
     arguments: Sequence[str], stdin: str = "", target: Sequence[str] = TARGET_FLAGS
 ) -> bytes:
     """What clang writes, or an InputError with its diagnostics."""
-    flags = [*target, "-w", "-fno-crash-diagnostics", "-fdebug-compilation-dir=."]
-    # Line tables name headers, and a package must not depend on where those are installed.
-    for folder in (zig_folder(), Path(__file__).parents[1]):
-        flags.append(f"-ffile-prefix-map={folder}/={folder.name}/")
+    flags = [*target, "-w", *placeless_flags()]
     result = run_zig(["clang", *flags, *arguments, "-o", "-"], stdin.encode())
     if result.returncode != 0:
         message = result.stderr.decode(errors="replace").split("PLEASE submit")[0].strip()
