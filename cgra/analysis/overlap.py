@@ -20,7 +20,7 @@ _LOOSE_OPERATIONS = frozenset({"smin", "umin", "sdiv", "udiv"})
 
 
 @dataclass(frozen=True)
-class _Footprint:
+class Footprint:
     """The bytes that a pointer reaches in one iteration of `path`, the loops that it varies in."""
 
     root: Value | None
@@ -87,14 +87,9 @@ def overlap_checks(
     refs, ranges = dependences.references, Ranges(facts)
     if not any(ref.writes for ref in refs):
         return []
-    groups: dict[Value, list[Reference]] = {}
-    for ref in refs:
-        if ref.root is None:
-            raise Unsupported(f"the address at {ref.access.location} has no single base pointer")
-        groups.setdefault(ref.root, []).append(ref)
-    footprints = [_footprint(root, group, ranges) for root, group in groups.items()]
+    footprints = footprints_of(refs, ranges)
     footprints += _setup_footprints(facts.nest)
-    footprints += [_Footprint(None, [], (), *map(Poly.of, ends)) for ends in facts.nest.scanned]
+    footprints += [Footprint(None, [], (), *map(Poly.of, ends)) for ends in facts.nest.scanned]
     inputs: dict[Value | None, Input] = {entry.value: entry for entry in facts.nest.inputs}
     checks = []
     for a, b in combinations(footprints, 2):
@@ -116,7 +111,17 @@ def overlap_checks(
     return [*ranges.checks, *checks]
 
 
-def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> _Footprint:
+def footprints_of(refs: list[Reference], ranges: Ranges) -> list[Footprint]:
+    """One for each pointer, under checks added to `ranges`."""
+    groups: dict[Value, list[Reference]] = {}
+    for ref in refs:
+        if ref.root is None:
+            raise Unsupported(f"the address at {ref.access.location} has no single base pointer")
+        groups.setdefault(ref.root, []).append(ref)
+    return [_footprint(root, group, ranges) for root, group in groups.items()]
+
+
+def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> Footprint:
     path = refs[0].path
     depth = sum(root in varying(loop) for loop in path)
     trial = Ranges(ranges.facts)
@@ -132,7 +137,7 @@ def _footprint(root: Value, refs: list[Reference], ranges: Ranges) -> _Footprint
         ends = Poly.of(whole[0]), Poly.of(whole[1])
     if not ends:
         raise Unsupported(f"the pointer {root.name} changes inside the loop, so it may overlap")
-    return _Footprint(root, refs, path[:depth], *ends)
+    return Footprint(root, refs, path[:depth], *ends)
 
 
 def _may_pass_the_end(ref: Reference) -> bool:
@@ -157,7 +162,7 @@ def _stops(ref: Reference, loop: Loop) -> bool:
     return loop.independent and any(loop.counter in guard.symbols for guard in guards)
 
 
-def _setup_footprints(nest: Nest) -> list[_Footprint]:
+def _setup_footprints(nest: Nest) -> list[Footprint]:
     """One footprint for all the loads at constant distances from each other."""
     groups: dict[Poly, list[tuple[int, Load]]] = {}
     for load in nest.setup:
@@ -169,11 +174,11 @@ def _setup_footprints(nest: Nest) -> list[_Footprint]:
         low = min(offset for offset, _ in loads)
         high = max(offset + load.value.type.bytes for offset, load in loads)
         root = roots[0] if len(roots) == 1 else None
-        footprints.append(_Footprint(root, [], (), base + low, base + high))
+        footprints.append(Footprint(root, [], (), base + low, base + high))
     return footprints
 
 
-def _disjoint(a: _Footprint, b: _Footprint, path: LoopStack, ranges: Ranges) -> Value:
+def _disjoint(a: Footprint, b: Footprint, path: LoopStack, ranges: Ranges) -> Value:
     below = op("sle", a.high.value(), b.low.value())
     above = op("sle", b.high.value(), a.low.value())
     if not path:
@@ -182,7 +187,7 @@ def _disjoint(a: _Footprint, b: _Footprint, path: LoopStack, ranges: Ranges) -> 
     return ranges.holds(Poly.of(gap), path)
 
 
-def _interleaved(a: _Footprint, b: _Footprint, ranges: Ranges) -> Value:
+def _interleaved(a: Footprint, b: Footprint, ranges: Ranges) -> Value:
     """The condition that the rows of one lie between those of the other, as when one loop has
     allocated both."""
     pitches, columns = [], []
@@ -207,7 +212,7 @@ def _interleaved(a: _Footprint, b: _Footprint, ranges: Ranges) -> Value:
     )
 
 
-def _same_elements(a: _Footprint, b: _Footprint, dependences: Dependences, original: Nest) -> Value:
+def _same_elements(a: Footprint, b: Footprint, dependences: Dependences, original: Nest) -> Value:
     """The condition for an in-place call: each element is read, then written, in one iteration."""
     source, target = (b, a) if a.writes else (a, b)
     refs = source.refs + target.refs

@@ -33,6 +33,7 @@ from cgra.plan.steps import (
 )
 from cgra.plan.text import plan_text
 from cgra.schedule.search import Reordering, reorderings
+from cgra.schedule.workspace import place_temporaries
 
 # The array must promise at least this much, since both estimates are rough.
 _LEAST_GAIN = 1.15
@@ -225,7 +226,7 @@ def _in_order(found: Reordering, scope: Scope, context: Context) -> Step:
     policy = replace(context.policy, trust=AliasAssumption.POINTERS)
     facts = context.facts.reordered(found.nest)
     planner = IrregularPlanner(replace(context, facts=facts, policy=policy, reassociate=False))
-    steps = planner.sequence(found.nest.loop, replace(scope, workspace=found.free_workspace))
-    return StepSequence(
-        steps, None, found.bindings, found.checks, sum(step.cycles for step in steps)
-    )
+    bindings, fit, free = place_temporaries(found.temporaries)
+    steps = planner.sequence(found.nest.loop, replace(scope, workspace=free))
+    cycles = sum(step.cycles for step in steps)
+    return StepSequence(steps, None, bindings, (*found.checks, *fit), cycles)

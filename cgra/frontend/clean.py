@@ -13,7 +13,7 @@ from cgra.frontend.load import parse_module
 from cgra.frontend.own_library import with_own_library
 from cgra.frontend.private_arrays import promote_private_arrays
 from cgra.frontend.specialise import specialised
-from cgra.frontend.toolchain import SCALAR_FLAGS, TRIPLE, optimise
+from cgra.frontend.toolchain import SCALAR_FLAGS, TRIPLE, is_native, optimise
 from cgra.llvm.listing import Listing
 from cgra.llvm.sites import REGROUP, SIMD
 
@@ -25,7 +25,7 @@ def clean_up(text: str, measured: str | None, more_flags: Sequence[str] = ()) ->
     if marked := specialised(text, measured):
         text = optimise(marked, flags)
     # Only now, so that LLVM has folded what it knows of the C library, such as pow(x, 2).
-    if linked := with_own_library(text, measured):
+    if not is_native(text) and (linked := with_own_library(text, measured)):
         text = _optimised(Listing(linked), measured, flags)
     text = canonicalise(promote_private_arrays(text))
     if hoisted := hoist_allocations(text, measured):

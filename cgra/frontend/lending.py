@@ -11,9 +11,13 @@ from cgra.llvm.listing import Listing
 
 def with_functions(text: str, library: str) -> str:
     """A module with those of a library's functions that it mentions, as its own."""
-    own, listing, context = Listing(text).functions, Listing(library), llvm.create_context()
+    borrower, listing, context = Listing(text), Listing(library), llvm.create_context()
+    own = borrower.functions
     retarget(listing, Path(), "riscv")
-    listing.top = [line for line in listing.top if not line.startswith("source_filename")]
+    listing.top = [
+        *(line for line in borrower.top if line.startswith("target ")),
+        *(line for line in listing.top if not line.startswith(("source_filename", "target "))),
+    ]
     lent = {x.header.callee: x for x in listing.definitions() if x.is_exported}
     lent = {name: x for name, x in lent.items() if name not in own or not own[name].body}
     for function in listing.definitions():

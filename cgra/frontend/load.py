@@ -17,7 +17,13 @@ from cgra.arch.files import decode_text, read_file
 from cgra.frontend import bitcode
 from cgra.frontend.limits import MAX_INPUT_BYTES, limit_passed
 from cgra.frontend.source import LENIENT_FLAGS, SOURCE_FLAGS, language_of, with_promises
-from cgra.frontend.toolchain import run_clang, source_header_flags
+from cgra.frontend.toolchain import (
+    NATIVE_FLAGS,
+    TARGET_FLAGS,
+    native_header_flags,
+    run_clang,
+    source_header_flags,
+)
 from cgra.frontend.upgrade import upgrade
 
 _BITCODE_MAGIC = (bitcode.MAGIC, bitcode.WRAPPER_MAGIC)
@@ -60,8 +66,11 @@ def parse_module(text: str, context: Any = None) -> Any:
     return module
 
 
-def load_input(path: Path, includes: Sequence[str | Path], defines: Sequence[str]) -> str:
-    return as_input(path, _printed(path, includes, defines))
+def load_input(
+    path: Path, includes: Sequence[str | Path], defines: Sequence[str], native: bool = False
+) -> str:
+    """Source is compiled for the host, or else for a `native` program."""
+    return as_input(path, _printed(path, includes, defines, native))
 
 
 def as_input(path: Path, printed: str) -> str:
@@ -73,13 +82,15 @@ def as_input(path: Path, printed: str) -> str:
     return printed.replace('source_filename = "<string>"', f'source_filename = "{name}"', 1)
 
 
-def _printed(path: Path, includes: Sequence[str | Path], defines: Sequence[str]) -> str:
+def _printed(
+    path: Path, includes: Sequence[str | Path], defines: Sequence[str], native: bool
+) -> str:
     content = read_file(path, MAX_INPUT_BYTES)
     suffix = path.suffix.lower()
     if content.startswith(_BITCODE_MAGIC):
         return read_bitcode(path, content)
     if language := language_of(path):
-        return _compile(path, language, includes, defines)
+        return _compile(path, language, includes, defines, native)
     if suffix == ".ll":
         return _read_text(path, content)
     if suffix == ".bc":
@@ -88,22 +99,23 @@ def _printed(path: Path, includes: Sequence[str | Path], defines: Sequence[str])
 
 
 def _compile(
-    path: Path, language: str, includes: Sequence[str | Path], defines: Sequence[str]
+    path: Path, language: str, includes: Sequence[str | Path], defines: Sequence[str], native: bool
 ) -> str:
     flags = [*SOURCE_FLAGS, *(LENIENT_FLAGS if language == "c" else ())]
     flags += [f"-I{folder}" for folder in includes] + [f"-D{define}" for define in defines]
-    flags += source_header_flags(cxx=language == "c++")
+    flags += native_header_flags() if native else source_header_flags(cxx=language == "c++")
+    target = NATIVE_FLAGS if native else TARGET_FLAGS
     name = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
     flags += ["-x", language, name]
     with tempfile.TemporaryDirectory() as folder:  # clang deletes the file if it fails
         rule = Path(folder, "headers.d")
-        output = run_clang([*flags, "-S", "-emit-llvm", "-MMD", "-MF", str(rule)])
+        output = run_clang([*flags, "-S", "-emit-llvm", "-MMD", "-MF", str(rule)], target=target)
         words = re.findall(rb"(?:\\.|[^\s\\])+", rule.read_bytes())
     text = output.decode(errors="replace")
     files = [path, *(Path(os.fsdecode(re.sub(rb"\\(.)", rb"\1", word))) for word in words)]
     if not any(file.is_file() and b"ragma" in file.read_bytes() for file in files):
         return text
-    return with_promises(text, run_clang([*flags, "-E"]).decode(errors="replace"))
+    return with_promises(text, run_clang([*flags, "-E"], target=target).decode(errors="replace"))
 
 
 def _reprint(content: bytes) -> tuple[str, str | None]:

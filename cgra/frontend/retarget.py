@@ -48,7 +48,7 @@ def family_of(listing: Listing, path: Path) -> str:
 
 
 def retarget(listing: Listing, path: Path, family: str) -> None:
-    _refuse_unsupported(listing, path)
+    refuse_unsupported(listing, path)
     if family != "riscv":
         _adapt_assembly(listing, path)
     if family == "apple":
@@ -57,6 +57,11 @@ def retarget(listing: Listing, path: Path, family: str) -> None:
         _widen_long_double(listing)
     with blaming(path):
         keep_layout(listing)
+    set_target(listing, TRIPLE, DATA_LAYOUT)
+
+
+def set_target(listing: Listing, triple: str, layout: str) -> None:
+    """Also forgets the processor that it was built for, and the way in which it was."""
     for function in listing.definitions():
         attributes = listing.attributes_of(function.header)
         if "optnone" in attributes:  # -O0, which marks every function noinline as well
@@ -65,8 +70,8 @@ def retarget(listing: Listing, path: Path, family: str) -> None:
     for attributes in listing.attributes.values():
         attributes[:] = [name for name in attributes if not _FOREIGN_ATTRIBUTE.match(name)]
     listing.top = [
-        f'target datalayout = "{DATA_LAYOUT}"',
-        f'target triple = "{TRIPLE}"',
+        f'target datalayout = "{layout}"',
+        f'target triple = "{triple}"',
         *(_module_line(listing, line) for line in listing.top if not line.startswith(_REPLACED)),
     ]
 
@@ -79,7 +84,7 @@ def _module_line(listing: Listing, line: str) -> str:
     return re.sub(r', section "__[A-Z]+,[^"]*"', "", line)  # Mach-O's
 
 
-def _refuse_unsupported(listing: Listing, path: Path) -> None:
+def refuse_unsupported(listing: Listing, path: Path) -> None:
     for function in listing.definitions():
         for line in filter(_ANY_UNSUPPORTED.search, function.body):
             for pattern, cause in _UNSUPPORTED.items():

@@ -1,5 +1,9 @@
-"""The clang and lld that the ziglang package carries, set up for RV64GC with musl."""
+"""The clang and lld that the ziglang package carries, set up for RV64GC with musl.
 
+A program that runs for real, and not on the simulator, is `native`: for x86-64 with glibc.
+"""
+
+import platform
 import re
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -12,6 +16,8 @@ from cgra.arch.errors import InputError
 TRIPLE = "riscv64-unknown-linux-musl"
 DATA_LAYOUT = "e-m:e-p:64:64-i64:64-i128:128-n32:64-S128"
 TARGET_FLAGS = ("-target", TRIPLE, "-march=rv64gc", "-mabi=lp64d", "-fno-pic", "-fno-pie")
+NATIVE_TRIPLE = "x86_64-unknown-linux-gnu"
+NATIVE_FLAGS = ("-target", NATIVE_TRIPLE, "-fPIE")
 SCALAR_FLAGS = (
     *("-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops"),
     # To forward a store to the next iteration, LLVM would copy the loop behind checks of its own.
@@ -26,6 +32,13 @@ _C_HEADERS = (
     "libc/include/riscv64-linux-musl",
     "libc/include/generic-musl",
     "libc/include/riscv-linux-any",
+    "libc/include/any-linux-any",
+)
+_NATIVE_HEADERS = (
+    "include",
+    "libc/include/x86-linux-gnu",
+    "libc/include/generic-glibc",
+    "libc/include/x86-linux-any",
     "libc/include/any-linux-any",
 )
 _CXX_HEADERS = ("libcxx/include", "libcxxabi/include")
@@ -50,6 +63,7 @@ _CXX_SETTINGS = (
     "ASSERTION_SEMANTIC_DEFAULT=_LIBCPP_ASSERTION_SEMANTIC_IGNORE",
 )
 _MESSAGE_LINES = 30
+_USUAL_GLIBC, _NEWEST_GLIBC = 34, 41
 
 
 @cache
@@ -79,6 +93,21 @@ def placeless_flags() -> list[str]:
     folders = (zig_folder(), Path(__file__).parents[1])
     maps = [f"-ffile-prefix-map={folder}/={folder.name}/" for folder in folders]
     return ["-fno-crash-diagnostics", "-fdebug-compilation-dir=.", *maps]
+
+
+@cache
+def glibc_minor() -> int:
+    """Of the glibc that native programs are built for: this computer's, if it has one."""
+    name, version = platform.libc_ver()
+    return min(int(version.split(".")[1]), _NEWEST_GLIBC) if name == "glibc" else _USUAL_GLIBC
+
+
+def native_header_flags() -> list[str]:
+    """Ours come last, for omp.h."""
+    folders = [zig_folder() / "lib" / folder for folder in _NATIVE_HEADERS]
+    folders.append(Path(__file__).with_name("include"))
+    searched = (flag for folder in folders for flag in ("-isystem", str(folder)))
+    return ["-nostdinc", f"-D__GLIBC_MINOR__={glibc_minor()}", *searched]
 
 
 def run_zig(
@@ -111,4 +140,9 @@ def run_clang(
 def optimise(text: str, flags: Sequence[str] = ()) -> str:
     """LLVM's -O2 pipeline. It runs in clang so that an abort cannot take this process along."""
     arguments = ["-x", "ir", "-", "-O2", "-S", "-emit-llvm", "-fno-discard-value-names", *flags]
-    return run_clang(arguments, text).decode(errors="replace")
+    target = NATIVE_FLAGS if is_native(text) else TARGET_FLAGS
+    return run_clang(arguments, text, target).decode(errors="replace")
+
+
+def is_native(text: str) -> bool:
+    return f'\ntarget triple = "{NATIVE_TRIPLE}"' in text

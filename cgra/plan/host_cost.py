@@ -31,7 +31,7 @@ def _chance(access: Access) -> float:
     return 1 if access.guard is TRUE else 0.6
 
 
-def _instructions(loop: Loop) -> float:
+def iteration_instructions(loop: Loop) -> float:
     """Of one iteration, without its inner loops."""
     own = varying(loop)
     inner = children(loop)
@@ -66,7 +66,7 @@ def _instructions(loop: Loop) -> float:
 def iteration_cycles(loop: Loop, machine: Machine) -> float:
     """Of one iteration, without its inner loops and with no cache misses."""
     host = machine.host
-    issue = _instructions(loop) * host.cycles_per_instruction
+    issue = iteration_instructions(loop) * host.cycles_per_instruction
     return (
         issue if host.is_ideal else (issue + pipeline_stalls(loop, issue, host)) / host.clock_ratio
     )
@@ -75,14 +75,14 @@ def iteration_cycles(loop: Loop, machine: Machine) -> float:
 def host_cycles(loop: Loop, facts: NestAnalyses, machine: Machine) -> float:
     """Likely cycles of one run of a nest."""
     if (timing := host_timing(machine)) is None:
-        return _total(loop, facts, _instructions) * machine.host.cycles_per_instruction
+        return _total(loop, facts, iteration_instructions) * machine.host.cycles_per_instruction
     misses = miss_stalls(loop, facts, timing) / machine.host.clock_ratio
     return _total(loop, facts, partial(iteration_cycles, machine=machine)) + misses
 
 
 def instruction_cycles(loop: Loop, facts: NestAnalyses, machine: Machine) -> float:
     """Of a mean instruction of a nest, in a run so short that its data is in the cache."""
-    if machine.host.is_ideal or not (instructions := _total(loop, facts, _instructions)):
+    if machine.host.is_ideal or not (instructions := _total(loop, facts, iteration_instructions)):
         return machine.host.cycles_per_instruction
     return _total(loop, facts, partial(iteration_cycles, machine=machine)) / instructions
 
@@ -113,7 +113,7 @@ def _total(loop: Loop, facts: NestAnalyses, of_iteration: Callable[[Loop], float
 def host_work(loop: Loop, outer: LoopStack, facts: NestAnalyses) -> Value:
     """Its instructions as an expression for the host, with the counts known before the nest."""
     path = (*outer, loop)
-    each_time = word(round(_instructions(loop)))
+    each_time = word(round(iteration_instructions(loop)))
     for inner in children(loop):
         each_time = op("add", each_time, host_work(inner, path, facts))
     known = loop.count and loop.count.symbols.isdisjoint(varying(path[0]))

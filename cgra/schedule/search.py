@@ -7,21 +7,19 @@ from functools import lru_cache, partial
 from cgra.analysis.affine import TooHard, bounded_effort, everything, variable, without
 from cgra.analysis.ranges import Check, NestAnalyses
 from cgra.model.extract import model_of
-from cgra.model.statements import Model, dependences
+from cgra.model.statements import dependences
 from cgra.model.text import model_text
-from cgra.nest.build import op, word
 from cgra.nest.dumps import dump
 from cgra.nest.poly import Poly
 from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Nest, Unsupported, accesses
-from cgra.nest.value import Value
+from cgra.nest.value import Value, symbols_of
 from cgra.schedule.arrange import Arranger, Style
 from cgra.schedule.check import faults
 from cgra.schedule.parts import Member
 from cgra.schedule.registers import in_registers
 from cgra.schedule.scan import scanned
 from cgra.schedule.tree import Schedule, schedule_text
-from cgra.schedule.workspace import PARTIALS_END, PARTIALS_START
 
 _BLOCK = 16
 _SMALLEST_TILE = 2
@@ -39,8 +37,7 @@ class Reordering:
     schedule: Schedule
     nest: Nest
     checks: tuple[Check, ...]
-    bindings: dict[Value, Value]  # where its temporary arrays lie
-    free_workspace: int  # the address after them
+    temporaries: dict[Value, Value]  # the arrays that it needs for itself, with their bytes
 
 
 @lru_cache(maxsize=4)  # each version of a nest asks again
@@ -76,7 +73,9 @@ def _search(facts: NestAnalyses, clusters: int, room: int) -> Iterator[Reorderin
             continue
         dump("schedule", f"{location}, {style}", partial(schedule_text, schedule))
         is_blocked |= bool(style.block)
-        yield _with_workspace(style, schedule, nest, model)
+        used = symbols_of(access.address for access in accesses([nest.loop]))
+        sizes = {x: Poly.of(size).value() for x, size in model.temporaries.items() if x in used}
+        yield Reordering(style, schedule, nest, model.checks, sizes)
 
 
 def _styles(arranger: Arranger, facts: NestAnalyses, clusters: int, room: int) -> Iterator[Style]:
@@ -142,14 +141,3 @@ def _length(member: Member, arranger: Arranger, facts: NestAnalyses) -> int:
 def _tile_size(length: int, clusters: int) -> int:
     """The least power of two that gives no cluster two tiles of a diagonal."""
     return max(1 << max((length - 1) // clusters, 0).bit_length(), _SMALLEST_TILE)
-
-
-def _with_workspace(style: Style, schedule: Schedule, nest: Nest, model: Model) -> Reordering:
-    used = frozenset().union(*(access.address.symbols for access in accesses([nest.loop])))
-    arrays = {array: size for array, size in model.temporaries.items() if array in used}
-    room = (PARTIALS_END - PARTIALS_START) // (len(arrays) + 1) // 64 * 64
-    reason = "the workspace holds its intermediate values"
-    checks = [Check("order", op("ule", Poly.of(x).value(), room), reason) for x in arrays.values()]
-    bindings = {array: word(PARTIALS_START + n * room) for n, array in enumerate(arrays)}
-    free = PARTIALS_START + len(arrays) * room
-    return Reordering(style, schedule, nest, (*model.checks, *checks), bindings, free)

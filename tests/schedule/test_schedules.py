@@ -59,7 +59,7 @@ def test_a_nest(title):
 def test_schedules_parse_back_and_give_whole_nests(title):
     for order in orders(title):
         assert parse_schedule(schedule_text(order.schedule)) == order.schedule
-        assert undefined(order.nest) == order.bindings.keys()
+        assert undefined(order.nest) == order.temporaries.keys()
     assert bool(orders(title)) == ("no model" not in title)
 
 
