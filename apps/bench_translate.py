@@ -26,6 +26,8 @@ from cgra.frontend.x86.signatures import recorded_signature
 from cgra.reports.table import table
 
 WORKLOADS = Path(__file__).parent / "workloads"
+FIELD = Path(__file__).parent / "field"
+BUILDS = ("gcc -O1", "gcc -O2", "gcc -O3 -mavx2", "clang-19 -O1", "clang-19 -O2")
 CLOSE = 2.0  # the factor of the source's cycles within which a translation is to run
 # Trial 0 has the workload's own data. The others draw new data, and lower each integer argument.
 _VARIATION = """
@@ -153,11 +155,29 @@ def _means(runs: list[list[dict[str, Any]]]) -> list[list[str]]:
     ]
 
 
+def _programs(name: str) -> list[Path]:
+    every = sorted([*WORKLOADS.glob("*.c"), *FIELD.rglob("*.c")])
+    found = [x for x in every if name in (x.stem, *x.relative_to(WORKLOADS.parent).parts[:-1])]
+    if not found:
+        raise argparse.ArgumentTypeError(f"there is no program or folder named {name}")
+    return found
+
+
 def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="by default, all")
-    parser.add_argument("--compilers", default="gcc,clang-19", help="with commas")
-    parser.add_argument("--levels", default="1,2", help="of optimisation, with commas")
+    parser.add_argument(
+        "programs",
+        nargs="*",
+        type=_programs,
+        metavar="PROGRAM",
+        help="a program or a folder of apps/workloads or apps/field; by default, the workloads",
+    )
+    parser.add_argument(
+        "--build",
+        action="append",
+        metavar="COMMAND",
+        help=f"a compiler with its options; may be repeated; by default: {', '.join(BUILDS)}",
+    )
     parser.add_argument("--trials", type=int, default=8, help="random inputs for each build")
     parser.add_argument("--arch", default="1024pe")
     parser.add_argument("--native-only", action="store_true", help="do not simulate")
@@ -167,9 +187,8 @@ def _parse() -> argparse.Namespace:
 def main() -> int:
     options = _parse()
     arch = None if options.native_only else options.arch
-    sources = [WORKLOADS / f"{name}.c" for name in options.names] or sorted(WORKLOADS.glob("*.c"))
-    levels = options.levels.split(",")
-    builds = [f"{name} -O{level}" for name in options.compilers.split(",") for level in levels]
+    sources = [path for paths in options.programs for path in paths] or _programs("workloads")
+    builds = options.build or BUILDS
     rows, results, runs = [], [], []
     for source in sources:
         reference = simulate([source], arch).report["run"] if arch else None

@@ -18,6 +18,7 @@ from cgra.nest.ties import without_ties
 from cgra.nest.tree import Load, Nest, Store, accesses, loops
 from cgra.passes.borders import split_borders
 from cgra.passes.constants import fold_tables
+from cgra.passes.devectorise.leftovers import without_leftovers
 from cgra.passes.devectorise.search import devectorise
 from cgra.passes.factor import factor
 from cgra.passes.forward import forward
@@ -66,6 +67,7 @@ def _devectorise(nest: Nest, given: Assumptions) -> Nest:
     changed = devectorise(plain, given.optimistic)
     if fingerprint(changed) == fingerprint(plain):
         return nest
+    changed = without_leftovers(changed)
     return replace(changed, loop=with_loops(changed.loop, partial(replace, promise="", fresh=())))
 
 

@@ -20,6 +20,7 @@ from cgra.frontend.x86.inference import (
     TAKE_FLOATS,
     Alignments,
     find_floats,
+    sign_operation,
 )
 from cgra.frontend.x86.machine import target_of
 from cgra.frontend.x86.pointers import Typed
@@ -222,6 +223,11 @@ class FunctionWriter:
             return
         if value is STACK:
             self._define(value, self._frame(), self.entry)
+            return
+        if value in self.floats and (name_of_sign := sign_operation(value)):
+            same = node(name_of_sign, value.bits, value.args[0])
+            self.floats.add(same)
+            self._define(value, self._use(same, own), self.homes[same])
             return
         types = self._operand_types(value, own)
         names = [self._use(arg, type_) for arg, type_ in zip(value.args, types, strict=True)]

@@ -10,7 +10,7 @@ from cgra.frontend.x86.slots import slot_contents
 from cgra.frontend.x86.values import FLOAT_COMPARISONS, STACK, Value, const, walk
 
 FLOAT_ARITHMETIC = ("fadd", "fsub", "fmul", "fdiv")
-FLOAT_INTRINSICS = ("sqrt", "roundeven", "floor", "ceil", "trunc", "fma")
+FLOAT_INTRINSICS = ("sqrt", "roundeven", "floor", "ceil", "trunc", "fabs", "fma")
 GIVE_FLOATS = (*FLOAT_ARITHMETIC, *FLOAT_INTRINSICS, "fneg", "fpcast", "sitofp")
 TAKE_FLOATS = (*(op for op in GIVE_FLOATS if op != "sitofp"), *FLOAT_COMPARISONS, "fptosi")
 _ALLOCATORS = re.compile(r"(m|c|re|p?v|aligned_)alloc|reallocarray|memalign|mmap(64)?|_Zn[wa]m.*")
@@ -26,8 +26,9 @@ def find_floats(code: Code, values: list[Value]) -> set[Value]:
             seeds.append(value)
         if value.op in TAKE_FLOATS:
             seeds += filter(_is_untyped, value.args)
-        if value.op in ("phi", "select"):
-            for choice in code.phis.get(value, value.args[1:]):
+        if value.op in ("phi", "select") or sign_operation(value):
+            choices = value.args[:1] if sign_operation(value) else value.args[1:]
+            for choice in code.phis.get(value, choices):
                 neighbours[choice].append(value)
                 neighbours[value] += [choice] * _is_untyped(choice)
     return set(walk(seeds, neighbours.__getitem__))
@@ -38,7 +39,14 @@ def _declared(value: Value, kind: str) -> bool:
 
 
 def _is_untyped(value: Value) -> bool:
-    return value.op in ("load", "phi", "select")
+    return value.op in ("load", "phi", "select") or bool(sign_operation(value))
+
+
+def sign_operation(value: Value) -> str | None:
+    """What it is, if it is a float."""
+    sign = 1 << value.bits - 1
+    name, mask = {"xor": ("fneg", sign), "and": ("fabs", sign - 1)}.get(value.op, (None, 0))
+    return name if name and value.bits in (32, 64) and value.args[1].equals(mask) else None
 
 
 class Alignments:

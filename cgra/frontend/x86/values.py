@@ -407,6 +407,12 @@ def _join(low: Value, high: Value) -> Value | None:
     is_adjacent = low.op == high.op == "extract" and low.data + low.bits == high.data
     if is_adjacent and low.args[0] is high.args[0]:
         return extract(low.args[0], low.data, bits)
+    if low.op == "mul" and high.op == "extract" and high.data == low.bits:
+        # The halves of a product, which `pmullw` and `pmulhw` compute apart.
+        whole = high.args[0]
+        factors = {extract(factor, 0, low.bits) for factor in whole.args if whole.op == "mul"}
+        if factors == set(low.args):
+            return extract(whole, 0, bits)
     if high.op == "sext" and high.args[0].op == "slt" and high.args[0].args[1].equals(0):
         signed = high.args[0].args[0]
         if signed is low or (low.op == "sext" and signed is low.args[0]):

@@ -84,12 +84,16 @@ def _undone(poly: Poly, atom: Value, scope: ValueScope) -> list[Poly]:
     def widened(value: Value) -> Poly:
         return scope.residue(cast(atom.op, value, atom.type))
 
+    def wholes() -> list[Poly]:
+        """What was rounded; and the same if it did not wrap, as a difference of bounds may."""
+        return [*dict.fromkeys([widened(inner.args[0]), scope.residue(inner.args[0])])]
+
     if inner.op == "select":
         return [poly.replace({atom: widened(arm)}) for arm in inner.args[1:]]
     if inner.op == "and" and inner.args[1].is_const and not inner.args[1].bits & 1:
-        return [poly.replace({atom: widened(inner.args[0])})]
+        return [poly.replace({atom: whole}) for whole in wholes()]
     if inner.op == "lshr" and inner.args[1].is_const:
         factor, scale = poly.coefficient(atom).constant or 0, 1 << inner.args[1].bits % 64
         if factor and factor % scale == 0:
-            return [poly.replace({atom: 0}) + widened(inner.args[0]) * (factor // scale)]
+            return [poly.replace({atom: 0}) + whole * (factor // scale) for whole in wholes()]
     return []

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from cgra.nest.build import ASSOCIATIVE, cast, identity, make, op, resize, select
 from cgra.nest.poly import Poly, is_polynomial
 from cgra.nest.value import I1, Type, Value, const, in_order, intern
+from cgra.passes.devectorise.equality import Equality
 
 _BITWISE = ("and", "or", "xor")
 # Operations that commute with each cast.
@@ -16,6 +17,8 @@ _COMMUTE = {
     "zext": (*_BITWISE, "select", "umin", "umax"),
     "sext": (*_BITWISE, "select", "smin", "smax"),
 }
+# The extension that keeps the order of each.
+_EXTENSIONS = {"umin": "zext", "umax": "zext", "smin": "sext", "smax": "sext"}
 _MAX_CAST_DEPTH = 24
 
 
@@ -24,6 +27,8 @@ class Algebra:
 
     def __init__(self, regroup: bool = False) -> None:
         self.regroup = regroup
+        self.equality = Equality()
+        self._widths: dict[tuple[str, Value], int] = {}
         self._polys: dict[Value, Poly] = {}
         self._casts: dict[tuple[str, Value, Type], Value] = {}
 
@@ -72,8 +77,12 @@ class Algebra:
     def make(self, name: str, type_: Type, args: tuple[Value, ...]) -> Value:
         if name in _COMMUTE:
             return self._cast(name, args[0], type_, _MAX_CAST_DEPTH)
+        if name in ("smin", "smax") and all(self._width("zext", x) < type_.bits for x in args):
+            name = f"u{name[1:]}"
         if name in ASSOCIATIVE - {"add", "mul"} and type_ != I1:
             return self.combine(name, args)
+        if name == "bitcast" and type_.is_float and args[0].op in ("all xor", "all and"):
+            return self._signed(args[0], type_)
         if name == "fsub":
             name, args = "fadd", (args[0], _negated(args[1]))
         if name == "fadd" and self.regroup:
@@ -88,6 +97,15 @@ class Algebra:
             return self._select(*args)
         return make(name, type_, args)
 
+    def _signed(self, bits: Value, type_: Type) -> Value:
+        """A float whose sign was changed as an integer's bit."""
+        sign = 1 << type_.bits - 1
+        mask = const(bits.type, sign if bits.op == "all xor" else sign - 1)
+        if len(bits.args) != 2 or mask not in bits.args:
+            return cast("bitcast", bits, type_)
+        plain = cast("bitcast", bits.args[bits.args[0] is mask], type_)
+        return _negated(plain) if bits.op == "all xor" else op("fabs", plain)
+
     def _select(self, condition: Value, then: Value, otherwise: Value) -> Value:
         """What both arms add stands outside, as in a vectorised conditional sum."""
         if condition.op == "ne":
@@ -96,6 +114,22 @@ class Algebra:
         common = Poly((m, f) for m, f in a.terms.items() if m and b.terms.get(m) == f)
         arms = (self.sum(arm - common, then.type) for arm in (a, b))
         return self.sum(common + self.poly(select(condition, *arms)), then.type)
+
+    def _width(self, extension: str, value: Value) -> int:
+        """The fewest bits of which it is known to be an extension."""
+        if (extension, value) not in self._widths:
+            bits = value.type.bits
+            if value.op == extension:
+                bits = value.args[0].type.bits
+            elif value.is_const and extension == "zext":
+                bits = value.bits.bit_length()
+            elif value.is_const:
+                bits = max(value.signed, ~value.signed).bit_length() + 1
+            elif value.op.removeprefix("all ") in _COMMUTE[extension]:
+                operands = value.args[1:] if value.op == "select" else value.args
+                bits = max(self._width(extension, operand) for operand in operands)
+            self._widths[extension, value] = bits
+        return self._widths[extension, value]
 
     def _cast(self, name: str, value: Value, to: Type, depth: int) -> Value:
         if (name, value, to) not in self._casts:
@@ -116,7 +150,8 @@ class Algebra:
             return self._select(
                 value.args[0], *(self._cast(name, x, to, depth) for x in value.args[1:])
             )
-        if inner in _COMMUTE[name]:
+        extension = _EXTENSIONS.get(inner) if name == "trunc" else None
+        if inner in _COMMUTE[name] or (extension and self._width(extension, value) <= to.bits):
             return self.combine(inner, [self._cast(name, arg, to, depth) for arg in value.args])
         return cast(name, value, to)
 

@@ -9,14 +9,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from cgra.analysis.scope import ValueScope
-from cgra.nest.build import all_of, negate, op
-from cgra.nest.edit import inner_roots
+from cgra.nest.build import all_of, conjuncts, negate, op
+from cgra.nest.edit import inner_roots, roots
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Load, Loop, Statement, Store
-from cgra.nest.value import FALSE, TRUE, Value
+from cgra.nest.tree import Load, Loop, Statement, Store, accesses
+from cgra.nest.value import FALSE, TRUE, Value, symbols_of
 from cgra.passes.devectorise.canonical import Canonical
 from cgra.passes.devectorise.pieces import Piece, index_of, moving_accesses, run_copies, total
+from cgra.passes.devectorise.positions import Positions, first_position, unrounded
 from cgra.passes.devectorise.trace import Memory, Trace
+from cgra.passes.simplify.requirements import is_rounded
 
 _MAX_PLACEMENTS = 4
 
@@ -40,6 +42,7 @@ class Case:
     end: Poly | None = None
     state: list[Value] = field(default_factory=list)  # the carried values at the end
     claims: list[Value] = field(default_factory=list)  # that must hold in every example
+    _values: dict[Poly, int] = field(default_factory=dict)
 
     @property
     def condition(self) -> Value:
@@ -52,8 +55,25 @@ class Case:
             self.claims.append(op("eq", (start - self.end).value(), 0))
         self.end = start + length
 
+    def taken(self, values: Sequence[Value]) -> list[Value]:
+        """The parts of the values, without the arms of selects that this case rules out."""
+        found, pending = dict[Value, None](), list(values)
+        while pending:
+            if (value := pending.pop()) not in found and value not in self.outcomes:
+                found[value] = None
+                outcome = self.outcomes.get(value.args[0]) if value.op == "select" else None
+                pending += value.args if outcome is None else [value.args[1 + (outcome is FALSE)]]
+        return list(found)
+
+    def constant(self, poly: Poly) -> int:
+        """What it is in the example."""
+        rest = poly - poly.offset
+        if rest not in self._values:
+            self._values[rest] = self.evaluate(rest.value())
+        return poly.offset + self._values[rest]
+
     def is_next(self, start: Poly) -> bool:
-        return self.end is None or self.evaluate((start - self.end).value()) == 0
+        return self.end is None or self.constant(start - self.end) == 0
 
 
 def follow(
@@ -80,40 +100,103 @@ def _follow_loop(piece: Piece, template: Loop, case: Case, memory: Memory) -> No
     pairs = list(zip(template.carried, piece.state, strict=True))
     for (model, group), now in zip(pairs, case.state, strict=True):
         is_read = any(model.value in root.symbols for root in inner_roots(template))
-        if is_read and total(memory, model, [case.canonical(x.init) for x in group]) is not now:
+        start = total(memory, model, [case.canonical(x.init) for x in group])
+        if is_read and not memory.are_equal(start, now):
             raise Mismatch
     if not case.is_next(piece.start):
         raise Mismatch
     case.advance(piece.start, Poly.of(piece.loop.count) * piece.copies)
+    case.claims += piece.claims
     case.state = [total(memory, model, [x.result for x in group]) for model, group in pairs]
 
 
 def _follow_copies(
     body: list[Statement], template: Loop, case: Case, memory: Memory, scope: ValueScope
 ) -> None:
-    scope = scope.assuming(case.condition)
-    original = Trace(memory, scope)
-    original.run(body, case.canonical)
-    active = [x for x in body if case.canonical(x.guard) is not FALSE]
-    for start, copies in _placements(active, template, case):
-        trace = Trace(memory, scope)
-        state = run_copies(template, start, copies, case.state, trace, case.outcomes)
-        if trace.can_replace(original):
-            case.advance(start, Poly.of(copies))
-            case.state = state
-            return
-    if original.writes:
+    idle = {x for x in body if any(case.outcomes.get(y) is FALSE for y in conjuncts(x.guard))}
+    body = [x for x in body if x not in idle and case.canonical(x.guard) is not FALSE]
+    if not body:
+        return
+    scope, known = scope.assuming(case.condition), dict(case.canonical.known)
+    if _follow_rewritten(body, template, case, memory, scope):
+        return
+    case.canonical.known = known
+    if _follow_as_written(body, template, case, memory, scope, {}):
+        return
+    if any(isinstance(x, Store) and case.canonical(x.guard) is not FALSE for x in body):
         raise Mismatch
 
 
-def _placements(body: list[Statement], template: Loop, case: Case) -> list[tuple[Poly, int]]:
+def _follow_rewritten(
+    body: list[Statement], template: Loop, case: Case, memory: Memory, scope: ValueScope
+) -> bool:
+    """Whether the statements are iterations once they are written in terms of one position."""
+    if not any(is_rounded(x.address) for x in body if isinstance(x, Load | Store)):
+        return False
+    models, counter = moving_accesses(template), template.counter
+    position = case.end
+    if position is None:
+        position = first_position(body, models, counter, case.constant)
+    if position is None:
+        return False
+    # Behind no loop, a position is constant although it may not look it.
+    claims, origin = [], unrounded(position)
+    if case.end is None and not case.constant(position - origin):
+        claims, position = [op("eq", (position - origin).value(), 0)], origin
+    positions = Positions(models, counter, position, is_symbolic=True)
+    addresses = [x.address for x in body if isinstance(x, Load | Store)]
+    body = [positions.rewritten(statement, case.constant) for statement in body]
+    if _computes_with_index(template):
+        parts, sizes = case.taken([*addresses, *roots(body)]), symbols_of(case.outcomes)
+        indices = positions.indices(parts, sizes, case.constant)
+        case.canonical.known |= {old: case.canonical(new) for old, new in indices.items()}
+    for done in positions.meaning:
+        scope = scope.inside(done, None)
+    if not _follow_as_written(body, template, case, memory, scope, positions.meaning):
+        return False
+    case.claims += claims + positions.claims
+    return True
+
+
+def _computes_with_index(template: Loop) -> bool:
+    values = [x.value for x in template.body if isinstance(x, Store)]
+    values += [x.guard for x in template.body] + [x.next for x in template.carried]
+    values += [x.address for x in accesses([template]) if x not in moving_accesses(template)]
+    return template.counter in symbols_of(values)
+
+
+def _follow_as_written(
+    body: list[Statement],
+    template: Loop,
+    case: Case,
+    memory: Memory,
+    scope: ValueScope,
+    meaning: dict[Value, Poly],
+) -> bool:
+    """`meaning` has what some symbols in the statements stand for."""
+    original = Trace(memory, scope)
+    original.run(body, case.canonical)
+    active = [x for x in body if case.canonical(x.guard) is not FALSE]
+    for start, copies in _placements(active, template, lambda x: case.is_next(x.replace(meaning))):
+        trace = Trace(memory, scope)
+        state = run_copies(template, start, copies, case.state, trace, case.outcomes)
+        if trace.can_replace(original):
+            case.advance(start.replace(meaning), Poly.of(copies))
+            case.state = state
+            return True
+    return False
+
+
+def _placements(
+    body: list[Statement], template: Loop, is_next: Callable[[Poly], bool]
+) -> list[tuple[Poly, int]]:
     """Starts and numbers of copies, the longest first."""
     models, counter = moving_accesses(template), template.counter
     addresses = {Poly.of(x.address) for x in body if isinstance(x, Load | Store)}
     anchor = max(models, key=lambda access: (access.guard is TRUE, isinstance(access, Store)))
     found = []
     for start in dict.fromkeys(index_of(access, anchor, counter) for access in body):
-        if start is not None and case.is_next(start):
+        if start is not None and is_next(start):
             copies = 0
             while all(
                 Poly.of(x.address).replace({counter: start + copies}) in addresses for x in models

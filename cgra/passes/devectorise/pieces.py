@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cgra.analysis.aliasing import enter
 from cgra.analysis.conditions import facts
@@ -20,9 +20,11 @@ from cgra.nest.tree import (
     rewrite_loop,
     varying,
 )
-from cgra.nest.value import Value, const
+from cgra.nest.value import TRUE, Value, const
+from cgra.passes.devectorise.positions import aligned
 from cgra.passes.devectorise.reroll import reduction, slope
 from cgra.passes.devectorise.trace import Memory, Trace
+from cgra.passes.simplify.requirements import is_rounded
 
 _MAX_PAIRINGS = 24
 
@@ -39,6 +41,7 @@ class Piece:
     copies: int
     # For each value that the template carries: the loop's own, or its partial sums.
     state: tuple[tuple[Carried, ...], ...]
+    claims: tuple[Value, ...] = ()  # on which that rests, and which must hold wherever it runs
 
 
 def operation(carried: Carried) -> str:
@@ -94,21 +97,32 @@ def match(loop: Loop, template: Loop, memory: Memory, outer: ValueScope) -> Piec
     # A vectoriser may have made its loop for a stride of 1 only.
     fixed = Substitution(_constants(loop.guard))
     special, body = rewrite_loop(template, fixed), rewrite_loop(loop, fixed)
-    scope = enter(outer, loop)
-    alone = _self_contained(special)
-    for start, copies in _placements(body, special):
-        pairings = _pairings(body, special, start, copies, memory)
+    piece = _match(body, special, memory, enter(outer, loop))
+    claims: list[Value] = []
+    models = moving_accesses(special)
+    if piece is None and models and any(is_rounded(x.address) for x in moving_accesses(body)):
+        body, claims = aligned(body, models, special.counter)
+        if any(claim is not TRUE for claim in claims):
+            piece = _match(body, special, memory, enter(outer, loop))
+    if piece is None:
+        return None
+    originals = {carried.value: carried for carried in loop.carried}
+    groups = (tuple(originals[member.value] for member in group) for group in piece.state)
+    return replace(piece, loop=loop, state=tuple(groups), claims=tuple(claims))
+
+
+def _match(loop: Loop, template: Loop, memory: Memory, scope: ValueScope) -> Piece | None:
+    alone = _self_contained(template)
+    for start, copies in _placements(loop, template):
+        pairings = _pairings(loop, template, start, copies, memory)
         refuted: set[Pair] = set()
         for state in itertools.islice(pairings, _MAX_PAIRINGS):
-            if not refuted.isdisjoint(zip(special.carried, state, strict=True)):
+            if not refuted.isdisjoint(zip(template.carried, state, strict=True)):
                 continue
-            is_equivalent, wrong = _compare(
-                Piece(body, start, copies, state), special, memory, scope
-            )
+            piece = Piece(loop, start, copies, state)
+            is_equivalent, wrong = _compare(piece, template, memory, scope)
             if is_equivalent:
-                originals = {carried.value: carried for carried in loop.carried}
-                groups = (tuple(originals[member.value] for member in group) for group in state)
-                return Piece(loop, start, copies, tuple(groups))
+                return piece
             refuted.update(pair for pair in wrong if pair[0] in alone)
     return None
 
@@ -214,5 +228,6 @@ def _compare(
     after = [total(memory, model, [canonical(x.next) for x in group]) for model, group in pairs]
     copies, index = Trace(memory, scope), piece.start + Poly.of(loop.counter) * piece.copies
     state = run_copies(template, index, piece.copies, before, copies, {})
-    wrong = [pair for pair, a, b in zip(pairs, state, after, strict=True) if a is not b]
+    results = zip(pairs, state, after, strict=True)
+    wrong = [pair for pair, a, b in results if not memory.are_equal(a, b)]
     return not wrong and copies.can_replace(original), wrong

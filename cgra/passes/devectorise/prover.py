@@ -13,7 +13,8 @@ from typing import Any
 import z3
 
 from cgra.analysis.constant_ranges import ConstantRanges, Interval, limits
-from cgra.nest.build import negate
+from cgra.analysis.scope import INTEGER_COMPARISONS
+from cgra.nest.build import COMMUTATIVE, negate
 from cgra.nest.value import I1, Value, walk
 from cgra.passes.devectorise.cover import Example
 
@@ -22,6 +23,7 @@ _WORK_LIMIT = 2_000_000
 
 _ORDERS = {"eq": operator.eq, "ne": operator.ne, "lt": operator.lt, "le": operator.le}
 _LOGIC = {"and": z3.And, "or": z3.Or, "xor": z3.Xor}
+_CONDITIONS = {*_LOGIC, *INTEGER_COMPARISONS, "select", "trunc"}
 
 
 class Undecided(Exception):
@@ -157,6 +159,12 @@ class Prover:
         solver.add(denial)
         return self._example(solver) if self._is_possible(solver) else None
 
+    def proves(self, claim: Value) -> bool:
+        denial = z3.Not(self._term(claim))
+        solver = self._solver()
+        solver.add(denial)
+        return bool(solver.check() == z3.unsat)
+
     def cases(self, conditions: Sequence[Value]) -> Iterator[Example]:
         """An example of each possible outcome of the conditions."""
         terms = [self._term(condition) for condition in conditions]
@@ -166,6 +174,68 @@ class Prover:
             yield example
             pairs = zip(terms, map(example, conditions), strict=True)
             solver.add(z3.Or(*(z3.Not(x) if holds else x for x, holds in pairs), self.context))
+
+
+class _DataProver(Prover):
+    """For what loops compute. An operation that is not linear is a function that nothing is known
+    of but its range. Those of integers do not depend on the width."""
+
+    def _translate(self, value: Value, args: list[Any]) -> Any:
+        name, span = value.op, self.ranges.span(value)
+        if not args:
+            return super()._translate(value, args)
+        if value.type == I1:
+            is_plain = name in (*_LOGIC, "select") or value.args[0].type != I1
+            known = self._condition(value, args) if is_plain and name in _CONDITIONS else None
+            return self._function(value, args) != 0 if known is None else known
+        half = 1 << value.type.bits - 1
+        match name:
+            case "bitcast":
+                return args[0]
+            case "select":
+                return z3.If(*args)
+            case "fabs" | "fneg":
+                return z3.If(args[0] < 0, args[0] + half, args[0] - half * (name == "fneg"))
+            case "abs":
+                low, high = self.ranges.span(value.args[0])
+                return _wrapped(z3.If(args[0] < 0, -args[0], args[0]), (0, max(-low, high)), value)
+        is_integer = not any(x.type.is_float for x in (value, *value.args))
+        is_integer &= name in ("sext", "zext") or value.args[0].type != I1
+        term = self._number(value, args) if is_integer else None
+        if term is not None:
+            return term
+        term = self._function(value, args)
+        spans = [self.ranges.span(arg) for arg in value.args]
+        if name == "mul":
+            corners = [x * y for x in spans[0] for y in spans[1]]
+            span = min(corners), max(corners)
+        self._facts += [span[0] <= term, term <= span[1]]
+        for at in (0, 1) if name in _LOGIC else ():
+            mask, other = args[at], args[1 - at]
+            if spans[at][0] >= -1 and spans[at][1] <= 0:
+                outcomes = {"and": (0, other), "or": (other, -1), "xor": (other, -1 - other)}
+                return z3.If(mask == 0, *outcomes[name])
+        return _wrapped(term, span, value)
+
+    def _function(self, value: Value, args: list[Any]) -> Any:
+        name, context = value.op, self.context
+        if name not in ("mul", *_LOGIC) or value.type == I1:
+            name += f" {value.type} {value.args[0].type}"
+        args = [z3.If(arg, -1, 0) if z3.is_bool(arg) else arg for arg in args]
+        if value.op in COMMUTATIVE:
+            args = [z3.If(args[0] < args[1], *order) for order in (args, args[::-1])]
+        return z3.Function(name, *(arg.sort() for arg in args), z3.IntSort(context))(*args)
+
+    def are_equal(self, a: Value, b: Value) -> bool:
+        denial = self._term(a) != self._term(b)
+        solver = self._solver()
+        solver.add(denial)
+        return bool(solver.check() == z3.unsat)
+
+
+def are_equal(a: Value, b: Value) -> bool:
+    """Whether they are proved to have the same bits, whatever their symbols are."""
+    return _DataProver((), ConstantRanges(), set()).are_equal(a, b)
 
 
 def _wrapped(term: Any, span: Interval, value: Value) -> Any:

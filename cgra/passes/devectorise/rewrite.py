@@ -9,7 +9,7 @@ from cgra.analysis.aliasing import accesses_in
 from cgra.analysis.conditions import facts, implies
 from cgra.analysis.constant_ranges import MAX_COUNT
 from cgra.analysis.scope import ValueScope
-from cgra.nest.build import Substitution, all_of, any_of, conjuncts, make, negate, op, word
+from cgra.nest.build import Substitution, all_of, any_of, conjuncts, make, negate, op
 from cgra.nest.edit import once, roots
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
@@ -21,15 +21,16 @@ from cgra.nest.tree import (
     defined,
     rewrite,
 )
-from cgra.nest.value import FALSE, I1, TRUE, Value, const, in_order, symbol, walk
+from cgra.nest.value import FALSE, I1, TRUE, Value, const, symbol, walk
 from cgra.passes.devectorise.bounds import covering, fit_bounds
 from cgra.passes.devectorise.cover import Case, Mismatch, Step, follow
+from cgra.passes.devectorise.leftovers import known_in
 from cgra.passes.devectorise.pieces import Piece, index_of, moving_accesses, operation
 from cgra.passes.devectorise.reroll import reindex
 from cgra.passes.devectorise.trace import Memory
 from cgra.passes.simplify.requirements import relevant_guard
 
-_MAX_CASES = 64
+_MAX_CASES = 160
 _MAX_REFINEMENTS = 8
 _MAX_REWRITE_DEPTH = 200
 
@@ -65,7 +66,8 @@ class Fusion:
         body, self.tail = region
         self.before, self.after = body[: span.start], body[span.stop :]
         self.template, self.pieces, self.scope = template, pieces, scope
-        self.memory = memory
+        earlier = [load for load in memory.earlier if load in body[: span.stop]]
+        self.memory = memory = replace(memory, earlier=earlier)
         self.kept: list[Statement] = []  # which move ahead of the loop
         self.steps: list[Step] = []
         self.gone: set[Value] = set()
@@ -132,6 +134,8 @@ class Fusion:
 
     def _alone(self, piece: Piece) -> tuple[Loop, list[Case]]:
         assert piece.loop.count is not None
+        if piece.claims:
+            raise Mismatch
         case = Case({}, lambda _: 0, self.memory.canonical({}))
         initial = self._initial(piece)
         unguarded = replace(piece, loop=replace(piece.loop, guard=TRUE))
@@ -181,16 +185,7 @@ class Fusion:
         return [condition for condition in known if not condition.is_const]
 
     def _facts(self) -> list[Value]:
-        ranges = self.scope.ranges
-        found = [*in_order(self.scope.truths)]
-        found += [
-            op("sle", word(0), x.value()) for x in ranges.margins if ranges.upper(x) < 1 << 63
-        ]
-        for counter, count in ranges.counts.items():
-            found += [
-                op("ult", counter, MAX_COUNT),
-                op("slt", counter, (count or Poly.of(MAX_COUNT)).value()),
-            ]
+        found = known_in(self.scope)
         for piece in self.pieces:
             assert piece.loop.count is not None
             is_valid = op("ult", op("sub", piece.loop.count, 1), MAX_COUNT)
@@ -267,7 +262,7 @@ class Fusion:
         def rebuild(value: Value, where: tuple[Case, ...], depth: int) -> Value:
             for index, result in enumerate(self.results):
                 if result.type == value.type and all(
-                    x.canonical(value) is x.state[index] for x in where
+                    self.memory.are_equal(x.canonical(value), x.state[index]) for x in where
                 ):
                     return result
             if not where:

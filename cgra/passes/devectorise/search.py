@@ -18,6 +18,7 @@ from cgra.nest.tree import (
     Statement,
     Store,
     children,
+    operands,
 )
 from cgra.nest.value import FALSE
 from cgra.passes.devectorise.bounds import plain_forms
@@ -27,6 +28,7 @@ from cgra.passes.devectorise.pieces import Piece, match, moving_accesses
 from cgra.passes.devectorise.reroll import reindex, single_iterations, slope
 from cgra.passes.devectorise.rewrite import Fusion, Region, is_copy
 from cgra.passes.devectorise.trace import Memory
+from cgra.passes.simplify.requirements import is_rounded
 from cgra.passes.simplify.scalar_evolution import outermost_scope
 
 
@@ -51,9 +53,9 @@ def _fuse_inside(loop: Loop, outer: ValueScope, aliasing: Aliasing) -> Loop:
 def _fuse_all(region: Region, scope: ValueScope, aliasing: Aliasing) -> Region:
     body = [_fuse_inside(x, scope, aliasing) if isinstance(x, Loop) else x for x in region[0]]
     region = body, region[1]
-    # The last loop is the remainder, which was compiled with the fewest assumptions.
-    for loop in reversed([statement for statement in body if _is_simple(statement)]):
-        assert isinstance(loop, Loop)
+    # A loop over the whole range was compiled with the fewest assumptions; failing that, the last.
+    simple = [x for x in reversed(body) if isinstance(x, Loop) and _is_simple(x)]
+    for loop in sorted(simple, key=lambda x: x.count is None or is_rounded(x.count)):
         if loop in region[0]:
             region = _fuse_around(loop, region, scope, aliasing) or region
     return region
@@ -77,7 +79,7 @@ def _fuse_around(
         return None
     is_rerolled, offset = template is not loop, _resumed_at(template)
     template = reindex(template, lambda p: p.replace({loop.counter: -offset + loop.counter}))
-    memory = Memory(aliasing, algebra, _hoisted_loads(body[: body.index(loop)], template))
+    memory = Memory(aliasing, algebra, _hoisted_loads(body, template))
     loops = [statement for statement in body if isinstance(statement, Loop)]
     position = loops.index(loop)
 
@@ -130,11 +132,15 @@ def _attempts(
     models = moving_accesses(template)
 
     def reach(edge: int, direction: int) -> list[int]:
-        """The edge, and before it the furthest copy of an access with no loop in between."""
+        """The edge, and before it the furthest copies of an access with no loop in between.
+
+        Those beyond the last that depends on a remainder may belong to the next loop.
+        """
         indices = range(edge + direction, len(body) if direction > 0 else -1, direction)
         straight = itertools.takewhile(lambda index: not isinstance(body[index], Loop), indices)
-        copies = (index for index in [*straight][::-1] if is_copy(body[index], models, template))
-        return [*itertools.islice(copies, 1), edge]
+        copies = [index for index in [*straight][::-1] if is_copy(body[index], models, template)]
+        tails = (index for index in copies if any(map(is_rounded, operands(body[index])[:2])))
+        return [*dict.fromkeys([*copies[:1], *itertools.islice(tails, 1), edge])]
 
     first, last = body.index(pieces[0].loop), body.index(pieces[-1].loop)
     for low, high in itertools.product(reach(first, -1), reach(last, 1)):

@@ -4,14 +4,16 @@ A load gives an unknown that is named by its address and by the earlier stores t
 Two runs are equivalent if they end with the same stores, those that may overlap in the same order.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from cgra.analysis.aliasing import Aliasing, Place
 from cgra.analysis.conditions import implies
 from cgra.analysis.scope import ValueScope
+from cgra.nest.build import cast
 from cgra.nest.tree import Load, Statement, Store
-from cgra.nest.value import FALSE, Type, Value, symbol
+from cgra.nest.value import FALSE, Type, Value, symbol, symbols_of
 from cgra.passes.devectorise.canonical import Algebra, Canonical
 
 
@@ -33,13 +35,27 @@ class Memory:
     # Loads from before the runs, of places that nothing writes from there on.
     earlier: Sequence[Load] = ()
     unknowns: dict[object, Value] = field(default_factory=dict)
-    numbers: dict[tuple[Place, Value, Value], int] = field(default_factory=dict)  # of writes
+    # The number of each write, by its place, and then its value and guard.
+    numbers: dict[Place, dict[tuple[Value, Value], int]] = field(default_factory=dict)
+    _serials: Iterator[int] = field(default_factory=itertools.count)
+
+    def are_equal(self, a: Value, b: Value) -> bool:
+        return self.algebra.equality.holds(a, b)
+
+    def number(self, place: Place, value: Value, guard: Value) -> int:
+        write = cast("bitcast", value, Type(value.type.bits)), guard
+        known = self.numbers.setdefault(place, {})
+        if write not in known:
+            equal = (known[x] for x in known if all(map(self.are_equal, x, write)))
+            known[write] = next(itertools.chain(equal, self._serials))
+        return known[write]
 
     def read(self, place: Place, type_: Type, after: frozenset[object] = frozenset()) -> Value:
-        key = (place.address, type_, after)
+        """Machine code may take the same bytes for a float here, and for an integer there."""
+        key = (place.address, type_.bits, after)
         if key not in self.unknowns:
             self.unknowns[key] = symbol(type_, "read")
-        return self.unknowns[key]
+        return cast("bitcast", self.unknowns[key], type_)
 
     def place(self, access: Load | Store, canonical: Canonical) -> Place:
         address = self.algebra.poly(canonical(access.address))
@@ -56,7 +72,7 @@ class Memory:
     def later(self) -> "Memory":
         """The state after some run: only what nothing writes is still known."""
         canonical = self.canonical({})
-        kept = {canonical(load.value) for load in self.earlier}
+        kept = symbols_of(canonical(load.value) for load in self.earlier)
         unknowns = {key: value for key, value in self.unknowns.items() if value in kept}
         return Memory(self.aliasing, self.algebra, self.earlier, unknowns)
 
@@ -86,7 +102,7 @@ class Trace:
             self.writes = [write for write in self.writes if write.number not in dead]
             for write in self.writes:
                 write.follows.difference_update(dead)
-        number = self.memory.numbers.setdefault((place, value, guard), len(self.memory.numbers))
+        number = self.memory.number(place, value, guard)
         follows = {write.number for write in self._reaching(place)}
         self.writes.append(_Write(place, value, guard, number, follows))
 

@@ -1,13 +1,14 @@
 """Requirements: each is asked once, and as far out as it can go."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from cgra.analysis.conditions import facts
 from cgra.analysis.scope import INTEGER_COMPARISONS
 from cgra.nest.build import all_of, any_of, negate, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, Require, Statement, varying
-from cgra.nest.value import TRUE, Value, walk
+from cgra.nest.value import I1, TRUE, Value, walk
 
 
 def _offset(require: Require) -> int:
@@ -70,13 +71,23 @@ def _lift(loop: Loop) -> tuple[Loop, list[Require]]:
     return replace(loop, body=tuple(kept)), lifted
 
 
+@lru_cache(maxsize=1 << 12)
+def is_rounded(value: Value) -> bool:
+    """Whether it is made with a mask or a shift, as the bounds of a split range are."""
+    rounds = (x for x in walk([value]) if x.op in ("and", "lshr") and x.type != I1)
+    return any(x.args[1].is_const and x.args[1].bits != 0xFFFFFFFF for x in rounds)
+
+
 def relevant_guard(guard: Value, margin: Value) -> Value:
     """The comparisons that bear on the margin. To drop the others only asks for more."""
+    parts = [part for part in facts(guard) if part.symbols <= margin.symbols]
+    if is_rounded(margin):  # it may well fail for a piece of a range that does not run
+        return all_of(*parts)
     return all_of(
         *(
             part
-            for part in facts(guard)
-            if part.op in INTEGER_COMPARISONS and part.symbols <= margin.symbols
+            for part in parts
+            if part.op in INTEGER_COMPARISONS
             if not any(node.op in ("and", "select") for node in walk([part]))
         )
     )

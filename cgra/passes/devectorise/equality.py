@@ -1,0 +1,78 @@
+"""Whether two normal forms that differ are equal all the same.
+
+A vectoriser computes in narrower lanes than the scalar copy, and with minima, masks and saturation
+where that has branches. Samples refute most pairs. Z3 proves the rest, once for each shape.
+"""
+
+import random
+from functools import reduce
+
+from cgra.nest.build import make, op
+from cgra.nest.value import Value, const, walk
+
+_SAMPLES = 4
+_MAX_SIZE = 1500
+_MAX_FAILURES = 3
+
+_Shape = tuple[object, ...]
+
+
+class Equality:
+    def __init__(self) -> None:
+        self._verdicts: dict[_Shape, bool] = {}
+        self._failures = 0
+
+    def holds(self, a: Value, b: Value) -> bool:
+        if a is b or a.type != b.type or a.symbols != b.symbols:
+            return a is b
+        shape = _shape(a, b)
+        if shape not in self._verdicts:
+            self._verdicts[shape] = len(shape) <= _MAX_SIZE and self._prove(*_plain(a, b))
+        return self._verdicts[shape]
+
+    def _prove(self, a: Value, b: Value) -> bool:
+        if self._failures >= _MAX_FAILURES or any(_differ(a, b, x) for x in range(_SAMPLES)):
+            return False
+        from cgra.passes.devectorise.prover import are_equal  # Z3 is slow to import
+
+        is_proved = are_equal(a, b)
+        self._failures += not is_proved
+        return is_proved
+
+
+def _shape(*roots: Value) -> _Shape:
+    """The same for values that differ only in the names of their symbols."""
+    numbers = {value: number for number, value in enumerate(walk(roots))}
+    nodes = ((x.op, x.type, x.bits, *map(numbers.get, x.args)) for x in numbers)
+    return *nodes, *map(numbers.get, roots)
+
+
+def _plain(*roots: Value) -> list[Value]:
+    """Normal forms as ordinary values."""
+    done: dict[Value, Value] = {}
+    for value in walk(roots):
+        name, args = value.op, [done[arg] for arg in value.args]
+        if name == "term":
+            name, args = "mul", [*args, const(value.type, value.bits)]
+        elif name in ("sum", "product") or name.startswith("all "):
+            name = {"sum": "add", "product": "mul"}.get(name, name.removeprefix("all "))
+        else:
+            done[value] = make(name, value.type, tuple(args)) if args else value
+            continue
+        done[value] = reduce(lambda a, b: op(name, a, b), args)
+    return [done[root] for root in roots]
+
+
+def _differ(a: Value, b: Value, seed: int) -> bool:
+    """Whether they differ for some random inputs, with random functions for those of floats."""
+    noise, samples, results = random.Random(seed), dict[Value, Value](), dict[Value, Value]()
+    for value in walk([a, b]):
+        args = tuple(samples[arg] for arg in value.args)
+        folded = make(value.op, value.type, args) if args else value
+        if value.op in ("fabs", "fneg"):
+            sign, bits = 1 << value.type.bits - 1, args[0].bits
+            folded = const(value.type, bits ^ sign if value.op == "fneg" else bits & ~sign)
+        if not folded.is_const:
+            folded = results.setdefault(folded, const(value.type, noise.getrandbits(64)))
+        samples[value] = folded
+    return samples[a] is not samples[b]
