@@ -1,7 +1,6 @@
 """The bytes of a small constant, such as a table of weights."""
 
-import re
-
+from cgra.llvm.listing import unquoted_bytes
 from cgra.llvm.module import Operand
 from cgra.llvm.parser import Parser, UnknownSyntax
 from cgra.llvm.types import IrType
@@ -16,18 +15,10 @@ def read_contents(parser: Parser, type_: IrType) -> bytes | None:
         if type_.kind != "array" or type_.size > _LARGEST_BYTES:
             return None
         if parser.peek().startswith('c"'):
-            return _unescaped(parser.take())
+            return unquoted_bytes(parser.take()[1:])
         return _bytes(parser.value(type_))
     except (UnknownSyntax, Unsupported):
         return None
-
-
-def _unescaped(string: str) -> bytes:
-    characters = re.findall(r"\\\\|\\..|.", string[2:-1])
-    return bytes(
-        int(character[1:], 16) if len(character) == 3 else ord(character[-1])
-        for character in characters
-    )
 
 
 def _bytes(operand: Operand) -> bytes:

@@ -102,6 +102,15 @@ class Flow:
             innermost.update(dict.fromkeys(loop.blocks, loop))
         return outermost
 
+    @property
+    def is_reducible(self) -> bool:
+        """Whether every cycle is entered at one block only."""
+        return all(
+            self.rank[target] > self.rank[label] or target in self.dominators(label)
+            for label in self.order
+            for target in self.successors[label]
+        )
+
     def all_loops(self) -> list[NaturalLoop]:
         """At any depth."""
         loops = list(self.loops)

@@ -43,15 +43,17 @@ def split_list(text: str, start: int = 0) -> tuple[list[str], int]:
     return [*items, last] if last else items, end
 
 
-def unquote(name: str) -> str:
+def unquoted_bytes(name: str) -> bytes:
     """A name or string as LLVM prints it, without its quotes and escapes."""
-    raw = name.strip('"').encode()
-    plain = re.sub(
+    return re.sub(
         rb"\\(\\|[0-9A-F]{2})",
         lambda match: b"\\" if match[1] == b"\\" else bytes([int(match[1], 16)]),
-        raw,
+        name.strip('"').encode(),
     )
-    return plain.decode(errors="replace")
+
+
+def unquote(name: str) -> str:
+    return unquoted_bytes(name).decode(errors="replace")
 
 
 def split_result(line: str) -> tuple[str | None, str]:

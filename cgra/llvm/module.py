@@ -25,6 +25,33 @@ class Operand:
     bits: int | None = None  # of a scalar, or of every lane
     members: tuple["Operand", ...] = ()
     expression: "Instruction | None" = None
+    string: bytes | None = None  # of an array that is printed as one
+
+
+@dataclass(frozen=True)
+class Passed:
+    """A parameter, an argument or a result, with what decides how it is passed."""
+
+    type: IrType
+    name: str = ""
+    attributes: frozenset[str] = frozenset()
+    copied: IrType | None = None  # what `byval` copies
+    alignment: int = 0
+
+
+@dataclass(frozen=True)
+class Prototype:
+    result: Passed
+    parameters: tuple[Passed, ...]
+    is_variadic: bool = False
+
+
+@dataclass(frozen=True)
+class Callee:
+    target: Operand | None  # none for inline assembly
+    prototype: Prototype
+    arguments: tuple[Passed, ...]
+    assembly: tuple[str, ...] = ()  # its template and its constraints
 
 
 @dataclass(eq=False)
@@ -42,6 +69,10 @@ class Instruction:
     text: str = ""
     line: int = 0
     block: str = ""
+    # Only `cgra.llvm.whole` reads these.
+    called: Callee | None = None
+    alignment: int = 0
+    orderings: tuple[str, ...] = ()
 
     def metadata(self, kind: str) -> str | None:
         return attached(self.text, kind)

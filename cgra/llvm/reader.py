@@ -20,18 +20,24 @@ _DEFINITION = re.compile(f"([%@]{NAME}) = (.*)")
 
 def read_module(text: str) -> Module:
     module = Module(listing.Listing(text), text.split("\n"))
-    definitions = [found.groups() for found in map(_DEFINITION.match, module.listing.top) if found]
-    types = TypeTable()
-    types.sources = {name: source for name, source in definitions if name.startswith("%")}
+    types, variables = read_top(module.listing)
     for function in module.listing.definitions():
         name = function.header.callee[1:].strip('"')
         module.functions[name] = Function(
-            name, function.printed, partial(_read_function, function, types)
+            name, function.printed, partial(read_function, function, types)
         )
-    for name, definition in definitions:
-        if name.startswith("@") and (variable := _read_global(definition, types)):
+    for name, definition in variables.items():
+        if variable := _read_global(definition, types):
             module.globals[name] = variable
     return module
+
+
+def read_top(lines: listing.Listing) -> tuple[TypeTable, dict[str, str]]:
+    """The named types, and the text that defines each variable or alias."""
+    definitions = [found.groups() for found in map(_DEFINITION.match, lines.top) if found]
+    types = TypeTable()
+    types.sources = {name: source for name, source in definitions if name.startswith("%")}
+    return types, {name: source for name, source in definitions if name.startswith("@")}
 
 
 def _read_global(definition: str, types: TypeTable) -> Global | None:
@@ -51,8 +57,8 @@ def _read_global(definition: str, types: TypeTable) -> Global | None:
     return Global(type_, initial, is_defined, read_contents(parser, type_) if is_constant else None)
 
 
-def _read_function(
-    function: listing.Function, types: TypeTable
+def read_function(
+    function: listing.Function, types: TypeTable, grammar: type[Parser] = Parser
 ) -> tuple[list[Parameter], dict[str, Block]]:
     parameters = Parser(str(function.header), types).parameters()
     unnamed_entry = f"%{sum(parameter.name[1:].isdigit() for parameter in parameters)}"
@@ -61,17 +67,17 @@ def _read_function(
         block = Block(unnamed_entry if label == "%" else label)
         blocks[block.label] = block
         for index in indices[label != "%" :]:
-            instruction = _read_instruction(function.body[index].strip(), types)
+            instruction = _read_instruction(function.body[index].strip(), types, grammar)
             instruction.line, instruction.block = function.starts[index], block.label
             block.instructions.append(instruction)
     return parameters, blocks
 
 
-def _read_instruction(text: str, types: TypeTable) -> Instruction:
+def _read_instruction(text: str, types: TypeTable, grammar: type[Parser]) -> Instruction:
     named = _DEFINITION.match(text)
     name, rest = (named[1], named[2]) if named else ("", text)
     try:
-        instruction = Parser(rest, types).instruction()
+        instruction = grammar(rest, types).instruction()
     except UnknownSyntax:
         instruction = Instruction(re.sub(r"^\w*tail ", "", rest).split()[0], understood=False)
     instruction.name, instruction.text = name, text

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cgra.llvm.flow import Flow, NaturalLoop
+from cgra.llvm.flow import NaturalLoop
 from cgra.llvm.module import Instruction
 from cgra.llvm.sites import Site
 
@@ -38,7 +38,8 @@ class Region(Site):
 def region_of(sites: Sequence[Site]) -> Region | None:
     """The least one that has these loops and no other, if they follow each other to one exit."""
     first, flow = sites[0], sites[0].flow
-    if any(site.owner is not first.owner for site in sites) or not _is_reducible(flow):
+    # In irreducible flow a path could come back into it, and use a value that a launch passed over.
+    if any(site.owner is not first.owner for site in sites) or not flow.is_reducible:
         return None
     headers = {loop.header for loop in flow.all_loops()}
     missing = {site.loop.header: site.loop for site in sites}
@@ -62,12 +63,3 @@ def region_of(sites: Sequence[Site]) -> Region | None:
     looping = {label for site in sites for label in site.loop.blocks}
     is_closed = all(value.understood and value.block not in looping for value in region.live_outs())
     return region if is_closed and exit_ not in headers else None
-
-
-def _is_reducible(flow: Flow) -> bool:
-    """Otherwise a path could come back into a region, and use a value that a launch passed over."""
-    return all(
-        flow.rank[target] > flow.rank[label] or target in flow.dominators(label)
-        for label in flow.order
-        for target in flow.successors[label]
-    )

@@ -23,6 +23,7 @@ COMPILER_LAYERS = (
     "progress",
     "nest",
     "llvm",
+    "csource",
     "frontend",
     "analysis",
     "model",

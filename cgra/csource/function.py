@@ -1,0 +1,287 @@
+"""One function, through all its stages."""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+
+from cgra.csource import integers, types
+from cgra.csource.body import Body, has_effect, incoming, refusing
+from cgra.csource.counters import Counter, predicate_of, with_counters
+from cgra.csource.exceptions import without_exceptions
+from cgra.csource.expressions import Expr, Interval, assigned
+from cgra.csource.folding import folded_values
+from cgra.csource.graph import Graph, Node
+from cgra.csource.guesses import Guesses
+from cgra.csource.intrinsics import LAST_PARAMETER
+from cgra.csource.jumps import structured
+from cgra.csource.lanes import in_scalars
+from cgra.csource.nesting import nested
+from cgra.csource.poison import trusted_values
+from cgra.csource.printing import Printer, Variable, wrapped
+from cgra.csource.statements import Assign, Line, Simple, marker, own_text, walk
+from cgra.csource.storage import Storage, blank_storage
+from cgra.csource.switches import with_switches
+from cgra.csource.types import CHAR, CType, pointer
+from cgra.csource.unit import Signature, Unit
+from cgra.csource.values import Values, held
+from cgra.csource.webs import shared_variables
+from cgra.llvm.listing import unquote
+from cgra.llvm.module import Instruction
+from cgra.llvm.types import IrType
+from cgra.llvm.whole import Symbol
+from cgra.nest.tree import Unsupported
+
+# What clang and LLVM call the values that the source does not name.
+_MADE_UP = re.compile(
+    r"(indvars?|lsr|index|vec|wide|scevgep|arrayidx|arraydecay|idxprom|idx|incdec|add|sub|mul|div"
+    r"|rem|inc|dec|conv|cmp|tobool|call|cond|and|or|xor|shl|shr|not|lnot|neg|fneg|spec|storemerge"
+    r"|narrow|invariant|gep|exitcond|retval|ref|agg|umax|umin|smax|smin|trunc|sext|zext|frombool"
+    r"|loadedv|storedv|bf|niter|xtraiter|prol|epil|unroll_iter|store_forwarded|load_initial|factor"
+    r"|reass|brmerge|switch|cleanup|bin|rdx|broadcast|next|n(?=\.)|v|t|tmp|)\d*(\..*)?"
+)
+
+
+class Function:
+    def __init__(self, unit: Unit, symbol: Symbol) -> None:
+        assert symbol.read_blocks is not None and symbol.prototype is not None
+        self.unit, self.symbol, self.prototype = unit, symbol, symbol.prototype
+        blocks = {label: block.instructions for label, block in symbol.read_blocks().items()}
+        body = without_exceptions(Body(symbol, blocks))
+        body = in_scalars(body, partial(unit.block_number, symbol.name))
+        self.body, self.counters = with_counters(with_switches(body))
+        self.folded = folded_values(self.body)
+        self.trusted = trusted_values(self.body, self.folded)
+        self.guesses = Guesses(self.body, self.trusted)
+        # After a longjmp, a variable that has changed since the setjmp has no known value.
+        callees = (unit.module.symbols.get(f"@{x.callee}") for x in self.body.instructions)
+        can_return_twice = any(callee and "returns_twice" in callee.words for callee in callees)
+        self.webs = {} if can_return_twice else shared_variables(self.body, self.folded)
+        for counter in self.counters.values():
+            if (sign := predicate_of(counter.test)[0]) in "su":
+                self.guesses.leanings[counter.phi.name] += 1000 if sign == "s" else -1000
+
+    def type_of(self, name: str, type_: IrType, value: Expr | None = None) -> CType:
+        """For the variable that holds a value."""
+        if type_.kind == "ptr":
+            accesses = self.guesses.accesses(name)
+            element, is_aligned = accesses.commonest() or (None, True)
+            if element is None:
+                return types.ADDRESS
+            target = accesses.held(element)
+            return pointer(target if is_aligned else self.unit.unaligned(target))
+        leaning = sum(self.guesses.leanings[member] for member in self.webs.get(name, [name]))
+        if value and type_.kind == "int" and not leaning:
+            leaning = -(value.low >= 0 and value.high >> type_.bits - 1 == 1)
+        return self.unit.value_type(type_, leaning >= 0)
+
+    def signature(self) -> Signature:
+        parameters = []
+        for passed in self.prototype.parameters:
+            own = self.type_of(passed.name, passed.type)
+            is_pointer = passed.type.kind == "ptr" and not passed.copied
+            parameters.append(own if is_pointer else self.unit.passed_type(passed, own.signed))
+        result = self.unit.passed_type(self.prototype.result)
+        if self.symbol.name == "@main":
+            usual = (types.INT, pointer(pointer(CHAR)), pointer(pointer(CHAR)))
+            pairs = zip(parameters, usual, strict=False)
+            parameters[:3] = [b if (a.kind, a.bits) == (b.kind, b.bits) else a for a, b in pairs]
+        if self.prototype.is_variadic and not parameters:
+            raise Unsupported("C needs a parameter before the variable arguments")
+        return Signature(result, tuple(parameters), self.prototype.is_variadic)
+
+    def text(self, prefix: str) -> str:
+        return _Writer(self).text(prefix)
+
+
+class _Writer:
+    def __init__(self, function: Function) -> None:
+        self.function, self.unit, self.body = function, function.unit, function.body
+        self.signature = self.unit.signatures[function.symbol.name]
+        folded = {name: self.body.definitions[name] for name in function.folded}
+        is_signed = function.guesses.is_signed
+        self.values = Values(self.unit, folded, function.trusted, is_signed)
+        self.variables: dict[str, Variable] = {}  # by marker
+        self.homes: dict[str, Expr] = {}  # by the name of a value
+        self.locals: list[tuple[str, Storage, int]] = []
+        self.ranges: dict[str, Interval] = {}
+        self.entered: dict[str, str] = {}
+
+    def text(self, prefix: str) -> str:
+        parameters = self._parameters()
+        nodes = {label: self._node(label) for label in self.body.flow.order}
+        for label in self.body.flow.order:
+            self._add_copies(label, nodes)
+        graph = Graph(nodes)
+        graph.simplify()
+        statements = structured(nested(graph), self.entered)
+        texts = [*map(own_text, walk(statements)), *(x.type.name for x in self.variables.values())]
+        texts += (kept.element.name for _, kept, _ in self.locals)
+        words = re.findall(r'"(?:\\.|[^"\\])*"|\w+', " ".join(texts))
+        printer = Printer(self.variables, set(words))
+        names = tuple(map(printer.name, parameters))
+        header = self.signature.declare(self.unit.names[self.function.symbol.name], names)
+        lines = [*wrapped(f"{prefix}{header} {{", " " * 8)]
+        lines += (f"    {kept.declare(printer.name(x), align)};" for x, kept, align in self.locals)
+        lines += printer.body(statements, self.body.flow.is_reducible)
+        return "\n".join([*lines, "}"]).replace(LAST_PARAMETER, names[-1] if names else "")
+
+    def _new(self, type_: CType, stem: str) -> Expr:
+        self.variables[text := marker(len(self.variables))] = Variable(type_, stem)
+        return Expr(text, type_)
+
+    def _home(self, name: str, type_: CType) -> Expr:
+        """The variable of a value. The first of those that share it chooses the type."""
+        if name not in self.homes:
+            web = self.function.webs.get(name, [name])
+            counts = any(counter.phi.name in web for counter in self.function.counters.values())
+            unnamed = "p" if type_.kind == "pointer" else "" if counts else "v"
+            stem = _stem([name, *web]) or unnamed
+            self.homes.update(dict.fromkeys(web, self._new(type_, stem)))
+        return self.homes[name]
+
+    def _parameters(self) -> list[str]:
+        markers: list[str] = []
+        pairs = zip(self.function.prototype.parameters, self.signature.parameters, strict=True)
+        for passed, type_ in pairs:
+            stem = _stem([passed.name], True) or f"arg{len(markers) + 1}"
+            home = self._new(type_, stem)
+            self.homes.update(dict.fromkeys(self.function.webs.get(passed.name, ()), home))
+            value = Storage(type_).address(home.text) if passed.copied else home
+            self.values.known[passed.name] = _canonical(value, passed.type)
+            markers.append(home.text)
+        return markers
+
+    def _node(self, label: str) -> Node:
+        *instructions, last = self.body.blocks[label]
+        node = Node([], list(last.labels))
+        for instruction in instructions:
+            if instruction.name not in self.function.folded:
+                with refusing(self.function.symbol, instruction):
+                    node.lines += self._statement(instruction)
+        with refusing(self.function.symbol, last):
+            self._end(node, last)
+        for header, counter in self.function.counters.items():
+            is_shared = counter.following.name in self.function.webs.get(counter.phi.name, ())
+            if counter.test.block == label and node.test and is_shared:
+                self.entered[header] = node.test.text
+        return node
+
+    def _end(self, node: Node, last: Instruction) -> None:
+        if last.op == "ret":
+            values = (self.values.held(x, self.signature.result).text for x in last.operands)
+            node.lines.append(Line(" ".join(["return", *values]), True))
+        elif last.op == "unreachable":
+            before = self.body.blocks[last.block][-2:-1]
+            callee = self.unit.module.symbols.get(f"@{before[0].callee}") if before else None
+            is_known = callee and "noreturn" in callee.words and not callee.is_defined
+            if node.lines and isinstance(line := node.lines[-1], Line):
+                line.is_last = bool(is_known) or line.text == "__builtin_trap()"
+                if line.is_last:
+                    return
+            node.lines.append(Line("__builtin_unreachable()", True))
+        elif last.operands:
+            node.test, bits = self.values.of(last.operands[0]), last.operands[0].type.bits
+            if last.op == "switch":
+                signed = bits > 1 and not node.test.fits(*integers.limits(bits, False))
+                node.test = integers.view(node.test, bits, signed)
+                cases = [integers.view(self.values.of(x), bits, signed) for x in last.operands[1:]]
+                pairs = zip(cases, last.labels[1:], strict=True)
+                kept = [x for x in pairs if node.test.type.low <= x[0].low <= node.test.type.high]
+                node.cases = [case for case, _ in kept]
+                node.targets = [last.labels[0], *(target for _, target in kept)]
+                if node.test.type == types.BOOL:
+                    node.test = Expr(f"(int){node.test.at(15)}", types.INT)
+
+    def _statement(self, instruction: Instruction) -> list[Simple]:
+        name, type_ = instruction.name, instruction.type
+        if instruction.op == "alloca":
+            count = instruction.operands[0].bits or 0 if instruction.operands else 1
+            accesses = self.function.guesses.accesses(name)
+            kept = blank_storage(self.unit, instruction.element, accesses, count)
+            home = self._new(kept.element, _stem([name]) or "local")
+            self.locals.append((home.text, kept, instruction.alignment))
+            self.values.known[name] = kept.address(home.text)
+            return []
+        if instruction.op == "phi":
+            home = self._home(name, self.function.type_of(name, type_))
+            counter = self.function.counters.get(instruction.block)
+            if counter and counter.phi is instruction and type_.kind == "int":
+                self._bound(counter)
+            known = home.within(*self.ranges[name]) if name in self.ranges else home
+            self.values.known[name] = _canonical(known, type_)
+            return []
+        value = self.values.compute(instruction)
+        if has_effect(instruction) and not (name and self.body.users[name]):
+            return [Line(f"(void){value.at(15)}" if instruction.op == "load" else value.text)]
+        home = self._home(name, self.function.type_of(name, type_, value))
+        if type_.kind == "int":
+            value = value if type_.bits in types.WIDTHS else integers.view(value, type_.bits, False)
+            home = home.within(*self.ranges.get(name, (value.low, value.high)))
+        self.values.known[name] = home
+        return [] if value.text == home.text else [Assign(home, assigned(value, home.type))]
+
+    def _bound(self, counter: Counter) -> None:
+        """The next value's interval has the start too, since its test will be made of that."""
+        predicate, bits, step = predicate_of(counter.test), counter.phi.type.bits, counter.step
+        if predicate[1:] != ("lt" if step > 0 else "gt"):
+            return
+        signed, sources = (
+            predicate[0] == "s",
+            (incoming(counter.phi, counter.entry), counter.test.operands[1]),
+        )
+        start, bound = (integers.view(self.values.of(x), bits, signed) for x in sources)
+        least, most = integers.limits(bits, signed)
+        low, high = (start.low, bound.high - 1) if step > 0 else (bound.low + 1, start.high)
+        following = counter.following
+        cannot_wrap = (
+            signed and "nsw" in following.flags and following.name in self.function.trusted
+        )
+        if low <= high and (cannot_wrap or least <= low + step <= high + step <= most):
+            self.ranges[counter.phi.name] = low, high
+            ends = (start.low, start.high, max(low + step, least), min(high + step, most))
+            self.ranges[following.name] = min(ends), max(ends)
+
+    def _add_copies(self, label: str, nodes: dict[str, Node]) -> None:
+        phis = self.body.phis(label)
+        for source in self.body.flow.predecessors[label] if phis else ():
+            with refusing(self.function.symbol, phis[0]):
+                pairs = [(self.homes[x.name], x, incoming(x, source)) for x in phis]
+                copies = [
+                    Assign(home, held(self.values.of(operand), phi.type, home.type))
+                    for home, phi, operand in pairs
+                ]
+            if lines := self._in_turn([x for x in copies if x.value.text != x.target.text]):
+                edge = f"{source}>{label}"
+                nodes[edge] = Node(lines, [label])
+                nodes[source].targets = [edge if x == label else x for x in nodes[source].targets]
+
+    def _in_turn(self, copies: list[Assign]) -> list[Simple]:
+        """Copies that are meant to happen at once."""
+        lines: list[Simple] = []
+        while copies:
+            for copy in copies:
+                if not any(copy.target.text in other.value.text for other in copies):
+                    copies.remove(copy)
+                    lines.append(copy)
+                    break
+            else:
+                first = copies[0]
+                spare = self._new(first.target.type, "old")
+                lines.append(Assign(spare, first.value))
+                copies[0] = Assign(first.target, spare)
+        return lines
+
+
+def _canonical(value: Expr, type_: IrType) -> Expr:
+    """A variable of an odd width has no bits above it."""
+    is_odd = type_.kind == "int" and type_.bits not in types.WIDTHS and value.interval is None
+    return value.within(*integers.limits(type_.bits, False)) if is_odd else value
+
+
+def _stem(names: Iterable[str], is_parameter: bool = False) -> str:
+    """The first name that comes from the source."""
+    for name in names:
+        plain = unquote(name[1:].split("#")[0]).lstrip(".")
+        if not (plain.isdigit() if is_parameter else _MADE_UP.fullmatch(plain)):
+            return re.sub(r"(?<=[a-z])\d{2,}$", "", plain.split(".")[0])
+    return ""

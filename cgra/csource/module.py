@@ -1,0 +1,194 @@
+"""A whole module as one C file.
+
+| stage | job |
+|---|---|
+| `exceptions`, `lanes` | leave scalar instructions that C has |
+| `switches`, `counters` | undo the lowering of switches and the rotation of loops |
+| `folding`, `poison`, `webs`, `guesses` | choose expressions, variables and their types |
+| `values`, with `integers`, `addresses`, `calls` and `intrinsics` | write each expression |
+| `graph`, `nesting`, `jumps` | turn branches into statements |
+| `printing` | choose scopes and names |
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+
+from cgra.csource.body import refusing
+from cgra.csource.data import Data, names_in
+from cgra.csource.function import Function
+from cgra.csource.guesses import Accesses
+from cgra.csource.linkage import declaration, definition_prefix, start_up
+from cgra.csource.spelling import string_literal
+from cgra.csource.unit import Unit, is_static, source_name
+from cgra.llvm.whole import Symbol, read_whole
+
+_RECURSION_LIMIT = 50_000  # statements nest as deeply as the longest chain of branches
+_HEAD = """\
+/* Memory has no types here, and each floating-point operation rounds by itself. */
+#ifdef __clang__
+#pragma STDC FP_CONTRACT OFF
+#pragma clang diagnostic ignored "-Wincompatible-library-redeclaration"
+#pragma clang diagnostic ignored "-Wbuiltin-requires-header"
+#else
+#pragma GCC optimize("no-strict-aliasing", "fp-contract=off", "no-delete-null-pointer-checks")
+{options}#pragma GCC diagnostic ignored "-Wbuiltin-declaration-mismatch"
+#endif
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>"""
+# By option, the symbols that call for it.
+_OPTIONS_IF_DECLARED = {"rounding-math": ("@fesetround",)}
+_OPTIONS_IF_DEFINED = {
+    "no-tree-loop-distribute-patterns": ("@memcpy", "@memmove", "@memset", "@strlen"),
+    "no-optimize-strlen": ("@calloc", "@strlen"),
+}
+
+
+def c_source(text: str, given: Mapping[str, str] = MappingProxyType({}), preamble: str = "") -> str:
+    """C that behaves as an optimised module for x86-64 Linux does.
+
+    `given` has C definitions of functions that the module declares. They follow `preamble`, and
+    come before the module's own declarations.
+    """
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    try:
+        return _File(Unit(read_whole(text), given), given).text(preamble)
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+class _File:
+    def __init__(self, unit: Unit, given: Mapping[str, str]) -> None:
+        self.unit, self.given = unit, given
+        self.functions: dict[str, Function] = {}
+        self.references: dict[str, list[str]] = {}
+        self._reach()
+        self.symbols = [x for x in unit.module.symbols.values() if x.name in self.references]
+        accesses: dict[str, Accesses] = defaultdict(Accesses)
+        for function in self.functions.values():
+            for name, found in function.guesses.globals.items():
+                accesses[name].add(found)
+        for symbol in self.symbols:
+            if symbol.prototype:
+                with refusing(symbol):
+                    own = self.functions.get(symbol.name)
+                    signature = own.signature() if own else unit.signature(symbol.prototype)
+                unit.signatures[symbol.name] = signature
+        self.data = Data(unit, [x for x in self.symbols if not x.prototype], accesses)
+
+    def _reach(self) -> None:
+        """Reads what other files can see, and all that it uses."""
+        symbols = self.unit.module.symbols
+        optional = {"linkonce_odr", "linkonce"}
+        pending = [
+            name
+            for name, symbol in symbols.items()
+            if symbol.is_defined and not is_static(symbol) and not symbol.words & optional
+        ]
+        while pending:
+            if (name := pending.pop()) in self.references:
+                continue
+            symbol = symbols[name]
+            operands = [symbol.initial] if symbol.initial and symbol.is_defined else []
+            if symbol.read_blocks and symbol.is_defined:
+                function = self.functions[name] = Function(self.unit, symbol)
+                operands = [x for value in function.body.instructions for x in value.operands]
+            self.references[name] = list(dict.fromkeys(names_in(operands)))
+            pending += self.references[name]
+
+    def text(self, preamble: str) -> str:
+        defined = self._callees_first()
+        bodies = [self.functions[x.name].text(definition_prefix(x)) for x in defined]
+        variables = self.data.definitions()
+        starters = list(start_up(self.unit, self.data.late))
+        given = [x for x in self.symbols if source_name(x) in self.given and not x.is_defined]
+        needed = self._declared(defined)
+        prototypes = [
+            declaration(self.unit, symbol)
+            for symbol in self.symbols
+            if symbol.prototype and symbol not in given and symbol.name in needed
+        ]
+        helpers = list(self.unit.helpers.values())
+        sections = [
+            _HEAD.format(options="".join(self._options())),
+            self._aliasing(),
+            preamble.strip("\n"),
+            *(self.given[source_name(symbol)].strip("\n") for symbol in given),
+            *(f"__asm__({string_literal(line)});" for line in self.unit.module.assembly),
+            *_grouped(list(self.unit.types.values())),
+            "\n".join([*(x for x in helpers if "\n" not in x), *prototypes]),
+            *(helper for helper in helpers if "\n" in helper),
+            *_grouped(variables),
+            *bodies,
+            *starters,
+        ]
+        return "\n\n".join(filter(None, sections)) + "\n"
+
+    def _callees_first(self) -> list[Symbol]:
+        graph = {name: self.references[name] for name in self.functions}
+        order: dict[str, None] = {}
+        seen: set[str] = set()
+
+        def visit(name: str) -> None:
+            if name in graph and name not in seen:
+                seen.add(name)
+                for callee in graph[name]:
+                    visit(callee)
+                order[name] = None
+
+        for symbol in sorted(self.symbols, key=lambda symbol: symbol.name == "@main"):
+            visit(symbol.name)
+        return [self.unit.module.symbols[name] for name in order]
+
+    def _declared(self, defined: list[Symbol]) -> set[str]:
+        """The functions that need a prototype."""
+        needed = {x.name for x in self.symbols if x.name not in self.functions}
+        needed |= {x.name for x in defined if self.unit.is_relabelled(x)}
+        for symbol in self.symbols:
+            if not symbol.prototype and not symbol.name.startswith("@llvm."):
+                needed.update(self.references[symbol.name])
+        done: set[str] = set()
+        for symbol in defined:
+            done.add(symbol.name)
+            needed.update(set(self.references[symbol.name]) - done)
+        return needed
+
+    def _options(self) -> Iterator[str]:
+        for table, names in (
+            (_OPTIONS_IF_DECLARED, self.references),
+            (_OPTIONS_IF_DEFINED, self.functions),
+        ):
+            for option, causes in table.items():
+                if any(cause in names for cause in causes):
+                    yield f'#pragma GCC optimize("{option}")\n'
+
+    def _aliasing(self) -> str:
+        """Bytes alias everything already, and so do two pointers or two long doubles."""
+        names = {x.name for x in self.unit.accessed if x.name.isidentifier() and 8 < x.bits <= 64}
+        names = {name for name in names if not name.startswith("unaligned")}
+        if not names:
+            return ""
+        lines = ["#ifdef __clang__ /* which has no pragma for aliasing */"]
+        for name in sorted(names):
+            alias = self.unit.fresh(f"any_{name.removesuffix('_t')}")
+            lines += [
+                f"typedef {name} {alias} __attribute__((may_alias));",
+                f"#define {name} {alias}",
+            ]
+        return "\n".join([*lines, "#endif"])
+
+
+def _grouped(definitions: list[str]) -> Iterator[str]:
+    """Those of one line stay together."""
+    run: list[str] = []
+    for definition in definitions:
+        if "\n" in definition:
+            yield from ("\n".join(run), definition)
+            run = []
+        else:
+            run.append(definition)
+    yield "\n".join(run)

@@ -1,0 +1,371 @@
+"""The C expression for an operand, with all that is folded into it."""
+
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field, replace
+
+from cgra.csource import calls, integers, intrinsics, types
+from cgra.csource.addresses import Address
+from cgra.csource.body import signed_constant
+from cgra.csource.counters import predicate_of
+from cgra.csource.expressions import (
+    NULL,
+    Expr,
+    assigned,
+    assignment,
+    binary,
+    call,
+    cast,
+    conditional,
+    literal,
+    negation,
+    real,
+    unary,
+)
+from cgra.csource.types import ADDRESS, BOOL, FLOAT, LONG, ULONG, VOID, CType, pointer
+from cgra.csource.unit import Unit
+from cgra.llvm.module import Instruction, Operand
+from cgra.llvm.types import IrType
+from cgra.nest.tree import Unsupported
+
+_OPERATORS = {
+    **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%"},
+    **{"and": "&", "or": "|", "xor": "^"},
+}
+_UNORDERED = {"ult": ">=", "ule": ">", "ugt": "<=", "uge": "<"}
+_ORDERINGS = {"unordered": "relaxed", "monotonic": "relaxed"}
+_FETCHES = ("add", "sub", "and", "or", "xor", "nand")
+_UPDATES = {
+    **{"fadd": "old + value", "fsub": "old - value", "xchg": "value"},
+    **{"fmax": "__builtin_fmax(old, value)", "fmin": "__builtin_fmin(old, value)"},
+    **dict.fromkeys(("max", "umax"), "old > value ? old : value"),
+    **dict.fromkeys(("min", "umin"), "old < value ? old : value"),
+}
+_MAX_FACTOR_BITS = 4  # a shift by more is seldom meant as a product
+
+
+@dataclass
+class Values:
+    """With only a unit, it writes constants."""
+
+    unit: Unit
+    folded: Mapping[str, Instruction] = field(default_factory=dict)
+    trusted: Container[str] = ()
+    is_signed: Callable[[str], bool] = lambda name: True
+    known: dict[str, Expr] = field(default_factory=dict)
+
+    def of(self, operand: Operand) -> Expr:
+        name, type_ = operand.name, operand.type
+        if name.startswith("%"):
+            if name not in self.known:
+                self.known[name] = self.compute(self.folded[name])
+            return self.known[name]
+        if name:
+            return self._symbol(name)
+        if operand.expression:
+            return self.compute(operand.expression)
+        if type_.kind == "float":
+            return real(operand.bits or 0, types.scalar(type_))
+        if types.scalar(type_).kind == "pointer":
+            return NULL
+        return integers.constant(operand.bits or 0, type_.bits)
+
+    def _symbol(self, name: str) -> Expr:
+        symbol = self.unit.module.symbols[name]
+        if "alias" in symbol.words and symbol.initial:
+            return self.of(symbol.initial)
+        if symbol.prototype:
+            return Expr(f"(void *){self.unit.names[name]}", ADDRESS, 15)
+        return self.unit.addresses[name]
+
+    def held(self, operand: Operand, type_: CType) -> Expr:
+        """As it is written to be kept in something of a type."""
+        return held(self.of(operand), operand.type, type_)
+
+    def address(self, operand: Operand, is_accessed: bool = True) -> Address:
+        symbol = self.unit.module.symbols.get(operand.name)
+        if symbol and symbol.initial and "alias" in symbol.words:
+            return self.address(symbol.initial, is_accessed)
+        step = operand.expression or self.folded.get(operand.name)
+        if step is None or step.op != "getelementptr":
+            return Address(self.of(operand))
+        return self._stepped(step, is_accessed)
+
+    def _stepped(self, step: Instruction, is_accessed: bool) -> Address:
+        is_trusted = is_accessed or step.name in self.trusted
+        start = self.address(step.operands[0], is_trusted)
+        in_bounds = is_trusted and "inbounds" in step.flags
+        terms, offset, type_ = list(start.terms), start.offset, step.element
+        for position, index in enumerate(step.operands[1:]):
+            number = signed_constant(index)
+            if position and type_.kind == "struct":
+                offset, type_ = offset + type_.offset(number or 0), type_.member(number or 0)
+                continue
+            stride = type_.stride if position else type_.size
+            type_ = type_.member(0) if position else type_
+            if number is not None:
+                offset += number * stride
+            elif stride:
+                terms.append(self._term(index, stride, in_bounds and "nuw" in step.flags))
+        is_small = not step.operands[1].name and abs(offset) < 1 << 32
+        in_bounds = start.in_bounds and (in_bounds or (is_small and not terms))
+        return Address(start.base, tuple(terms), offset, in_bounds)
+
+    def _term(self, index: Operand, stride: int, is_positive: bool) -> tuple[Expr, int]:
+        product = self.folded.get(index.name)
+        if product and product.op in ("shl", "mul") and index.type.bits == 64:
+            source, amount = product.operands[0], signed_constant(product.operands[1])
+            factor = 1 << amount % 64 if amount and product.op == "shl" else amount
+            value = self.of(source)
+            is_exact = "nsw" in product.flags and product.name in self.trusted
+            if factor and (
+                is_exact or max(value.high, -value.low) * abs(factor * stride) < 1 << 63
+            ):
+                return self._term(source, stride * factor, False)
+        value = self.of(index)
+        if index.type.bits < 64:
+            return integers.view(value, index.type.bits, True), stride
+        if is_positive and value.type == ULONG:
+            return value.within(value.low, min(value.high, LONG.high)), stride
+        return value, stride
+
+    def compute(self, instruction: Instruction) -> Expr:
+        op, type_, operands = instruction.op, instruction.type, instruction.operands
+        match op:
+            case "getelementptr":
+                return self._stepped(instruction, False).pointer()
+            case "load":
+                return self._load(instruction)
+            case "store":
+                return self._store(instruction)
+            case "call":
+                return calls.called(self.unit, instruction, self.of)
+            case "blockaddress":
+                number = self.unit.block_number(instruction.callee, instruction.labels[0])
+                return cast(literal(number), ADDRESS)
+        values = [self.of(operand) for operand in operands]
+        match op:
+            case "intrinsic" | "action":
+                is_trusted = instruction.name in self.trusted
+                return intrinsics.intrinsic(self.unit, instruction, values, is_trusted)
+            case "freeze":
+                return values[0]
+            case "select":
+                return _choice(type_, *values)
+            case "icmp":
+                return self._comparison(instruction, *values)
+            case "fcmp":
+                return _float_comparison(instruction.flags, *values)
+            case "fneg":
+                return unary("-", values[0], types.scalar(type_))
+            case "frem":
+                return intrinsics.mathematics(self.unit, "fmod", types.scalar(type_), values)
+            case "fadd" | "fsub" | "fmul" | "fdiv":
+                left, right = values
+                wide = FLOAT if type_.bits == 16 else types.scalar(type_)  # and then rounded once
+                return cast(binary(_OPERATORS[op[1:]], cast(left, wide), right, wide), left.type)
+            case "pack":
+                return calls.packed(self.unit, type_, values)
+            case "member":
+                return calls.member(values[0], operands[0].type, instruction.indices)
+            case "atomicrmw" | "cmpxchg" | "fence":
+                return self._atomic(instruction)
+            case "va_arg":
+                result = self.unit.value_type(type_)
+                return Expr(f"__builtin_va_arg({calls.va_list(values[0])}, {result.name})", result)
+            case "asm":
+                return Expr('__asm__ volatile("" ::: "memory")', VOID)
+            case "allocate":
+                return self._allocation(instruction, values[0])
+        if len(values) == 2:
+            return self._integer(instruction, *values)
+        return self._conversion(instruction, values[0])
+
+    def _integer(self, instruction: Instruction, left: Expr, right: Expr) -> Expr:
+        op, bits = instruction.op, instruction.type.bits
+        is_trusted = instruction.name in self.trusted
+        no_wrap = is_trusted and "nsw" in instruction.flags
+        if op in ("add", "sub", "mul"):
+            return integers.arithmetic(_OPERATORS[op], left, right, bits, no_wrap)
+        if op in ("and", "or", "xor"):
+            return integers.bitwise(_OPERATORS[op], left, right, bits)
+        if op[1:] in ("div", "rem"):
+            return integers.division(_OPERATORS[op[1:]], left, right, bits, op[0] == "s")
+        if op == "shl" and no_wrap and 0 < (right.constant or 0) <= min(_MAX_FACTOR_BITS, bits - 2):
+            return integers.arithmetic("*", literal(1 << right.low), left, bits, True)
+        return integers.shift(op, left, right, bits, is_trusted)
+
+    def _conversion(self, instruction: Instruction, value: Expr) -> Expr:
+        op, source, result = instruction.op, instruction.operands[0].type, instruction.type
+        if op in ("sext", "zext", "sitofp", "uitofp", "inttoptr"):
+            if "nneg" in instruction.flags:
+                value = integers.either_view(value, source.bits)
+            elif op != "inttoptr" or source.bits < 64:
+                value = integers.view(value, source.bits, op[0] == "s")
+        type_ = types.scalar(result, op != "fptoui" and self.is_signed(instruction.name))
+        match op:
+            case "sext" | "zext":
+                return value
+            case "trunc":
+                return integers.truncated(value, result.bits)
+            case "ptrtoint" | "ptrtoaddr":
+                word = type_ if type_.bits == 64 else ULONG
+                return integers.truncated(cast(value, word), result.bits)
+            case "inttoptr":
+                return cast(value if value.type.bits == 64 else cast(value, LONG), ADDRESS)
+            case "fptosi" | "fptoui":
+                number = cast(value, types.integer(result.bits, op == "fptosi"))
+                return integers.truncated(number, result.bits)
+            case "bitcast":
+                return intrinsics.reinterpreted(self.unit, value, source, result)
+        return cast(value, type_)
+
+    def _comparison(self, instruction: Instruction, left: Expr, right: Expr) -> Expr:
+        predicate, type_ = predicate_of(instruction), instruction.operands[0].type
+        if type_.kind == "ptr":
+            steps = (self.folded.get(operand.name) for operand in instruction.operands)
+            may_wrap = any(step and "inbounds" not in step.flags for step in steps)
+            if predicate in ("eq", "ne") or not (
+                predicate[0] == "s" or may_wrap or NULL in (left, right)
+            ):
+                return binary(integers.RELATIONS[predicate[-2:]], *_alike(left, right), BOOL)
+            left, right = cast(left, ULONG), cast(right, ULONG)
+        same_sign = "samesign" in instruction.flags
+        return integers.comparison(predicate, left, right, type_.bits, same_sign)
+
+    def _place(self, access: Instruction, type_: IrType, signed: bool) -> Expr:
+        element = types.scalar(type_, signed)
+        self.unit.accessed.add(element)
+        if access.alignment < element.size:
+            element = self.unit.unaligned(element)
+        address = self.address(access.operands[access.op == "store"])
+        if access.op == "store" and address.base.type.is_const:
+            address = replace(address, base=cast(address.base, ADDRESS))
+        if "volatile" in access.flags:
+            return Address(cast(address.pointer(), ADDRESS)).element(element.qualified("volatile"))
+        place = address.element(element)
+        self.unit.accessed.add(place.type)
+        return place
+
+    def _load(self, load: Instruction) -> Expr:
+        type_ = load.type
+        if load.orderings:
+            return self._atomic(load)
+        if _is_partial(type_):
+            address = self.address(load.operands[0]).pointer()
+            return intrinsics.partial_load(self.unit, address, type_)
+        place = self._place(load, type_, self.is_signed(load.name))
+        return replace(place, type=plain(place.type))
+
+    def _store(self, store: Instruction) -> Expr:
+        stored, address = store.operands
+        if store.orderings:
+            return self._atomic(store)
+        if _is_partial(stored.type):
+            value = self.held(stored, types.scalar(stored.type))
+            return intrinsics.partial_store(self.unit, self.of(address), value, stored.type)
+        place = self._place(store, stored.type, self.is_signed(stored.name))
+        place = replace(place, type=plain(place.type))
+        return Expr(assignment(place, self.held(stored, place.type)), VOID)
+
+    def _atomic(self, access: Instruction) -> Expr:
+        op, words = access.op, access.orderings or sorted(access.flags & {"acquire", "release"})
+        word = words[0] if len(words) == 1 else "seq_cst"
+        order = Expr(f"__ATOMIC_{_ORDERINGS.get(word, word).upper()}", types.INT)
+        if op == "fence":
+            return call("__atomic_thread_fence", VOID, order)
+        address, *others = access.operands[::-1] if op == "store" else access.operands
+        kind = others[0].type if others else access.type
+        if kind.bits > 64:
+            raise Unsupported("an atomic operation on more than 64 bits needs another library")
+        type_ = types.scalar(kind, not access.flags & {"umax", "umin"})
+        if type_.kind == "float" and op in ("load", "store"):
+            raise Unsupported("it is an atomic access of a floating type")
+        place = assigned(cast(self.of(address), pointer(type_)), pointer(type_))
+        place = cast(place, pointer(type_))
+        values = [self.held(operand, type_) for operand in others]
+        if op == "cmpxchg":
+            return call("__sync_val_compare_and_swap", type_, place, *values)
+        if op != "atomicrmw":
+            return call(f"__atomic_{op}_n", type_ if op == "load" else VOID, place, *values, order)
+        (update,) = access.flags - {"volatile"}
+        if update in _FETCHES:
+            return call(f"__atomic_fetch_{update}", type_, place, *values, order)
+        if update not in _UPDATES:
+            raise Unsupported("C has no such atomic operation")
+        helper = self.unit.inline(
+            f"atomic_{update}",
+            type_,
+            {"p": pointer(type_), "value": type_},
+            type_.declare("old;"),
+            type_.declare("new;"),
+            "__atomic_load(p, &old, __ATOMIC_RELAXED);",
+            f"do new = {_UPDATES[update]};",
+            "while (!__atomic_compare_exchange(p, &old, &new, 0, __ATOMIC_SEQ_CST, 0));",
+            "return old;",
+        )
+        return call(helper, type_, place, *values)
+
+    def _allocation(self, alloca: Instruction, count: Expr) -> Expr:
+        size = integers.view(count, alloca.operands[0].type.bits, False)
+        if alloca.element.size != 1:
+            size = integers.arithmetic("*", size, literal(alloca.element.size), 64)
+        if alloca.alignment <= 16:
+            return call("__builtin_alloca", ADDRESS, size)
+        spare = alloca.alignment - 1
+        room = call("__builtin_alloca", ADDRESS, integers.arithmetic("+", size, literal(spare), 64))
+        raised = integers.arithmetic("+", cast(room, ULONG), literal(spare), 64)
+        return cast(integers.bitwise("&", raised, literal(~spare), 64), ADDRESS)
+
+
+def held(value: Expr, kind: IrType, type_: CType) -> Expr:
+    if kind.kind == "int" and kind.bits not in types.WIDTHS:
+        value = integers.view(value, kind.bits, False)
+    return assigned(value, type_)
+
+
+def plain(type_: CType) -> CType:
+    """Without what only matters to an access."""
+    if type_.kind == "pointer":
+        return pointer(type_.pointee, type_.is_const)
+    if type_.kind == "int":
+        return BOOL if type_.bits == 1 else types.integer(type_.bits, type_.signed)
+    return types.floating(type_.bits)
+
+
+def _is_partial(type_: IrType) -> bool:
+    """Whether it takes fewer bytes in memory than the C type that holds it."""
+    return type_.kind == "int" and type_.stored_bytes != types.scalar(type_).size
+
+
+def _alike(left: Expr, right: Expr) -> tuple[Expr, Expr]:
+    if VOID in (left.type.target, right.type.target) and NULL in (left, right):
+        return left, right
+    return left, right if right.type.target == left.type.target else cast(right, left.type)
+
+
+def _choice(type_: IrType, condition: Expr, chosen: Expr, other: Expr) -> Expr:
+    if type_.kind == "int":
+        return integers.choice(condition, chosen, other, type_.bits)
+    result = other.type if chosen is NULL else chosen.type
+    if type_.kind == "ptr" and chosen.type != other.type and NULL not in (chosen, other):
+        result, chosen, other = ADDRESS, cast(chosen, ADDRESS), cast(other, ADDRESS)
+    return conditional(condition, chosen, other, result)
+
+
+def _float_comparison(flags: frozenset[str], left: Expr, right: Expr) -> Expr:
+    if constant := flags & {"true", "false"}:
+        return literal("true" in constant, BOOL)
+    if flags & {"ord", "uno"}:
+        if right.op == "real" and "nan" not in right.text:
+            test = call("__builtin_isnan", BOOL, left)
+            test = binary("!=", test, literal(0), BOOL)
+        else:
+            test = call("__builtin_isunordered", BOOL, left, right)
+        return test if "uno" in flags else negation(test)
+    if flags & {"one", "ueq"}:
+        test = call("__builtin_islessgreater", BOOL, left, right)
+        return test if "one" in flags else negation(test)
+    predicate = next(flag for flag in flags if flag[1:] in integers.RELATIONS)
+    if predicate in _UNORDERED:
+        return negation(binary(_UNORDERED[predicate], left, right, BOOL))
+    return binary(integers.RELATIONS[predicate[1:]], left, right, BOOL)
