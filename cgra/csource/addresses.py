@@ -22,7 +22,7 @@ class Address:
         """Signed, unless it is small: C has no pointer arithmetic that wraps."""
         offset = integers.constant(self.offset % (1 << 64), 64).low // size
         total = None
-        for index, stride in self.terms:
+        for index, stride in sorted(self.terms, key=lambda x: (-abs(x[1]), x[0].op != "*")):
             op = "-" if stride < 0 and total else "+"
             factor = abs(stride // size) if total else stride // size
             if factor != 1:

@@ -28,6 +28,10 @@ def result_of(instruction: Instruction) -> Operand:
     return Operand(instruction.type, instruction.name)
 
 
+def use(user: Instruction, position: int, operand: Operand) -> None:
+    user.operands = (*user.operands[:position], operand, *user.operands[position + 1 :])
+
+
 def signed_constant(operand: Operand) -> int | None:
     if operand.bits is None or operand.type.kind != "int":
         return None

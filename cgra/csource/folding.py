@@ -27,7 +27,7 @@ def folded_values(body: Body) -> set[str]:
         if instruction.name:
             folder.decide(instruction)
     sizes: dict[str, int] = {}
-    for instruction in body.instructions:
+    for instruction in (x for x in body.instructions if x.op != "phi"):
         names = [operand.name for operand in instruction.operands if operand.name in folder.sites]
         own = instruction.op not in (*_FREE, "getelementptr", "load")
         while names and own + sum(sizes[name] for name in names) > _MAX_OPERATIONS:
@@ -57,7 +57,11 @@ class _Folder:
         sites: list[Site] = []
         for user, position in users:
             if user.op == "phi":
-                return
+                source = user.labels[position]
+                if value.op not in _EXTENSIONS and not self._suits_edge(value, user, source):
+                    return
+                sites.append((self.body.blocks[source][-1], True))
+                continue
             lazy = is_lazy(user, position) or (
                 user.type.bits == 1 and user.op not in ("icmp", "call")
             )
@@ -74,6 +78,21 @@ class _Folder:
             self.sites[value.name] = sites
         else:
             self.depths.pop(value.name, None)
+
+    def _suits_edge(self, value: Instruction, phi: Instruction, source: str) -> bool:
+        """Whether to compute a phi's operand only with the other copies, once the old value of its
+        variable has been used."""
+        if value.op == "add" and value.operands[1].bits is not None:
+            outer, loop = self.body.definition(value.operands[0], "phi"), self.body.innermost.get(phi.block)
+            if outer and loop and loop.header == phi.block and outer.block not in loop.blocks:
+                return True  # where an inner loop starts
+        if value.block != source or len(self.body.users[value.name]) > 1 or value.op == "load":
+            return False
+        branch = self.body.blocks[source][-1]
+        if not branch.operands:
+            return value.op in ("add", "getelementptr") and value.operands[-1].bits is not None
+        test = self.body.definition(branch.operands[0], "icmp")
+        return value.op == "add" and test is not None and value.operands[0] in test.operands
 
     def _can_move(self, value: Instruction, sites: list[Site]) -> bool:
         (anchor, lazy), *others = sites
@@ -93,14 +112,17 @@ class _Folder:
     def _can_repeat(self, value: Instruction, sites: list[Site]) -> bool:
         """Whether it reads better written out at each use. The C compiler shares it again."""
         loop = self.body.innermost.get(value.block)
-        if len(sites) > _MAX_COPIES or (loop and any(x.block not in loop.blocks for x, _ in sites)):
+        if loop and any(anchor.block not in loop.blocks for anchor, _ in sites):
+            return False
+        if value.op in (*_EXTENSIONS, "member"):
+            return True
+        if len(sites) > _MAX_COPIES:
             return False
         if value.op == "getelementptr":
             return self._indices(value) <= _MAX_INDICES
-        if value.op in (*_EXTENSIONS, "member"):
-            return True
         is_outside = all(anchor.block != value.block for anchor, _ in sites)
-        if is_outside and self.depths.get(value.name, _MAX_SUBSCRIPT_DEPTH) < _MAX_SUBSCRIPT_DEPTH:
+        depth = self.depths.get(value.name, _MAX_SUBSCRIPT_DEPTH)
+        if depth < _MAX_SUBSCRIPT_DEPTH and (is_outside or (depth == 1 and value.op == "mul")):
             return True
         if value.op in _FREE:
             return self._is_variable(value.operands[0].name)

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 from cgra.csource import integers, types
 from cgra.csource.body import Body, has_effect, incoming, refusing
-from cgra.csource.counters import Counter, predicate_of, with_counters
+from cgra.csource.counters import Counter, step_of, with_counters
 from cgra.csource.exceptions import without_exceptions
 from cgra.csource.expressions import Expr, Interval, assigned
+from cgra.csource.facts import predicate_of, with_known_signs
 from cgra.csource.folding import folded_values
 from cgra.csource.graph import Graph, Node
 from cgra.csource.guesses import Guesses
@@ -48,7 +50,8 @@ class Function:
         blocks = {label: block.instructions for label, block in symbol.read_blocks().items()}
         body = without_exceptions(Body(symbol, blocks))
         body = in_scalars(body, partial(unit.block_number, symbol.name))
-        self.body, self.counters = with_counters(with_switches(body))
+        body, self.counters = with_counters(with_switches(body))
+        self.body = with_known_signs(body)
         self.folded = folded_values(self.body)
         self.trusted = trusted_values(self.body, self.folded)
         self.guesses = Guesses(self.body, self.trusted)
@@ -133,11 +136,22 @@ class _Writer:
         """The variable of a value. The first of those that share it chooses the type."""
         if name not in self.homes:
             web = self.function.webs.get(name, [name])
-            counts = any(counter.phi.name in web for counter in self.function.counters.values())
+            sources = [self.body.definitions[member] for member in web]
+            counts = any(x.op == "phi" and step_of(self.body, x) for x in sources)
+            # clang names the address of a field, and not what is loaded from it.
+            addresses = (self.body.definition(x.operands[0], "getelementptr") for x in sources if x.op == "load")
+            fields = [address.name for address in addresses if address]
             unnamed = "p" if type_.kind == "pointer" else "" if counts else "v"
-            stem = _stem([name, *web]) or unnamed
+            stem = _stem([name, *web, *fields]) or unnamed
             self.homes.update(dict.fromkeys(web, self._new(type_, stem)))
         return self.homes[name]
+
+    def _know(self, name: str, value: Expr) -> None:
+        """A pointer that has subscripts elsewhere gets one for its first element too."""
+        steps = (user for user, _ in self.body.users.get(name, ()) if user.op == "getelementptr")
+        uses = {user.op for step in steps for user, _ in self.body.users[step.name]}
+        is_indexed = value.type.kind == "pointer" and not value.op and uses and "phi" not in uses
+        self.values.known[name] = replace(value, op="array") if is_indexed else value
 
     def _parameters(self) -> list[str]:
         markers: list[str] = []
@@ -147,7 +161,7 @@ class _Writer:
             home = self._new(type_, stem)
             self.homes.update(dict.fromkeys(self.function.webs.get(passed.name, ()), home))
             value = Storage(type_).address(home.text) if passed.copied else home
-            self.values.known[passed.name] = _canonical(value, passed.type)
+            self._know(passed.name, _canonical(value, passed.type))
             markers.append(home.text)
         return markers
 
@@ -208,7 +222,7 @@ class _Writer:
             if counter and counter.phi is instruction and type_.kind == "int":
                 self._bound(counter)
             known = home.within(*self.ranges[name]) if name in self.ranges else home
-            self.values.known[name] = _canonical(known, type_)
+            self._know(name, _canonical(known, type_))
             return []
         value = self.values.compute(instruction)
         if has_effect(instruction) and not (name and self.body.users[name]):
@@ -217,7 +231,7 @@ class _Writer:
         if type_.kind == "int":
             value = value if type_.bits in types.WIDTHS else integers.view(value, type_.bits, False)
             home = home.within(*self.ranges.get(name, (value.low, value.high)))
-        self.values.known[name] = home
+        self._know(name, home)
         return [] if value.text == home.text else [Assign(home, assigned(value, home.type))]
 
     def _bound(self, counter: Counter) -> None:
@@ -250,7 +264,10 @@ class _Writer:
                     Assign(home, held(self.values.of(operand), phi.type, home.type))
                     for home, phi, operand in pairs
                 ]
-            if lines := self._in_turn([x for x in copies if x.value.text != x.target.text]):
+            lines = self._in_turn([x for x in copies if x.value.text != x.target.text])
+            if nodes[source].test is None:
+                nodes[source].lines += lines
+            elif lines:
                 edge = f"{source}>{label}"
                 nodes[edge] = Node(lines, [label])
                 nodes[source].targets = [edge if x == label else x for x in nodes[source].targets]
@@ -260,15 +277,15 @@ class _Writer:
         lines: list[Simple] = []
         while copies:
             for copy in copies:
-                if not any(copy.target.text in other.value.text for other in copies):
+                if not any(copy.target.text in x.value.text for x in copies if x is not copy):
                     copies.remove(copy)
                     lines.append(copy)
                     break
             else:
-                first = copies[0]
-                spare = self._new(first.target.type, "old")
-                lines.append(Assign(spare, first.value))
-                copies[0] = Assign(first.target, spare)
+                at = next(at for at, copy in enumerate(copies) if copy.value.op != "spare")
+                spare = replace(self._new(copies[at].target.type, "next"), op="spare")
+                lines.append(Assign(spare, copies[at].value))
+                copies[at] = Assign(copies[at].target, spare)
         return lines
 
 

@@ -1,8 +1,9 @@
 """Simplifies a control-flow graph of C statements, so that more of it nests."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 from cgra.csource.expressions import Expr, binary, negation
 from cgra.csource.statements import MARKER, Assign, Line, Simple, read_text
@@ -11,6 +12,7 @@ from cgra.llvm.flow import Flow
 
 _MAX_VISITS = 200  # in a search for what reads or writes a variable
 _MAX_TEST_LENGTH = 200
+_MAX_LEVELS = 5
 
 
 @dataclass(eq=False)
@@ -103,7 +105,11 @@ class _Hoister:
 
     def __init__(self, graph: Graph) -> None:
         self.nodes, self.flow = graph.nodes, Flow(graph)
-        self.loops = self.flow.all_loops()
+        self.loops = {loop.header: loop for loop in self.flow.all_loops()}
+        self.entries_below: dict[str, list[str]] = defaultdict(list)
+        for entry in (x for loop in self.loops.values() for x in self.flow.entries(loop)):
+            for above in islice(self.flow.dominators(entry), _MAX_LEVELS):
+                self.entries_below[above].append(entry)
 
     def run(self) -> None:
         flow = self.flow
@@ -114,9 +120,9 @@ class _Hoister:
             target = node.targets[0]
             if flow.rank[target] <= flow.rank[label]:
                 self._hoist(label, source)
-            elif all(loop.header != target for loop in self.loops):
+            elif target not in self.loops:
                 top = flow.dominator[target]
-                left = (x for x in self.loops if top in x.blocks and target not in x.blocks)
+                left = (x for x in self.loops.values() if top in x.blocks and target not in x.blocks)
                 outermost = next(left, None)
                 self._hoist(label, flow.dominator[outermost.header] if outermost else top)
 
@@ -129,7 +135,8 @@ class _Hoister:
             return
         above.lines += copies
         node.lines = []
-        for other in (*above.targets, *self.flow.predecessors[node.targets[0]]):
+        nearby = self.entries_below[top]
+        for other in (*above.targets, *self.flow.predecessors[node.targets[0]], *nearby):
             for copy in copies:
                 lines = self.nodes[other].lines
                 same = next((at for at, x in enumerate(lines) if x.text == copy.text), None)

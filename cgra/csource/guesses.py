@@ -9,7 +9,7 @@ from networkx.utils import UnionFind
 
 from cgra.csource import types
 from cgra.csource.body import Body
-from cgra.csource.counters import predicate_of
+from cgra.csource.facts import predicate_of
 from cgra.csource.types import CType
 from cgra.llvm.module import Instruction, Operand
 from cgra.llvm.types import IrType, integer
@@ -31,7 +31,7 @@ class Accesses:
         self.leanings.update(other.leanings)
 
     def commonest(self) -> Element | None:
-        return self.counts.most_common(1)[0][0] if self.counts else None
+        return max(self.counts, key=lambda x: (self.counts[x], x[0].bits), default=None)
 
     def held(self, type_: IrType) -> CType:
         return types.scalar(type_, self.leanings[type_] >= 0)
@@ -82,7 +82,9 @@ class Guesses:
             leaning = self.leanings[value.name] if value.name else 0
             element = (type_, instruction.alignment >= type_.size)
         elif instruction.op == "getelementptr" and instruction.element.text == "i8":
-            if instruction.operands[1].bits is not None:
+            users = (user for user, _ in body.users[instruction.name])
+            is_of_bytes = all(8 in (x.type.bits, x.operands[0].type.bits) for x in users)
+            if instruction.operands[-1].bits is not None or is_of_bytes:
                 return
             address, leaning, element = instruction.operands[0], 0, (integer(8), True)
         else:

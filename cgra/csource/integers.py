@@ -109,6 +109,8 @@ def arithmetic(op: str, left: Expr, right: Expr, bits: int, no_wrap: bool = Fals
     if op == "-" and left.constant == 0:
         operand = right if promoted(right.type) == type_ else cast(right, type_)
         return unary("-", operand, type_).within(low, high)
+    if right.constant is not None and not type_.signed and right.low < -(1 << 16):
+        right = literal(right.low, type_)
     return binary(op, *_in_type(left, right, type_), type_).within(low, high)
 
 

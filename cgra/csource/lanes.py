@@ -280,6 +280,11 @@ class _Splitter:
     ) -> Operand:
         """`part` counts the results of one that has several."""
         if name == "fmuladd":
+            source = call.operands[0]
+            if minus := self.body.definition(source, "fneg"):  # as clang writes c - a*b
+                lane = self.lanes(source).index(operands[0])
+                product = self.emit("fmul", type_, self.lanes(minus.operands[0])[lane], operands[1])
+                return self.emit("fsub", type_, operands[2], product)
             return self.emit("fadd", type_, self.emit("fmul", type_, *operands[:2]), operands[2])
         if name in (*_STRICT_OPS, *_STRICT_CASTS):
             return self.emit(name, type_, *operands)

@@ -42,7 +42,7 @@ class Assign:
             and set(MARKER.findall(parts[0].text)) == {self.target.text}
             and (
                 parts[0].text == self.target.text
-                or (parts[0].op == "cast" and not parts[0].parts[0].op)
+                or (parts[0].op == "cast" and not parts[0].parts[0].parts)
             )
         )
 

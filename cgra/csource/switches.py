@@ -1,8 +1,8 @@
 """Makes a switch again of a tree of comparisons, such as LLVM's lowering of one leaves."""
 
 from cgra.csource.body import Body, incoming, pruned, signed_constant
-from cgra.csource.counters import predicate_of
 from cgra.csource.expressions import Interval
+from cgra.csource.facts import predicate_of
 from cgra.csource.integers import limits
 from cgra.llvm.module import Instruction, Operand
 

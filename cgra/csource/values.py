@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from cgra.csource import calls, integers, intrinsics, types
 from cgra.csource.addresses import Address
 from cgra.csource.body import signed_constant
-from cgra.csource.counters import predicate_of
 from cgra.csource.expressions import (
     NULL,
     Expr,
@@ -21,6 +20,7 @@ from cgra.csource.expressions import (
     real,
     unary,
 )
+from cgra.csource.facts import predicate_of
 from cgra.csource.types import ADDRESS, BOOL, FLOAT, LONG, ULONG, VOID, CType, pointer
 from cgra.csource.unit import Unit
 from cgra.llvm.module import Instruction, Operand
@@ -160,9 +160,7 @@ class Values:
             case "frem":
                 return intrinsics.mathematics(self.unit, "fmod", types.scalar(type_), values)
             case "fadd" | "fsub" | "fmul" | "fdiv":
-                left, right = values
-                wide = FLOAT if type_.bits == 16 else types.scalar(type_)  # and then rounded once
-                return cast(binary(_OPERATORS[op[1:]], cast(left, wide), right, wide), left.type)
+                return _float_arithmetic(_OPERATORS[op[1:]], *values)
             case "pack":
                 return calls.packed(self.unit, type_, values)
             case "member":
@@ -350,6 +348,24 @@ def _choice(type_: IrType, condition: Expr, chosen: Expr, other: Expr) -> Expr:
     if type_.kind == "ptr" and chosen.type != other.type and NULL not in (chosen, other):
         result, chosen, other = ADDRESS, cast(chosen, ADDRESS), cast(other, ADDRESS)
     return conditional(condition, chosen, other, result)
+
+
+def _float_arithmetic(op: str, left: Expr, right: Expr) -> Expr:
+    if op == "+" and (positive := _unnegated(right)):
+        op, right = "-", positive
+    elif op == "+" and (positive := _unnegated(left)):
+        op, left, right = "-", right, positive
+    wide = FLOAT if left.type.bits == 16 else left.type  # and then rounded once
+    return cast(binary(op, cast(left, wide), right, wide), left.type)
+
+
+def _unnegated(value: Expr) -> Expr | None:
+    """The opposite of a value that is written with a minus sign in front."""
+    if value.op == "unary -":
+        return value.parts[0]
+    if value.op == "real" and value.text[0] == "-":
+        return Expr(value.text[1:], value.type, op="real")
+    return None
 
 
 def _float_comparison(flags: frozenset[str], left: Expr, right: Expr) -> Expr:

@@ -4,7 +4,7 @@ Lives are those of the C text, in which a folded value reads its operands where 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cgra.csource.body import Body
 from cgra.llvm.module import Instruction, Operand
@@ -20,7 +20,7 @@ def shared_variables(body: Body, folded: set[str]) -> dict[str, list[str]]:
         (phi, source, operand.name)
         for phi in phis
         for source, operand in zip(phi.labels, phi.operands, strict=True)
-        if operand.name in variables and not _is_found(body, phi, operand)
+        if operand.name in variables and operand.name not in folded and not _is_found(body, phi, operand)
     ]
     webs = {name: [name] for phi, _, other in pairs for name in (phi.name, other)}
     conflicts = _conflicts(body, folded, set(webs), parameters)
@@ -47,10 +47,10 @@ def _is_found(body: Body, phi: Instruction, operand: Operand) -> bool:
 def _conflicts(
     body: Body, folded: set[str], names: set[str], parameters: list[str]
 ) -> dict[str, set[str]]:
-    def reads(instruction: Instruction) -> Iterator[str]:
-        for operand in instruction.operands:
+    def reads(operands: Iterable[Operand]) -> Iterator[str]:
+        for operand in operands:
             if operand.name in folded:
-                yield from reads(body.definitions[operand.name])
+                yield from reads(body.definitions[operand.name].operands)
             elif operand.name in names:
                 yield operand.name
 
@@ -71,13 +71,13 @@ def _conflicts(
     roots = [x for x in body.instructions if x.name not in folded]
     for root in roots:
         if root.op != "phi":
-            for name in reads(root):
+            for name in reads(root.operands):
                 reach(name, root.block)
             continue
         for source, operand in zip(root.labels, root.operands, strict=True):
-            if operand.name in names:
-                live_out[source].add(operand.name)
-                reach(operand.name, source)
+            for name in reads([operand]):
+                live_out[source].add(name)
+                reach(name, source)
     conflicts: dict[str, set[str]] = defaultdict(set)
 
     def define(name: str, live: set[str]) -> None:
@@ -92,7 +92,7 @@ def _conflicts(
             if root.op != "phi" and root.name not in folded:
                 define(root.name, live)
                 live.discard(root.name)
-                live.update(reads(root))
+                live.update(reads(root.operands))
         together = {phi.name for phi in body.phis(label)}
         if label == body.flow.order[0]:
             together = set(parameters)
