@@ -46,6 +46,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--nests", action="store_true", help="affine nests, compiled with and without reordering")
     add("--irregular", action="store_true", help="sparse rows, walks, scans and placements")
     add("--invent", action="store_true", help="machines with their own operations and wiring")
+    add("--back-ends", action="store_true", help="as C, on threads and on a mock GPU")
     add("--large", action="store_true", help="sizes that need tiling and fill every cluster")
     add("--vary", action="store_true", help="random machines, options and engines")
     add("--effort", type=float, help="the mapper's, for every program")
@@ -66,6 +67,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.error("give --nests or --irregular, not both")
     if options.rtl < 0:
         parser.error("--rtl must not be negative")
+    if not options.back_ends and any(form.startswith("gcc") for form in options.form or ()):
+        parser.error("a --form of gcc's is for --back-ends")
     options.arch = options.arch or (VARIED_MACHINES if options.vary else MACHINES)
     options.form = options.form or installed_forms()
     return options
@@ -85,7 +88,9 @@ class _Campaign:
         choices = {name: getattr(options, name) for name in ("large", "vary", "rtl")}
         choices |= {name: Counter(getattr(options, name)) for name in ("arch", "form")}
         choices |= {
-            name: True for name in ("nests", "irregular", "invent") if getattr(options, name)
+            name: True
+            for name in ("nests", "irregular", "invent", "back_ends")
+            if getattr(options, name)
         }
         choices |= {"effort": options.effort} if options.effort else {}
         self.journal = Journal(options.journal, choices) if options.journal else None
@@ -95,7 +100,7 @@ class _Campaign:
     def case(self, seed: int) -> tuple[Program, Setup]:
         options = self.options
         setup = choose_setup(seed, options.arch, options.form, options.vary)
-        setup = replace(setup, effort=options.effort or setup.effort)
+        setup = replace(setup, effort=options.effort or setup.effort, back_ends=options.back_ends)
         if options.rtl:
             setup = on_verilog(setup, seed % options.rtl)
         if options.invent:
@@ -194,7 +199,7 @@ def main(arguments: Sequence[str]) -> int:
     workers = [Worker(options.timeout) for _ in range(options.jobs)]
     try:
         campaign.try_all(workers)
-        print("\n".join(summary(campaign.verdicts)), flush=True)
+        print("\n".join(summary(campaign.verdicts, options.back_ends)), flush=True)
         for seed in campaign.worth_shrinking() if options.shrink else ():
             with progress.stage(f"shrinking seed {seed}"):
                 print(f"shrunk: {campaign.shrink_case(seed, workers[0])}", flush=True)

@@ -39,6 +39,7 @@ class Setup:
     offload: str = "always"
     engine: str = "compiled"  # any other repeats the run
     both_orders: bool = False  # the program is also compiled in the source order
+    back_ends: bool = False  # it goes to threads and a mock GPU, and not to the array
 
     def in_source_order(self) -> "Setup":
         others = (name for name in self.disable if name != SOURCE_ORDER)
@@ -47,6 +48,10 @@ class Setup:
     def commands(self, source: str) -> list[str]:
         """The shell commands that repeat the trial."""
         given = source if self.form == "c" else f"{Path(source).stem}.ll"
+        if self.back_ends:
+            return [
+                f"cgra-translate {source} --to native --offload always -o case  # as {self.form}"
+            ]
         flags = [f"--arch {self.machine}", *(f"--set '{override}'" for override in self.overrides)]
         flags += [f"--disable {','.join(self.disable)}"] if self.disable else []
         flags += [f"--effort {self.effort}"] if self.effort != 1 else []
@@ -93,7 +98,7 @@ def _check(source: str, setup: Setup) -> Verdict:
             expected = native_output(path, folder)
         except InvalidProgramError as error:
             return Verdict(INVALID, str(error))
-        if setup.both_orders:
+        if setup.both_orders and not setup.back_ends:
             verdict = _compare(path, setup.in_source_order(), expected)
             if verdict.fault:
                 return replace(verdict, fault=verdict.fault + IN_SOURCE_ORDER)
@@ -102,7 +107,8 @@ def _check(source: str, setup: Setup) -> Verdict:
 
 def _compare(path: Path, setup: Setup, expected: bytes) -> Verdict:
     try:
-        return _simulate(_in_form(path, setup.form), setup, expected)
+        trial = _run_back_ends if setup.back_ends else _simulate
+        return trial(_in_form(path, setup.form), setup, expected)
     except (InputError, RunError) as error:
         message = str(error).replace(f"{path.parent}/", "")
         return Verdict(f"{type(error).__name__}: {without_particulars(message)}", message)
@@ -118,11 +124,22 @@ def without_particulars(message: str) -> str:
 
 
 def _in_form(path: Path, form: str) -> Path:
-    if form == "c":
+    if form == "c" or form.startswith("gcc"):
         return path
     command = [*form.split(), "-w", "-S", "-emit-llvm", path.name]
     subprocess.run(command, cwd=path.parent, check=True)
     return path.with_suffix(".ll")
+
+
+def _run_back_ends(path: Path, setup: Setup, expected: bytes) -> Verdict:
+    from apps.fuzz.back_ends import runs_of
+
+    runs = runs_of(path, setup.form)
+    for way, run in runs.items():
+        if run.returncode or run.stdout != expected:
+            return Verdict(f"{MISMATCH} {way}", f"status {run.returncode}: {run.stdout[:200]!r}")
+    trace = b"".join(run.stderr for run in runs.values())
+    return Verdict(repeated_on="mock GPU" * (b" on the GPU" in trace))
 
 
 def _simulate(path: Path, setup: Setup, expected: bytes) -> Verdict:

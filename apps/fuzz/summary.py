@@ -16,16 +16,20 @@ def faults(verdicts: Mapping[int, Verdict]) -> dict[str, list[int]]:
     return seeds
 
 
-def summary(verdicts: Mapping[int, Verdict]) -> list[str]:
+def summary(verdicts: Mapping[int, Verdict], back_ends: bool = False) -> list[str]:
     every = list(verdicts.values())
     failed = sum(verdict.fault is not None for verdict in every)
     on_array = sum(verdict.main_work_on_array for verdict in every)
-    lines = [
-        f"{len(every)} programs, {failed} failed, "
-        f"{on_array} ({on_array / len(every):.1%}) did their main work on the array"
-    ]
+    share = f"{on_array} ({on_array / len(every):.1%}) did their main work on the array"
+    if back_ends:
+        share = (
+            f"{sum(bool(verdict.repeated_on) for verdict in every)} ran a kernel on the mock GPU"
+        )
+    lines = [f"{len(every)} programs, {failed} failed, {share}"]
     for fault, seeds in faults(verdicts).items():
         lines.append(f"  {len(seeds):4} {fault}: seeds {seeds[:_LISTED_SEEDS]}")
+    if back_ends:
+        return lines
     lines.append(f"{sum(verdict.reordered for verdict in every)} passed with a reordered nest")
     if fused := sum(verdict.fused for verdict in every):
         lines.append(f"{fused} passed with an operation that their machine defines")

@@ -45,3 +45,25 @@ def purify_mathematics(listing: Listing) -> None:
                 continue
             listing.set_attributes(call, ("nounwind", "willreturn", "memory(none)"))
             function.body[index] = str(call)
+
+
+_SINCOS = """define internal void @cgra.{name}({kind} %x, ptr %sine, ptr %cosine) alwaysinline {{
+  %s = call {kind} @llvm.sin.f{bits}({kind} %x)
+  store {kind} %s, ptr %sine
+  %c = call {kind} @llvm.cos.f{bits}({kind} %x)
+  store {kind} %c, ptr %cosine
+  ret void
+}}"""
+
+
+def split_sincos(listing: Listing) -> None:
+    """gcc joins a sine and a cosine into one call, which gives both through memory."""
+    for name, kind, bits in (("sincos", "double", 64), ("sincosf", "float", 32)):
+        function = listing.functions.get(f"@{name}")
+        if function and not function.body and function.prototype() == f"void ({kind}, ptr, ptr)":
+            for caller in listing.definitions():
+                for index, call in caller.calls():
+                    if call.callee == f"@{name}":
+                        call.callee = f"@cgra.{name}"
+                        caller.body[index] = str(call)
+            listing.add_functions(_SINCOS.format(name=name, kind=kind, bits=bits))

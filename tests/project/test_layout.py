@@ -34,6 +34,7 @@ COMPILER_LAYERS = (
     "plan",
     "irregular",
     "codegen",
+    "parallel",
     "reports",
     "driver",
     "explore",

@@ -1,0 +1,1 @@
+"""Back ends for CPU threads and NVIDIA GPUs, from the analyses that the array uses."""
