@@ -21,6 +21,16 @@
 
 #ifdef __cplusplus
 #include <stdlib.h>
+#elif __STDC_VERSION__ < 199901L
+/* musl's versions have long long constants, which -std=c89 -pedantic objects to. */
+#undef isinf
+#undef isnan
+#undef isnormal
+#undef isfinite
+#define isinf(x) __builtin_isinf(x)
+#define isnan(x) __builtin_isnan(x)
+#define isnormal(x) __builtin_isnormal(x)
+#define isfinite(x) __builtin_isfinite(x)
 #endif
 
 #if defined _XOPEN_SOURCE && !defined MAXFLOAT
