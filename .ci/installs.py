@@ -142,6 +142,8 @@ def check_commands(installation: Installation) -> None:
         "cgra-sim source.cgra",
         "cgra-objdump source.cgra",
         "cgra-compile saxpy.cl --arch 16pe",
+        "cgra-cc -c gemm.c",
+        "cgra-c++ --version",
         "cgra-rtl --arch 16pe -o rtl",
         "cgra-translate --version",
         "cgra-dse study.yaml -o study --jobs 1",

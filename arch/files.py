@@ -59,7 +59,7 @@ def make_folder(path: Path) -> None:
         raise InputError(f"{path}: cannot make the folder: {error.strerror}") from None
 
 
-def write_file(path: str | Path, content: bytes | str) -> None:
+def write_file(path: str | Path, content: bytes | str, executable: bool = False) -> None:
     """Replace the file in one step, so that readers find the old content or all of the new."""
     data = content.encode() if isinstance(content, str) else content
     with _writing(path):
@@ -72,6 +72,9 @@ def write_file(path: str | Path, content: bytes | str) -> None:
             scratch.write_bytes(data)
             if target.exists():
                 shutil.copymode(target, scratch)
+            if executable:  # for whoever may read it
+                mode = scratch.stat().st_mode
+                scratch.chmod(mode | (mode & 0o444) >> 2)
             scratch.replace(target)
 
 

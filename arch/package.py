@@ -31,6 +31,8 @@ MAX_PACKAGE_BYTES = 1 << 30
 _MAGIC = b"\x89CGRA\r\n\x1a"
 _FIELDS = struct.Struct("<8sIIQ")  # magic, version, manifest bytes, file bytes
 _HEADER_BYTES = _FIELDS.size + hashlib.sha256().digest_size
+# An executable is a shell script that starts the simulator, and then a package.
+_SCRIPT_START = b"#!/bin/sh\n# A cgra package follows these commands.\n"
 
 Origin = tuple[int, int, str]  # a tile, a slot, and the "file:line" of what it issues there
 
@@ -139,8 +141,14 @@ def package_to_bytes(package: Package) -> bytes:
     return fields + _checksum(fields, body) + body
 
 
+def executable_bytes(commands: bytes, package: bytes) -> bytes:
+    return _SCRIPT_START + commands + package
+
+
 def package_from_bytes(data: bytes, source: str = "package") -> Package:
     """The package in `data`, checked. Messages call it `source`."""
+    if data.startswith(_SCRIPT_START):
+        data = data[max(data.find(_MAGIC), 0) :]
     with blaming(source):
         package = _parse(*_unwrap(data))
         _check(package)

@@ -38,12 +38,13 @@ if TYPE_CHECKING:
 _LINES_BEFORE_A_RUN = 7
 
 
-def _parser() -> argparse.ArgumentParser:
+def compile_parser() -> argparse.ArgumentParser:
     parser = argument_parser("cgra-compile", "Compile a program for a reconfigurable array.")
     parser.epilog = "With --run, arguments after -- go to the program."
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add = parser.add_argument
-    add("inputs", metavar="INPUT", type=Path, nargs="+", help=".ll, .bc, .c, .cpp, .cl or .dot")
+    kinds = ".ll, .bc, .c, .cpp, .o, .a, compile_commands.json, .cl or .dot"
+    add("inputs", metavar="INPUT", type=Path, nargs="+", help=kinds)
     machines = ", ".join(shipped_machines())
     add("--arch", metavar="MACHINE", required=True, help=f"a machine file, or one of {machines}")
     add("--set", metavar="KEY=VALUE", help="change a field of the machine", **repeated)
@@ -83,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _options(flags: argparse.Namespace) -> Options:
+def compile_options(flags: argparse.Namespace) -> Options:
     return Options(
         function=flags.function,
         includes=flags.includes,
@@ -116,8 +117,8 @@ def _stages(flags: argparse.Namespace, options: Options) -> list[str]:
 @command("cgra-compile")
 def main(arguments: Sequence[str]) -> int:
     ours, argv = split_program_arguments(arguments)
-    flags = _parser().parse_intermixed_args(with_bare_explain(ours))
-    options = _options(flags)
+    flags = compile_parser().parse_intermixed_args(with_bare_explain(ours))
+    options = compile_options(flags)
     stages, graphs_only = _stages(flags, options), _are_graphs(flags)
     if flags.write_profile:
         return _write_profile(flags, options, argv)

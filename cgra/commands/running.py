@@ -74,9 +74,16 @@ def split_program_arguments(arguments: Sequence[str]) -> tuple[list[str], list[s
 
 
 def simulate(
-    package: Package, flags: argparse.Namespace, argv: Sequence[str], observer: Observer
+    package: Package,
+    flags: argparse.Namespace,
+    argv: Sequence[str],
+    observer: Observer,
+    is_quiet: bool = False,
 ) -> dict[str, Any]:
-    """Run, print the summary, and return the report's "run" object."""
+    """Run, print the summary, and return the report's "run" object.
+
+    If it `is_quiet`, a verified run prints only its notes.
+    """
     from cgra.driver.npz import read_call, write_results
     from cgra.sim.run import DEFAULT_CYCLE_LIMIT, run_package
 
@@ -110,6 +117,9 @@ def simulate(
         )
     if call and flags.output and run.verified:
         write_results(flags.output, call, keys, run.outcome)
+    if is_quiet and run.verified:
+        sys.stderr.writelines(f"{flags.package}: note: {notice}\n" for notice in run.notices)
+        return run.report
     shared = (run.stdout if sys.stdout.isatty() else b"", run.stderr)
     lines = [""] * any(output and not output.endswith(b"\n") for output in shared)
     lines += [f"note: {notice}" for notice in run.notices]

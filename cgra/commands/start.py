@@ -24,6 +24,8 @@ def _start(name: str) -> int:
 
 
 compile = partial(_start, "compile")
+cc = partial(_start, "cc")
+cxx = partial(_start, "cxx")
 sim = partial(_start, "sim")
 dse = partial(_start, "dse")
 fuse = partial(_start, "fuse")

@@ -89,7 +89,9 @@ def _without_twins(body: Body) -> Body:
             distance = Operand(phi.type, bits=(start - origin) % (1 << phi.type.bits))
             own, led = (body.definitions[incoming(x, latch).name].flags for x in (phi, leader))
             flags = own & led if start - origin == step else frozenset()
-            twin = replace(phi, op="add", operands=(result_of(leader), distance), labels=(), flags=flags)
+            twin = replace(
+                phi, op="add", operands=(result_of(leader), distance), labels=(), flags=flags
+            )
             block.insert(len(body.phis(loop.header)), twin)
     return pruned(body)
 
@@ -152,7 +154,9 @@ def _a_step_later(predicate: str, bound: Operand, start: Interval, step: int) ->
     last = limit + step * (predicate[1:] in ("le", "ge")) + step - (1 if step > 0 else -1)
     ends += [] if predicate in ("eq", "ne") else [last]
     is_towards = predicate == "ne" or predicate[1] == ("l" if step > 0 else "g")
-    if not is_towards or not all(least <= min(x, x + step) and max(x, x + step) <= most for x in ends):
+    if not is_towards or not all(
+        least <= min(x, x + step) and max(x, x + step) <= most for x in ends
+    ):
         return None
     return _Test(predicate, replace(bound, bits=(limit + step) % (1 << bound.type.bits)))
 
@@ -161,7 +165,9 @@ def _provable(facts: Facts, test: _Test, start: Operand, step: int) -> str | Non
     """A predicate that holds of the start, and ends the loop when the test's does."""
     candidates = [test.predicate]
     first, last = signed_constant(start), signed_constant(test.bound)
-    is_exact = first is not None and last is not None and min(first, last) >= 0 == (last - first) % step
+    is_exact = (
+        first is not None and last is not None and min(first, last) >= 0 == (last - first) % step
+    )
     if test.predicate == "ne" and start.type.kind == "int" and (abs(step) == 1 or is_exact):
         candidates = ["slt", "ult", "ne"] if step > 0 else ["sgt", "ugt", "ne"]
     elif test.predicate == "ult" and step == 1 and facts.interval(start)[0] >= 0:

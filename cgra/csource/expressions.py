@@ -156,7 +156,9 @@ def assigned(value: Expr, type_: CType) -> Expr:
         return wrapped if type_ == BOOL or wrapped.low >> 31 > 0 else literal(wrapped.low)
     if type_.kind != "pointer":
         is_widened = value.op == "cast" and value.parts[0].type.kind == "float" == type_.kind
-        return value.parts[0] if is_widened and 16 < value.parts[0].type.bits < type_.bits else value
+        return (
+            value.parts[0] if is_widened and 16 < value.parts[0].type.bits < type_.bits else value
+        )
     value = _uncast(value, type_)
     is_compatible = value.type.target in (VOID, type_.target) or type_.target == VOID
     return value if is_compatible and value.type.is_const <= type_.is_const else cast(value, type_)

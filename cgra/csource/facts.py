@@ -93,7 +93,9 @@ class Facts:
 
     def holds(self, predicate: str, left: Operand, right: Operand) -> bool:
         enough = ("ne", "slt", "sgt", "ult", "ugt") if predicate == "ne" else (predicate,)
-        if any(x in enough and self._same(a, left) and self._same(b, right) for x, a, b in self.facts):
+        if any(
+            x in enough and self._same(a, left) and self._same(b, right) for x, a, b in self.facts
+        ):
             return True
         if left.type.kind != "int":
             return False

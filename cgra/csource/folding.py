@@ -83,7 +83,10 @@ class _Folder:
         """Whether to compute a phi's operand only with the other copies, once the old value of its
         variable has been used."""
         if value.op == "add" and value.operands[1].bits is not None:
-            outer, loop = self.body.definition(value.operands[0], "phi"), self.body.innermost.get(phi.block)
+            outer, loop = (
+                self.body.definition(value.operands[0], "phi"),
+                self.body.innermost.get(phi.block),
+            )
             if outer and loop and loop.header == phi.block and outer.block not in loop.blocks:
                 return True  # where an inner loop starts
         if value.block != source or len(self.body.users[value.name]) > 1 or value.op == "load":

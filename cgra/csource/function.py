@@ -139,7 +139,11 @@ class _Writer:
             sources = [self.body.definitions[member] for member in web]
             counts = any(x.op == "phi" and step_of(self.body, x) for x in sources)
             # clang names the address of a field, and not what is loaded from it.
-            addresses = (self.body.definition(x.operands[0], "getelementptr") for x in sources if x.op == "load")
+            addresses = (
+                self.body.definition(x.operands[0], "getelementptr")
+                for x in sources
+                if x.op == "load"
+            )
             fields = [address.name for address in addresses if address]
             unnamed = "p" if type_.kind == "pointer" else "" if counts else "v"
             stem = _stem([name, *web, *fields]) or unnamed

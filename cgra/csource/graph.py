@@ -122,7 +122,9 @@ class _Hoister:
                 self._hoist(label, source)
             elif target not in self.loops:
                 top = flow.dominator[target]
-                left = (x for x in self.loops.values() if top in x.blocks and target not in x.blocks)
+                left = (
+                    x for x in self.loops.values() if top in x.blocks and target not in x.blocks
+                )
                 outermost = next(left, None)
                 self._hoist(label, flow.dominator[outermost.header] if outermost else top)
 

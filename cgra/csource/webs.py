@@ -20,7 +20,9 @@ def shared_variables(body: Body, folded: set[str]) -> dict[str, list[str]]:
         (phi, source, operand.name)
         for phi in phis
         for source, operand in zip(phi.labels, phi.operands, strict=True)
-        if operand.name in variables and operand.name not in folded and not _is_found(body, phi, operand)
+        if operand.name in variables
+        and operand.name not in folded
+        and not _is_found(body, phi, operand)
     ]
     webs = {name: [name] for phi, _, other in pairs for name in (phi.name, other)}
     conflicts = _conflicts(body, folded, set(webs), parameters)

@@ -22,6 +22,7 @@ from cgra.driver.report import compile_report
 from cgra.frontend.latitude import find_latitude
 from cgra.frontend.operations import contracted, with_bodies, with_operations
 from cgra.frontend.read import Source, read_program
+from cgra.frontend.source import language_of
 from cgra.llvm.reader import read_module
 from cgra.llvm.sites import find_sites
 from cgra.plan.steps import MappedKernel
@@ -132,7 +133,7 @@ def _quoted_lines(
     images: Sequence[Image], inputs: Sequence[Path], includes: Sequence[str]
 ) -> dict[str, str]:
     """The source behind IR is no input, so the package's bytes must not depend on it."""
-    sources = [path for path in inputs if path.suffix.lower() not in (".ll", ".bc")]
+    sources = [path for path in inputs if language_of(path) or are_kernels([path])]
     origins = (origin for image in images for origin in image.origins)
     return read_source_lines(origins, sources, includes) if sources else {}
 

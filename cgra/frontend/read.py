@@ -13,12 +13,14 @@ from cgra.arch.symbols import is_copy_of, original_symbol
 from cgra.frontend.calls import adapt_calls
 from cgra.frontend.clean import clean_up
 from cgra.frontend.float_environment import constrain, relax
+from cgra.frontend.inputs import load_inputs
 from cgra.frontend.limits import check_named_types
-from cgra.frontend.load import load_input, parse_module
+from cgra.frontend.load import parse_module
 from cgra.frontend.mathematics import purify_mathematics
 from cgra.frontend.names import resolve_function
 from cgra.frontend.openmp import with_openmp
 from cgra.frontend.retarget import family_of, retarget
+from cgra.frontend.rust import with_rust
 from cgra.frontend.signatures import infer_elements, read_signatures
 from cgra.frontend.source import NOTE
 from cgra.llvm.listing import NAME, Call, Listing
@@ -55,7 +57,7 @@ def read_program(
 ) -> Source:
     if not inputs:
         raise InputError("no input files")
-    modules = [(path, load_input(path, includes, defines)) for path in map(Path, inputs)]
+    modules = load_inputs([Path(path) for path in inputs], includes, defines, function)
     return read_modules(modules, ", ".join(map(str, inputs)), function)
 
 
@@ -70,7 +72,7 @@ def read_modules(modules: Sequence[tuple[Path, str]], where: str, function: str 
             check_named_types(listing)
         retarget(listing, path, family)
         adapt_calls(listing, path, family, defined)
-    linked = with_openmp(link(paths, listings))
+    linked = with_rust(with_openmp(link(paths, listings)))
     if not linked.definitions():
         raise InputError(f"{where}: no function is defined")
     purify_mathematics(linked)

@@ -73,9 +73,9 @@ def _remarks(loops: Sequence[LoopEntry]) -> list[str]:
     return lines
 
 
-def count_loops(report: dict[str, Any]) -> str:
+def count_loops(report: dict[str, Any], in_full: str = "without --run") -> str:
     """One line in place of the summary."""
     on_array = sum(loop["status"] == "array" for loop in report["loops"])
     on_host = len(report["loops"]) - on_array
-    line = f"nests: {on_array} for the array, {on_host} on the host; without --run, each is listed"
+    line = f"nests: {on_array} for the array, {on_host} on the host; {in_full}, each is listed"
     return "\n".join([line, *_notes(report)[:_NOTES_BEFORE_A_RUN]])

@@ -50,7 +50,7 @@ def prose(page):
 
 
 def main_of(command):
-    return import_module(command.replace("cgra-", "cgra.commands.")).main
+    return import_module(f"cgra.commands.{COMMANDS[command].partition(':')[2]}").main
 
 
 def run(line):

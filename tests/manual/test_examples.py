@@ -21,7 +21,7 @@ from cgra.explore.coefficients import load_coefficients
 from cgra.explore.study_file import read_study
 from cgra.mapper.dialects import read_dot
 
-NOT_RUN = re.compile(r"make |pip |python -m apps\.|dask |cgra-dse |.*\byosys ")
+NOT_RUN = re.compile(r"make |pip |python -m apps\.|cmake |ctest |CC=|dask |cgra-dse |.*\byosys ")
 
 APP = """
 int a[4096];

@@ -13,7 +13,7 @@ import cgra
 
 FLAG = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*")
 # Flags of other tools, and placeholders.
-FOREIGN = {"--option", "--nthreads", "--lint-only", "--target"}
+FOREIGN = {"--coverage", "--option", "--nthreads", "--lint-only", "--target"}
 
 
 @cache
@@ -67,7 +67,9 @@ def test_flags_exist(page):
     for code in code_of(page):
         command, *_ = code.split() or [""]
         named = set(FLAG.findall(code.split(" -- ")[0]))
-        if command in COMMANDS:
+        if command in ("cgra-cc", "cgra-c++"):  # the short flags are a C compiler's
+            assert {flag for flag in named if flag.startswith("--")} <= flags_of(command), code
+        elif command in COMMANDS:
             assert named <= flags_of(command), code
         elif command.startswith("--") or command in ("make", "python"):
             assert {flag for flag in named if flag.startswith("--")} <= known, code

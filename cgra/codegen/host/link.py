@@ -7,6 +7,7 @@ from pathlib import Path
 from cgra.arch.abi import OFFLOAD_SYMBOL
 from cgra.arch.errors import InputError
 from cgra.codegen.host import absent, libraries
+from cgra.frontend import rust
 from cgra.frontend.names import source_name
 from cgra.frontend.toolchain import optimise, run_zig
 from cgra.llvm.listing import Listing, attached, unquote
@@ -114,6 +115,11 @@ def _explain(missing: dict[str, str], listing: Listing, needed: set[str]) -> str
 
 
 def _advice(symbols: list[str]) -> str:
+    if any(map(rust.is_of_library, symbols)):
+        return (
+            "of Rust's standard library, the host has only panics and allocation; compile with "
+            "-C opt-level=2, and leave main and printing to a C file"
+        )
     if any(re.match(r"__kmpc_|omp_|GOMP_", symbol) for symbol in symbols):
         return "of OpenMP, only clang's loops and sections run, with one thread; pass the source"
     if any(re.match(r"__(\w+san|llvm_gcov|llvm_profile)_|llvm_gc", symbol) for symbol in symbols):
