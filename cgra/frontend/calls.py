@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from cgra.arch.errors import InputError
+from cgra.frontend.translated import adapt_translation, is_translated
 from cgra.llvm.listing import NAME, Call, Function, Listing, unquote
 
 _V_FUNCTION = re.compile(r"@(__)?v(f|s|sn|as|d|w|fw|sw)?(printf|scanf)(_chk)?$|@v(err|warn)x?$")
@@ -11,9 +12,11 @@ _RENAMES = (
     (r'"\\01_(\w+?)(?:\$\w+)?"', r"\1"),  # Apple's versioned names
     (r"__isoc(?:99|23)_(\w+)", r"\1"),
     (
-        r"(fopen|freopen|tmpfile|fseeko|ftello|f[gs]etpos|open|creat|lseek|mmap|pread|pwrite)64",
+        r"(fopen|freopen|tmpfile|fseeko|ftello|f[gs]etpos|open(?:at)?|creat|lseek|mmap|pread|pwrite"
+        r"|fcntl|f?truncate|mko?stemp|readdir|posix_fadvise|[gs]etrlimit)64",
         r"\1",
     ),
+    (r"__(open(?:at)?)(?:64)?_2|_IO_(getc|putc)", r"\1\2"),
     (r"__(std(?:in|out|err))p", r"\1"),
     (r"__error", "__errno_location"),
     (r"__(exp|exp2|log|log2|log10|pow|a?sinh?|a?cosh?|atan2|sqrt|fmod|hypot)(f?)_finite", r"\1\2"),
@@ -21,13 +24,15 @@ _RENAMES = (
     (r"_?_?(?:sig)?setjmp", "__cgra_setjmp"),
     (r"_?(?:sig)?longjmp|__longjmp_chk", "__cgra_longjmp"),
 )
+_X86_RENAMES = ((r"(?:__)?([fl]?x?stat|fstatat|strerror_r)(?:64)?", r"__cgra_x86_\1"),)
 # Their structures or constants differ from processor to processor.
-_BY_PROCESSOR = (
-    r"@(__)?([fl]?x?stat(at)?(64)?|(get|set|swap)context"
-    r"|fe[gs]et(round|env|exceptflag)|fe(clear|raise|test|hold)except|feupdateenv)\b"
+_STATE = (
+    r"@((get|set|swap)context|fe[gs]et(round|env|exceptflag)|fe(clear|raise|test|hold)except"
+    r"|feupdateenv)\b"
 )
+_BY_PROCESSOR = rf"{_STATE}|@(__)?[fl]?x?stat(at)?(64)?\b"
 _UNPORTABLE = {
-    "x86": rf"{_BY_PROCESSOR}|@syscall\b",
+    "x86": rf"{_STATE}|@(syscall|__fxstatat(64)?)\b",
     "arm": _BY_PROCESSOR,
     "apple": rf"{_BY_PROCESSOR}|@(open|openat|mmap|syscall)\b|@_ZNK?St3__1\d+(basic_|ios_base)",
 }
@@ -43,8 +48,11 @@ def adapt_calls(listing: Listing, path: Path, family: str, defined: set[str]) ->
 
     `defined` names what any input defines; every other function is the library's.
     """
+    has_own_lists = family == "x86" and any(map(is_translated, listing.metadata.values()))
+    if has_own_lists:
+        _rename(listing, adapt_translation(listing, path, defined, _UNPORTABLE[family]))
     _rename_library(listing, path, family, defined)
-    if family in _VA_LIST_BYTES:
+    if family in _VA_LIST_BYTES and not has_own_lists:
         _adapt_variadic(listing, path, family, defined)
     if family == "x86":
         _unpack_complex(listing, defined)
@@ -64,11 +72,15 @@ def _rename_library(listing: Listing, path: Path, family: str, defined: set[str]
                 f"{path}: {unquote(name[1:])} uses structures or constants that differ between "
                 "systems; pass the source instead of its IR"
             )
-        for pattern, replacement in _RENAMES:
+        for pattern, replacement in (*_RENAMES, *_X86_RENAMES * (family == "x86")):
             if match := re.fullmatch(pattern, name[1:]):
                 renames[name] = "@" + match.expand(replacement)
         if family == "arm" and (match := re.fullmatch(r"@(open(?:at)?)(64)?", name)):
             renames[name] = f"@__cgra_aarch64_{match[1]}"  # four of its flags have other bits
+    _rename(listing, renames)
+
+
+def _rename(listing: Listing, renames: dict[str, str]) -> None:
     if not renames:
         return
 

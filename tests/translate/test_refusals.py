@@ -55,7 +55,6 @@ def scale(tmp_path_factory):
         ("lea rax, [rdi + rcx]; ret", "`lea .*`: it uses rcx, which the signature of f does not"),
         ("mov rax, [rsp + 8]; ret", "an argument on the stack"),
         ("jmp unheard_of", "it calls unheard_of, which has no known type; give it with"),
-        ("mov rdi, rsi; jmp printf", "printf with a format that is not a constant"),
         ("jmp sinl", "sinl passes a long double by value"),
         ("lea rax, [rip + .Lg]; ret; .Lg: ret", "takes the address of code"),
         (

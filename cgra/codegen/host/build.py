@@ -10,6 +10,7 @@ from cgra.codegen.host.link import link
 from cgra.frontend.float_environment import FloatEnvironment, constrain
 from cgra.frontend.load import parse_module
 from cgra.frontend.toolchain import optimise, run_clang
+from cgra.frontend.translated import is_translated
 from cgra.llvm.listing import NAME, Listing, split_result
 
 _RUNTIME = ("support", "heap", "customs", "foreign", "libstdcxx")
@@ -42,16 +43,13 @@ def _link(code: bytes, listing: Listing, text: str, more: tuple[str, ...], *opti
     """With the usual runtime, `more` of it, and what the rounding modes of `text` need."""
     if FloatEnvironment.of(text).sets_mode:
         more, options = (*more, "rounding"), (*options, "--wrap=__addtf3", "--wrap=__subtf3")
+    more += ("x86",) * ("@__cgra_x86_" in text)
     return link(code, listing, (*_RUNTIME, *more), *options)
 
 
 def _from_ir(text: str) -> list[str]:
     """Machine code states no alignments, and each of its accesses must stay one instruction."""
-    return ["-x", "ir", "-", "-O2", *["-mno-scalar-strict-align"] * _is_translated(text)]
-
-
-def _is_translated(text: str) -> bool:
-    return 'producer: "cgra-translate"' in text
+    return ["-x", "ir", "-", "-O2", *["-mno-scalar-strict-align"] * is_translated(text)]
 
 
 def _declare_runtime(text: str) -> str:

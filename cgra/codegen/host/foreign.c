@@ -5,9 +5,11 @@
 #include <fcntl.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/select.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -30,6 +32,7 @@ CHECKED(void *, memmove, const void *, n)
 CHECKED(void *, mempcpy, const void *, n)
 CHECKED(void *, memset, int, n)
 CHECKED(char *, strncpy, const char *, n)
+CHECKED(char *, stpncpy, const char *, n)
 CHECKED(char *, strncat, const char *, strlen(to) + strnlen(from, n) + 1)
 
 #define CHECKED_STRING(name, kept)                                    \
@@ -46,9 +49,30 @@ WEAK size_t __fread_chk(void *to, size_t room, size_t size, size_t count, FILE *
   return fread(to, size, count, file);
 }
 
+WEAK size_t __fread_unlocked_chk(void *to, size_t room, size_t size, size_t count, FILE *file) {
+  return __fread_chk(to, room, size, count, file);
+}
+
 WEAK char *__fgets_chk(char *to, size_t room, int size, FILE *file) {
   check(size, room);
   return fgets(to, size, file);
+}
+
+WEAK char *__fgets_unlocked_chk(char *to, size_t room, int size, FILE *file) {
+  return __fgets_chk(to, room, size, file);
+}
+
+WEAK void __explicit_bzero_chk(void *to, size_t size, size_t room) { __memset_chk(to, 0, size, room); }
+WEAK char *__realpath_chk(const char *name, char *to, size_t room) { return realpath(name, to); }
+
+WEAK char *__getcwd_chk(char *to, size_t size, size_t room) {
+  check(size, room);
+  return getcwd(to, size);
+}
+
+WEAK long __fdelt_chk(long descriptor) {
+  check(descriptor, FD_SETSIZE - 1);
+  return descriptor / (8 * sizeof(long));
 }
 
 WEAK ssize_t __read_chk(int descriptor, void *to, size_t size, size_t room) {
@@ -74,6 +98,10 @@ WEAK int __vsprintf_chk(char *to, int flag, size_t room, const char *format, va_
   return length;
 }
 
+WEAK int __vasprintf_chk(char **to, int flag, const char *format, va_list rest) {
+  return vasprintf(to, format, rest);
+}
+
 #define FORWARD(function, ...)                      \
   va_list rest;                                     \
   va_start(rest, format);                           \
@@ -84,6 +112,10 @@ WEAK int __vsprintf_chk(char *to, int flag, size_t room, const char *format, va_
 WEAK int __printf_chk(int flag, const char *format, ...) { FORWARD(vfprintf, stdout) }
 
 WEAK int __fprintf_chk(FILE *file, int flag, const char *format, ...) { FORWARD(vfprintf, file) }
+
+WEAK int __dprintf_chk(int to, int flag, const char *format, ...) { FORWARD(vdprintf, to) }
+
+WEAK int __asprintf_chk(char **to, int flag, const char *format, ...) { FORWARD(vasprintf, to) }
 
 WEAK int __sprintf_chk(char *to, int flag, size_t room, const char *format, ...) {
   FORWARD(__vsprintf_chk, to, flag, room)
@@ -129,6 +161,8 @@ WEAK int isinfl(long double x) { return __builtin_isinf_sign(x); }
 WEAK int isnanf(float x) { return x != x; }
 WEAK int isnanl(long double x) { return x != x; }
 WEAK int finitel(long double x) { return __builtin_isfinite(x); }
+WEAK char *canonicalize_file_name(const char *name) { return realpath(name, NULL); }
+WEAK void *rawmemchr(const void *from, int byte) { return memchr(from, byte, PTRDIFF_MAX); }
 WEAK time_t timelocal(struct tm *time) { return mktime(time); }
 WEAK long long strtoq(const char *text, char **end, int base) { return strtoll(text, end, base); }
 WEAK unsigned long long strtouq(const char *text, char **end, int base) {
@@ -146,16 +180,25 @@ WEAK int mrand48_r(unsigned short *state, long *next) { return *next = jrand48(s
 
 WEAK unsigned error_message_count;
 
-WEAK void error(int status, int cause, const char *format, ...) {
-  fflush(stdout);
-  fprintf(stderr, "%s: ", program_invocation_name);
-  va_list rest;
-  va_start(rest, format);
+static void report(int status, int cause, const char *format, va_list rest) {
   vfprintf(stderr, format, rest);
-  va_end(rest);
   fprintf(stderr, cause ? ": %s\n" : "\n", strerror(cause));
   error_message_count++;
   if (status) exit(status);
+}
+
+#define REPORT(...)                    \
+  fflush(stdout);                      \
+  fprintf(stderr, __VA_ARGS__);        \
+  va_list rest;                        \
+  va_start(rest, format);              \
+  report(status, cause, format, rest); \
+  va_end(rest);
+
+WEAK void error(int status, int cause, const char *format, ...) { REPORT("%s: ", program_invocation_name) }
+
+WEAK void error_at_line(int status, int cause, const char *file, unsigned line, const char *format, ...) {
+  REPORT(file ? "%s:%s:%u: " : "%s: ", program_invocation_name, file, line)
 }
 
 /* Our heap has nothing to tune and gives nothing back, and the code keeps no chain of frames. */

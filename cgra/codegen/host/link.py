@@ -10,6 +10,7 @@ from cgra.codegen.host import absent, libraries
 from cgra.frontend import rust
 from cgra.frontend.names import source_name
 from cgra.frontend.toolchain import optimise, run_zig
+from cgra.frontend.translated import WHOLE_PROGRAM
 from cgra.llvm.listing import Listing, attached, unquote
 
 # High enough that a null pointer with a fair offset still faults.
@@ -78,8 +79,12 @@ def _source_of(listing: Listing) -> str:
 
 def _stand_in_for(undefined: dict[str, str], listing: Listing) -> bytes:
     """`undefined` has the source's name for each symbol. Those that are needed are an error."""
-    optimised = Listing(optimise(str(listing)))  # without the calls that can never happen
-    needed = absent.needed_symbols(optimised)
+    main = listing.functions.get("@main")
+    if main and WHOLE_PROGRAM in listing.attributes_of(main.header):
+        needed: set[str] | None = set()  # its user cannot add what is missing, or take it out
+    else:
+        # Without the calls that can never happen.
+        needed = absent.needed_symbols(Listing(optimise(str(listing))))
     missing = {
         symbol: name
         for symbol, name in undefined.items()

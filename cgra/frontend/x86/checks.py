@@ -3,13 +3,14 @@
 from functools import cache
 
 from cgra.arch.errors import InputError
-from cgra.frontend.x86.calls import FLOAT_ARGUMENTS, INTEGER_ARGUMENTS, is_untyped
 from cgra.frontend.x86.code import Code
+from cgra.frontend.x86.convention import FLOAT_ARGUMENTS, INTEGER_ARGUMENTS
 from cgra.frontend.x86.decode import registers
 from cgra.frontend.x86.image import Image
 from cgra.frontend.x86.layout import Region
 from cgra.frontend.x86.pointers import Typed, addresses
 from cgra.frontend.x86.segments import compared_regions
+from cgra.frontend.x86.tables import terms
 from cgra.frontend.x86.values import COMPARISONS, Value, walk
 
 _CARRIERS = ("phi", "select", "concat", "extract", "zext")
@@ -61,19 +62,13 @@ def check_arguments(code: Code) -> None:
         for effect in code.effects[block]:
             if effect.callee is None and not code.frame:
                 uses += [(source, source) for source in effect.operands]
-            elif effect.callee is None or not is_untyped(effect.callee):
+            elif effect.callee is None or effect.callee.kind in ("declared", "unordered"):
                 uses += [(source, source) for source in effect.operands[:1]]
-        if not is_untyped(code.signature):
-            uses += [(source, source) for source in code.endings[block]]
+        uses += [(source, source) for source in code.endings[block]]
     for user, operand in uses:
         if place := missing(operand):
             cause = f"it uses {place}, which the signature of {code.signature.name} does not set"
-            if is_untyped(code.signature):
-                cause = f"it uses {place}; name this recursive function with --function"
             raise _refuse(code, values, user, cause)
-    for value in values:
-        if value.op == "thread":
-            raise _refuse(code, values, value, "thread-local storage is not translated")
 
 
 def check_addresses(image: Image, typed: Typed, functions: set[int]) -> None:
@@ -82,6 +77,10 @@ def check_addresses(image: Image, typed: Typed, functions: set[int]) -> None:
     bare = {arg for value in values if value.op != "gep" for arg in code.inputs(value)}
     bare.update(code.roots())
     for value in values:
+        if value.op == "thread":
+            raise _refuse(code, values, value, "thread-local storage is not translated")
+        if value.op == "load" and "function" in (x.op for x in terms(value.args[0])[0]):
+            raise _refuse(code, values, value, "it reads data that lies among the code")
         if value.op in ("gep", "region") and value in bare:
             root, offset = value.args or (value, None)
             if root.op == "region" and (cause := _obstacle(image, root.data, offset, functions)):
@@ -90,7 +89,7 @@ def check_addresses(image: Image, typed: Typed, functions: set[int]) -> None:
             names = " and ".join(sorted(region.name for region in regions))
             cause = f"it compares addresses in {names}; translate the object file"
             raise _refuse(code, values, value, cause)
-    if image.has_fixed_addresses:
+    if image.has_fixed_addresses and not image.is_program:
         _check_fixed_addresses(image, typed, values)
 
 
@@ -106,7 +105,8 @@ def _obstacle(
     if is_scalar and offset and not offset.is_const:
         return f"it indexes from the file's copy of {region.name}; translate the object file"
     address = region.start + (offset.signed if offset and offset.is_const else 0)
-    if (offset is None or offset.is_const) and image.is_code(address) and address not in functions:
+    is_code = (offset is None or offset.is_const) and image.is_code(address)
+    if is_code and address not in functions and not image.is_program:
         name = image.name_at(address) or "code"
         return f"it takes the address of {name}; name that function with --function too"
     return None

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from cgra.frontend.x86.decode import Instruction
 from cgra.frontend.x86.flow import Block
 from cgra.frontend.x86.signatures import Signature
-from cgra.frontend.x86.values import Value, walk
+from cgra.frontend.x86.unwinding import Landing
+from cgra.frontend.x86.values import STACK_ALIGNMENT, Value, walk
 
 DIVISIONS = ("sdiv", "udiv", "srem", "urem")
 
@@ -33,6 +34,8 @@ class Effect:
     operands: tuple[Value, ...]
     callee: Signature | None = None
     results: tuple[Value, ...] = ()
+    landing: Landing | None = None
+    thrown: tuple[Value, ...] = ()  # with a landing: whether it threw, what, and the pad's number
 
 
 @dataclass
@@ -45,6 +48,9 @@ class Code:
     phis: dict[Value, tuple[Value, ...]] = field(default_factory=dict)  # by predecessor
     origins: Mapping[Value, Instruction] = field(default_factory=dict)
     frame: range = range(0)  # the offsets from the entry's stack pointer that stay in memory
+    frame_alignment: int = STACK_ALIGNMENT
+    is_volatile: bool = False  # after a longjmp, the frame has to be as it was last written
+    cases: dict[Block, list[int]] = field(default_factory=dict)  # of a table that does not count
 
     def roots(self) -> Iterator[Value]:
         for block in self.blocks:

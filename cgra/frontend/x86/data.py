@@ -31,6 +31,19 @@ class Data:
     def __init__(self, image: Image, functions: Mapping[int, str]) -> None:
         self.image, self.functions = image, functions
         self.used: dict[Region, str] = {}
+        self._texts: dict[str, str] = {}
+        self._aliases: dict[str, str] = {}
+
+    def alias(self, target: Target) -> str:
+        """The target's address as a name, which is how a landing pad must give a type."""
+        address = self.address(target)
+        if address.startswith("@"):
+            return address
+        return self._aliases.setdefault(address, f"@translation.type.{len(self._aliases)}")
+
+    def text(self, text: str) -> str:
+        """The name of a constant string."""
+        return self._texts.setdefault(text, f"@translation.text.{len(self._texts)}")
 
     def name(self, region: Region) -> str:
         if region not in self.used:
@@ -41,10 +54,17 @@ class Data:
 
     def address(self, target: Target) -> str:
         """The target's address as a constant."""
+        if name := self.functions.get(target.address):
+            return global_name(name)
+        # A whole program's labels are only compared, so they can be places in a copy of its code.
+        is_lost = self.image.is_code(target.address) and not self.image.is_program
+        return _UNTRANSLATED if is_lost else self.place(target)
+
+    def place(self, target: Target) -> str:
+        """The address of the target's bytes, even if they are a function's."""
         region = target.region
-        if self.image.is_code(target.address) or region.kind == "unsupported":
-            name = self.functions.get(target.address)
-            return global_name(name) if name else _UNTRANSLATED
+        if region.kind == "unsupported":
+            return _UNTRANSLATED
         offset = target.address - region.start + _padding(region)
         name = self.name(region)
         return f"getelementptr (i8, ptr {name}, i64 {offset})" if offset else name
@@ -66,6 +86,7 @@ class Data:
     def lines(self, exports: Collection[str], declared: Collection[str]) -> list[str]:
         """The IR of the data in use. `declared` are the functions that the module has already."""
         exported = [self._find(name) for name in exports]
+        exported += [symbol for symbol in self.image.exported if self._is_offered(symbol)]
         lines, done = [], 0
         while done < len(self.used):  # a definition may refer to further regions
             region = list(self.used)[done]
@@ -75,7 +96,11 @@ class Data:
             elif region.name not in declared:
                 linkage = "extern_weak" if region.is_weak else "external"
                 lines.append(f"{self.used[region]} = {linkage} global i8")
-        exported += [symbol for symbol in self.variables() if symbol.is_global]
+        for text, name in self._texts.items():
+            content = text.encode(errors="replace") + b"\0"
+            lines.append(f'{name} = private constant [{len(content)} x i8] c"{escaped(content)}"')
+        lines += [f"{name} = internal alias i8, ptr {x}" for x, name in self._aliases.items()]
+        exported += [x for x in self.variables() if x.is_global and not self.image.is_program]
         for symbol in {export.name: export for export in exported}.values():
             target = self.image.target(symbol.address)
             assert target is not None
@@ -84,6 +109,12 @@ class Data:
             alias = f"alias [{symbol.size} x i8], ptr {self.address(target)}"
             lines.append(f"{global_name(symbol.name)} = {alias}")
         return lines + [_TRAP] * any(_UNTRANSLATED in line for line in lines)
+
+    def _is_offered(self, symbol: Symbol) -> bool:
+        """Whether a program's libraries may use the variable. If so, its region is in use."""
+        target = self.image.target(symbol.address)
+        is_own = target and target.region.kind != "import" and symbol.name != "_IO_stdin_used"
+        return bool(target and is_own and symbol.kind == "OBJECT" and self.name(target.region))
 
     def _find(self, name: str) -> Symbol:
         found = [x for x in self.image.symbols if x.name == name and x.kind == "OBJECT"]
@@ -103,7 +134,7 @@ class Data:
         fields = list(self._fields(region))
         types = ", ".join(type_ for type_, _ in fields)
         values = ", ".join(f"{type_} {value}" for type_, value in fields)
-        kind = "global" if region.kind == "writable" else "constant"
+        kind = {"writable": "global", "thread": "thread_local global"}.get(region.kind, "constant")
         linkage = "weak" if region.is_weak else "internal"
         head = f"{self.used[region]} = {linkage} {kind} <{{ {types} }}>"
         return f"{head} <{{ {values} }}>, align {region.alignment}"
@@ -116,13 +147,14 @@ class Data:
             if end - start > len(content):
                 yield f"[{end - start - len(content)} x i8]", "zeroinitializer"
 
-        done = 0
+        # Other sections lie at the addresses that a thread's zeros seem to have.
+        done, end = 0, len(region.content) if region.kind == "thread" else region.size
         if padding := _padding(region):
             yield f"[{padding} x i8]", "zeroinitializer"
         for place, target in sorted(self.image.pointers.items()):
             offset = place - region.start
             is_linkers = any(place in span for span in self.image.dynamic)
-            if done <= offset <= region.size - 8 and not is_linkers:
+            if done <= offset <= end - 8 and not is_linkers:
                 yield from plain(done, offset)
                 yield "ptr", self.address(target)
                 done = offset + 8

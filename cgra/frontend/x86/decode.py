@@ -20,7 +20,7 @@ _REFUSED = {
     r"SYS(CALL|ENTER)|INT$": "it is a system call; call the C library instead",
     r"F": "x87 instructions (long double) are not translated",
     r"K[A-Z]+[BWDQ]$": _AVX_512,
-    r".*\.LOCK|XADD|CMPXCHG": "atomic instructions are not translated",
+    r".*\.LOCK|CMPXCHG\d": "atomic instructions are not translated",
     r"LAHF|PUSHF|POPF": "the flags are not translated as a word",
     r"LAR$|(WB)?INVD|IRET|RETF|CALLF|JMPF|CLI$|STI$": "system instructions are not translated",
 }
@@ -128,7 +128,11 @@ class Decoder:
         end = address + text.length
         operands = tuple(operand.strip() for operand in text.body.split(",") if operand.strip())
         references = tuple(filter(None, map(image.references.get, range(address, end))))
-        instruction = Instruction(image, address, end, text.mnem, operands, ops, references)
+        mnemonic = text.mnem
+        if image.is_serial and (mnemonic.endswith(".LOCK") or mnemonic == "XCHG"):
+            mnemonic = mnemonic.removesuffix(".LOCK")
+            ops = tuple(op for op in ops if op.code != "CALLOTHER")  # which locks and unlocks
+        instruction = Instruction(image, address, end, mnemonic, operands, ops, references)
         if _EVEX.match(code):
             raise instruction.refuse(_AVX_512)
         _check(instruction)

@@ -9,11 +9,12 @@ import struct
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from cgra.frontend.x86.calls import is_untyped
+from cgra.arch.errors import InputError
 from cgra.frontend.x86.code import DIVISIONS, Effect, Position
 from cgra.frontend.x86.data import Data, global_name
 from cgra.frontend.x86.debug import DebugInfo
 from cgra.frontend.x86.flow import Block
+from cgra.frontend.x86.functions import PERSONALITY
 from cgra.frontend.x86.inference import (
     FLOAT_ARITHMETIC,
     FLOAT_INTRINSICS,
@@ -22,18 +23,21 @@ from cgra.frontend.x86.inference import (
     find_floats,
     sign_operation,
 )
+from cgra.frontend.x86.library import returns_twice
 from cgra.frontend.x86.machine import target_of
 from cgra.frontend.x86.pointers import Typed
-from cgra.frontend.x86.signatures import CType, Signature
+from cgra.frontend.x86.signatures import INT, CType, Signature
+from cgra.frontend.x86.support import STOP
+from cgra.frontend.x86.unwinding import Landing
 from cgra.frontend.x86.values import (
     BITWISE,
     COMPARISONS,
     FLOAT_COMPARISONS,
     STACK,
-    STACK_ALIGNMENT,
     Value,
     binary,
     const,
+    displacement,
     is_undefined,
     node,
 )
@@ -43,6 +47,10 @@ _FUSIBLE = ("fadd", "fsub", "fmul")
 _OPERATORS = ("add", "sub", "mul", "shl", "lshr", "ashr", *BITWISE, *DIVISIONS, *FLOAT_ARITHMETIC)
 _INTRINSICS = ("smin", "smax", "umin", "umax", "ctpop", *FLOAT_INTRINSICS)
 _TOTAL_INTRINSICS = ("abs", "ctlz", "cttz")  # a flag says that no operand gives poison
+_EXCEPTION = "{ ptr, i32 }"
+_RESUME = "_Unwind_Resume"
+# For cgra.frontend.translated, which knows what these calls need on another processor.
+_MARKS = {"unknown": ' "x86-unknown"', "unordered": ' "x86-unordered"'}
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 
 
@@ -53,11 +61,19 @@ class Module:
     data: Data
     debug: DebugInfo
     called: dict[str, Signature] = field(default_factory=dict)
+    defined: dict[str, Signature] = field(default_factory=dict)  # with their pointers known
+
+    def trap(self, problem: InputError) -> str:
+        """The call that stops the program and says why."""
+        path = self.data.image.path
+        message = f"untranslated code: {str(problem).replace(str(path), path.name, 1)}"
+        self.called.setdefault(STOP.name, STOP)
+        return f"call void @{STOP.name}(ptr {self.data.text(message)})"
 
 
 def result_type(signature: Signature) -> str:
-    if is_untyped(signature):
-        return f"[{len(signature.parameters)} x i64]"
+    if signature.more_results:
+        return f"{{ {', '.join(type_.llvm for type_ in signature.results)} }}"
     type_ = signature.result
     return f"{_extension(type_)} {type_.llvm}".strip() if type_ else "void"
 
@@ -70,8 +86,16 @@ def parameter_types(signature: Signature) -> list[str]:
 
 def declaration(signature: Signature, is_weak: bool) -> str:
     types = parameter_types(signature)[: len(signature.names)] + ["..."] * signature.is_variadic
+    twice = " returns_twice" * returns_twice(signature.name)
     head = f"declare {'extern_weak ' * is_weak}{result_type(signature)}"
-    return f"{head} {global_name(signature.name)}({', '.join(types)})"
+    return f"{head} {global_name(signature.name)}({', '.join(types)}){twice}"
+
+
+def stub(module: Module, signature: Signature, linkage: str, problem: InputError) -> str:
+    """A function that is all a trap."""
+    head = f"{result_type(signature)} {global_name(signature.name)}"
+    body = f"  {module.trap(problem)}\n  unreachable"
+    return f"define {linkage} {head}({', '.join(parameter_types(signature))}) {{\n{body}\n}}"
 
 
 def _extension(type_: CType) -> str:
@@ -108,6 +132,8 @@ class FunctionWriter:
         self.bodies: dict[Block, list[str]] = {block: [] for block in self.code.blocks}
         self.names: dict[tuple[Value, str], str] = {}  # of each value, as each type
         self.homes: dict[Value, Block] = {}
+        self.last_labels = {block: self._label(block) for block in self.code.blocks}
+        self.catches = any(x.landing for found in self.code.effects.values() for x in found)
         self.count = 0
         self.entry = self.code.blocks[0]
         self.subprogram = module.debug.subprogram(self.code.signature, self._line(self.entry))
@@ -149,11 +175,18 @@ class FunctionWriter:
             is_usable = re.fullmatch(r"[A-Za-z_]\w*", name) and signature.names.count(name) == 1
             name = f"%{name}" if is_usable and name.isascii() else f"%argument.{index}"
             parameters.append(f"{text}{' noalias' * type_.is_restrict} {name}")
-            bits = 1 if type_.kind == "boolean" else type_.bits
-            self._define(node("parameter", bits, data=(index, type_)), name, self.entry)
+            for value in self.values:
+                if value.op == "parameter" and value.data[0] == index:
+                    self._define(value, name, self.entry)
+        functions = self.module.data.image.functions
+        attributes = "uwtable" if functions and functions.landings else "nounwind"
+        if self.catches:
+            self.module.called.setdefault(PERSONALITY, Signature(PERSONALITY, INT, (), (), True))
+            attributes += f" personality ptr @{PERSONALITY}"
+            self.bodies[self.entry].append("%selector.0 = alloca i32")
         return (
             f"define {linkage} {result_type(signature)} {global_name(signature.name)}"
-            f"({', '.join(parameters)}) nounwind !dbg {self.subprogram} {{"
+            f"({', '.join(parameters)}) {attributes} !dbg {self.subprogram} {{"
         )
 
     def _line(self, block: Block) -> int:
@@ -179,7 +212,9 @@ class FunctionWriter:
         self.names[value, self._type(value)], self.homes[value] = name, home
 
     def _type(self, value: Value) -> str:
-        if value.op in ("parameter", "result"):
+        if value.op == "parameter":
+            return str(self.code.signature.parameters[value.data[0]].llvm)
+        if value.op == "result":
             return str(value.data[1].llvm)
         if value.op == "gep" or value in self.pointers:
             return "ptr"
@@ -217,7 +252,9 @@ class FunctionWriter:
     def _compute(self, value: Value, own: str) -> None:
         whole = binary("add", *value.args) if value.op == "gep" else value
         if target := target_of(whole):
-            address = self.module.data.address(target)
+            data = self.module.data
+            is_place = data.image.is_program and value.op != "function"
+            address = data.place(target) if is_place else data.address(target)
             name = address if own == "ptr" else f"ptrtoint (ptr {address} to {own})"
             self._define(value, name, self.entry)
             return
@@ -238,9 +275,10 @@ class FunctionWriter:
 
     def _frame(self) -> str:
         frame = self.code.frame
-        below = -frame.start + (frame.start - 8) % STACK_ALIGNMENT
+        alignment = self.code.frame_alignment
+        below = -frame.start + (frame.start - 8) % alignment
         words = (below + frame.stop) // 8
-        start = self._add(self.entry, f"alloca [{words} x i64], align {STACK_ALIGNMENT}")
+        start = self._add(self.entry, f"alloca [{words} x i64], align {alignment}")
         return self._add(self.entry, f"getelementptr i8, ptr {start}, i64 {below}")
 
     def _instructions(
@@ -267,7 +305,9 @@ class FunctionWriter:
             text = f"select {typed}" if op == "select" else f"getelementptr i8, {typed}"
         elif op == "load":
             alignment = self.alignments.of(value.args[0], value.bits)
-            text = self._located(f"load {own}, {first}, align {alignment}", home)
+            text = self._located(
+                f"load {self._volatile(value.args[0])}{own}, {first}, align {alignment}", home
+            )
             if value.args[1:]:
                 lane, mask = f"<1 x {own}>", self._one_lane(home, "i1", names[1])
                 text = f"call {lane} @llvm.masked.load.v1{_mangled(own)}.p0"
@@ -286,6 +326,10 @@ class FunctionWriter:
             both = self._add(home, f"call {pair} @llvm.{op}.with.overflow.{types[0]}({typed})")
             text = f"extractvalue {pair} {both}, 1"
         return self._add(home, text)
+
+    def _volatile(self, address: Value) -> str:
+        root = address.args[0] if address.op == "gep" else displacement(address)[0]
+        return "volatile " * (self.code.is_volatile and root is STACK)
 
     def _one_lane(self, home: Block, type_: str, name: str) -> str:
         """A value as a vector, which is all that LLVM's masked accesses take."""
@@ -313,7 +357,7 @@ class FunctionWriter:
     def _phi(self, phi: Value) -> str:
         own, block = self._type(phi), phi.data[0]
         pairs = [
-            f"[ {self._use(value, own)}, %{self._label(source)} ]"
+            f"[ {self._use(value, own)}, %{self.last_labels[source]} ]"
             for source, value in zip(block.predecessors, self.code.phis[phi], strict=True)
             for successor in source.successors
             if successor is block
@@ -329,7 +373,8 @@ class FunctionWriter:
             self._masked_store(block, address, value, *guard)
             return
         operands = f"{self._typed(value, self._type(value))}, {self._typed(address, 'ptr')}"
-        text = f"store {operands}, align {self.alignments.of(address, value.bits)}"
+        alignment = self.alignments.of(address, value.bits)
+        text = f"store {self._volatile(address)}{operands}, align {alignment}"
         self.bodies[block].append(self._located(text, block))
 
     def _masked_store(self, block: Block, address: Value, value: Value, guard: Value) -> None:
@@ -341,6 +386,9 @@ class FunctionWriter:
         self.bodies[block].append(self._located(text, block))
 
     def _call(self, block: Block, effect: Effect, callee: Signature) -> None:
+        callee = self.module.defined.get(callee.name, callee)
+        if callee.name == _RESUME and self.catches:
+            return  # the block ends in a `resume`
         self.module.called.setdefault(callee.name, callee)
         types, result = parameter_types(callee), result_type(callee)
         arguments = ", ".join(
@@ -349,26 +397,75 @@ class FunctionWriter:
         )
         fixed = [parameter.llvm for parameter in callee.parameters[: len(callee.names)]]
         prototype = f" ({', '.join([*fixed, '...'])})" * callee.is_variadic
-        text = f"call {result}{prototype} {global_name(callee.name)}({arguments})"
-        if not effect.results:
-            self.bodies[block].append(self._located(text, block))
-            return
-        name = self._add(block, self._located(text, block))
+        text = f"{result}{prototype} {global_name(callee.name)}({arguments})"
+        text += _MARKS.get(callee.kind, "")
+        if effect.landing:
+            name = self._invoke(block, effect, effect.landing, text, callee)
+        elif effect.results:
+            name = self._add(block, self._located(f"call {text}", block))
+        else:
+            self.bodies[block].append(self._located(f"call {text}", block))
         for index, value in enumerate(effect.results):
-            is_whole = not is_untyped(callee)
+            is_whole = not callee.more_results
             part = name if is_whole else self._add(block, f"extractvalue {result} {name}, {index}")
             self._define(value, part, block)
+
+    def _invoke(
+        self, block: Block, effect: Effect, landing: Landing, call: str, callee: Signature
+    ) -> str:
+        """A call that may throw, whose two outcomes join again. Gives the name of its result."""
+        body, name = self.bodies[block], self._fresh()
+        returned, threw, both = (f"{name[1:]}.{part}" for part in ("returned", "threw", "both"))
+        invoke = f"invoke {call} to label %{returned} unwind label %{threw}"
+        body.append(self._located(f"{name} = {invoke}" if callee.result else invoke, block))
+        body += [f"{returned}:", f"br label %{both}", f"{threw}:"]
+        types = {n: self.module.data.alias(x) if x else "null" for n, x in landing.catches}
+        clauses = "".join(f" catch ptr {type_}" for type_ in types.values())
+        pad = self._add(block, f"landingpad {_EXCEPTION} cleanup{clauses}")
+        exception, selector = (
+            self._add(block, f"extractvalue {_EXCEPTION} {pad}, {x}") for x in (0, 1)
+        )
+        body.append(f"store i32 {selector}, ptr %selector.0")
+        number = "0"
+        for own, type_ in types.items():  # LLVM numbers the types anew
+            wanted = self._add(block, f"call i32 @llvm.eh.typeid.for.p0(ptr {type_})")
+            matches = self._add(block, f"icmp eq i32 {selector}, {wanted}")
+            number = self._add(block, f"select i1 {matches}, i32 {own}, i32 {number}")
+        body += [f"br label %{both}", f"{both}:"]
+        self.last_labels[block] = both
+
+        def joined(type_: str, usual: str, thrown: str) -> str:
+            return self._add(block, f"phi {type_} [ {usual}, %{returned} ], [ {thrown}, %{threw} ]")
+
+        for value, thrown in zip(effect.thrown, ("true", exception, number), strict=True):
+            self._define(value, joined(self._type(value), "zeroinitializer", thrown), block)
+        type_ = re.sub("^(signext|zeroext) ", "", result_type(callee))
+        return joined(type_, name, "zeroinitializer") if callee.result else name
+
+    def _stopping(self, block: Block) -> str:
+        """The end of a block that control does not leave."""
+        problem, effects = block.steps[-1].problem, self.code.effects[block]
+        is_resumed = effects and effects[-1].callee and effects[-1].callee.name == _RESUME
+        if is_resumed and self.catches:
+            exception = self._typed(effects[-1].operands[0], "ptr")
+            selector = self._add(block, "load i32, ptr %selector.0")
+            half = self._add(block, f"insertvalue {_EXCEPTION} poison, {exception}, 0")
+            whole = self._add(block, f"insertvalue {_EXCEPTION} {half}, i32 {selector}, 1")
+            return f"resume {_EXCEPTION} {whole}"
+        call = self.module.trap(problem) if problem else "call void @llvm.trap()"
+        self.bodies[block].append(self._located(call, block))
+        return "unreachable"
 
     def _ending(self, block: Block) -> str:
         values = self.code.endings[block]
         labels = [f"label %{self._label(successor)}" for successor in block.successors]
         kind = block.steps[-1].kind if block.steps else "plain"
         if kind == "trap":
-            self.bodies[block].append("call void @llvm.trap()")
-            text = "unreachable"
+            text = self._stopping(block)
         elif kind == "table":
             type_ = f"i{values[0].bits}"
-            cases = " ".join(f"{type_} {at}, {label}" for at, label in enumerate(labels[:-1]))
+            pairs = zip(self.code.cases.get(block, range(len(labels))), labels[:-1], strict=False)
+            cases = " ".join(f"{type_} {number}, {label}" for number, label in pairs)
             text = f"switch {self._typed(values[0])}, {labels[-1]} [ {cases} ]"
         elif labels:
             text = f"br {', '.join([*map(self._typed, values), *labels])}"
@@ -378,9 +475,12 @@ class FunctionWriter:
 
     def _returned(self, block: Block, values: tuple[Value, ...]) -> str:
         signature = self.code.signature
-        if signature.result:
-            return self._typed(values[0], signature.result.llvm)
+        parts = [
+            self._typed(x, type_.llvm) for x, type_ in zip(values, signature.results, strict=True)
+        ]
+        if not signature.more_results:
+            return parts[0] if parts else "void"
         type_, whole = result_type(signature), "poison"
-        for index, value in enumerate(values):
-            whole = self._add(block, f"insertvalue {type_} {whole}, {self._typed(value)}, {index}")
-        return f"{type_} {whole}" if values else "void"
+        for index, part in enumerate(parts):
+            whole = self._add(block, f"insertvalue {type_} {whole}, {part}, {index}")
+        return f"{type_} {whole}"

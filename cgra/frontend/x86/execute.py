@@ -71,6 +71,8 @@ def execute(machine: Machine, ops: Sequence[Op]) -> Value | None:
         run.packed()
     elif mnemonic == "MOVBE":
         run.operands.set_first(concat(*lanes(run.operands.values(1)[0], 8)[::-1]))
+    elif mnemonic == "CMPXCHG":
+        run.compare_and_exchange()
     elif mnemonic in _BIT_SCANS:
         run.scan_bits()
     elif mnemonic == "SHR" and machine.instruction.operands[1] == "0x1":
@@ -160,7 +162,7 @@ class _Execution:
         if size == 8 and instruction.takes_address:
             return instruction.relative_target(number)
         is_moved = instruction.mnemonic == "MOV" and instruction.operands[0] in registers()
-        return self.machine.fixed_target(number) if size == 8 or is_moved else None
+        return self.machine.image.fixed_target(number) if size == 8 or is_moved else None
 
     def _evaluate(self, op: Op, bits: int) -> Value:
         code = op.code
@@ -239,6 +241,21 @@ class _Execution:
         operand = self.operands.values()[0]
         self.interpret(ops)
         self.machine.state[flag("OF")] = compare("slt", operand, 0)
+
+    def compare_and_exchange(self) -> None:
+        """SLEIGH describes this with a store that is skipped."""
+        machine, (old, new) = self.machine, self.operands.values()
+        expected = machine.read(registers()["RAX"].offset, old.bits // 8)
+        is_equal, difference = compare("eq", expected, old), binary("sub", expected, old)
+        machine.state[flag("ZF")], machine.state[flag("CF")] = (
+            is_equal,
+            compare("ult", expected, old),
+        )
+        machine.state[flag("SF")] = compare("slt", difference, 0)
+        machine.state[flag("OF")] = overflows("ssub", expected, old)
+        self.operands.set_first(select(is_equal, new, old))
+        is_whole = old.bits == 32  # a write of 32 bits clears the rest
+        machine.set("RAX", select(is_equal, machine.get("RAX"), zext(old, 64)) if is_whole else old)
 
     def scan_bits(self) -> None:
         mnemonic, state = self.instruction.mnemonic, self.machine.state

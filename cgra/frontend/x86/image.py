@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -15,11 +16,14 @@ from elftools.elf.elffile import ELFFile
 
 from cgra.arch.errors import InputError
 from cgra.arch.files import read_file
+from cgra.frontend.x86.fixed import guess_pointers, may_be_address
+from cgra.frontend.x86.functions import Functions
 from cgra.frontend.x86.layout import Layout, Target
-from cgra.frontend.x86.linked_file import load_linked
+from cgra.frontend.x86.linked_file import check_program, load_linked, load_program
 from cgra.frontend.x86.object_file import load_object
 
 _LARGEST_FILE = 1 << 30
+_THREADS = re.compile(r"(pthread|thrd)_create|clone|GOMP_|__kmpc_|_ZNSt6thread|_ZNK?3tbb|dlopen")
 # By section type. pyelftools reads none of them, and without them the code is incomplete.
 _UNREAD_RELOCATIONS = {
     "SHT_REL": "relocations without addends (REL)",
@@ -46,10 +50,17 @@ def reading(path: Path, what: str) -> Iterator[None]:
 
 
 class Image(Layout):
-    def __init__(self, path: Path, is_whole: bool = False) -> None:
-        """If it `is_whole`, the segments of a linked file make one region."""
+    def __init__(self, path: Path, is_whole: bool = False, is_program: bool = False) -> None:
+        """If it `is_whole`, the segments of a linked file make one region.
+
+        If it `is_program`, all of it is to be translated.
+        """
         super().__init__()
-        self.path = path
+        self.path, self.is_program = path, is_program
+        self.functions: Functions | None = None
+        self.is_serial = False  # whether it is a program that cannot start a thread
+        self.candidates: set[int] = set()  # the numbers in its code that were taken for addresses
+        self.numbers: set[int] = set()  # those that proved not to be
         data = read_file(path, _LARGEST_FILE)
         _check_identity(path, data)
         with reading(path, "the ELF file"):
@@ -60,7 +71,32 @@ class Image(Layout):
             if self.is_object:
                 load_object(self, self.elf)
             else:
-                load_linked(self, self.elf, is_whole)
+                # Without relocations, nothing says from which segment `table - 4000` is reached.
+                load_linked(self, self.elf, is_whole or (is_program and self.has_fixed_addresses))
+            if is_program:
+                self._prepare_program()
+
+    def _prepare_program(self) -> None:
+        check_program(self.path, self.elf)
+        load_program(self, self.elf)
+        self.is_serial = not any(map(_THREADS.match, self.outside))
+        self.functions = Functions(self, self.elf)
+        for region in self.regions:
+            region.functions = self.functions
+        if self.has_fixed_addresses:
+            self.pointers = guess_pointers(self, self.elf) | self.pointers
+        self.functions.find_landings()
+
+    def fixed_target(self, number: int) -> Target | None:
+        """What a number would be the address of, in a file that no relocation describes."""
+        if not self.has_fixed_addresses or number in self.numbers:
+            return None
+        if self.functions is None:
+            return self.target(number)
+        if not may_be_address(self, number):
+            return None
+        self.candidates.add(number)
+        return self.target(number)
 
     def past_the_end(self, address: int) -> Target | None:
         """A loop down a column of the last array ends at an address that is in no segment."""

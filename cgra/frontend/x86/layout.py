@@ -1,5 +1,6 @@
 """A file as it would lie in memory: regions, symbols, and the words that hold addresses."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -25,13 +26,14 @@ class Region:
     """
 
     name: str
-    kind: Literal["code", "constant", "writable", "import", "unsupported"]
+    kind: Literal["code", "constant", "writable", "thread", "import", "unsupported"]
     start: int
     size: int = 0
     content: bytearray = field(default_factory=bytearray)  # zeros follow
     alignment: int = 1
     is_weak: bool = False  # an import may be absent, and a variable may be defined again
     flaw: str | None = None  # what it holds that cannot be translated
+    functions: Container[int] = ()  # in a whole program, where one starts
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,9 @@ class Layout:
         self.destructors: list[Routine] = []
         self.weak_functions: set[str] = set()  # defined here, and called as imports
         self.outside: dict[str, Region] = {}
+        self.imported_functions: set[int] = set()  # the starts of their regions
+        self.exported: list[Symbol] = []  # what libraries may refer to
+        self.thread: Region | None = None  # a program's thread-local variables
         self.end = _OBJECT_BASE  # the next free address
 
     def region_at(self, address: int) -> Region | None:

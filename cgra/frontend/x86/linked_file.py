@@ -1,10 +1,12 @@
 """An executable or a shared library, as the dynamic linker would load it at its own address."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 
+from cgra.arch.errors import InputError
 from cgra.frontend.x86.layout import (
     IRELATIVE,
     Layout,
@@ -21,6 +23,7 @@ _R_NONE, _R_64, _R_COPY, _R_GLOB_DAT, _R_JUMP_SLOT, _R_RELATIVE = 0, 1, 5, 6, 7,
 _PRIORITY = 100
 _LARGEST_WHOLE = 1 << 30
 _LINE_BYTES = 64
+_DF_1_PIE = 1 << 27
 
 
 def load_linked(layout: Layout, elf: Any, is_whole: bool) -> None:
@@ -46,6 +49,56 @@ def load_linked(layout: Layout, elf: Any, is_whole: bool) -> None:
         if tables or entry["r_info_type"] == IRELATIVE:
             _bind(layout, entry, dynamic)
     _find_routines(layout, elf, dynamic)
+
+
+def needed_libraries(elf: Any) -> list[str]:
+    segments = elf.iter_segments("PT_DYNAMIC")
+    return [tag.needed for segment in segments for tag in segment.iter_tags("DT_NEEDED")]
+
+
+def check_program(path: Path, elf: Any) -> None:
+    """Refuse a file that is not a dynamically linked program."""
+    if any(True for _ in elf.iter_segments("PT_INTERP")):
+        return
+    if elf["e_type"] == "ET_REL" or needed_libraries(elf) or not _is_executable(elf):
+        kind = "an object file" if elf["e_type"] == "ET_REL" else "a library"
+        raise InputError(
+            f"{path}: it is {kind}, not a program; "
+            "give --function, or --address for a stripped file"
+        )
+    raise InputError(
+        f"{path}: it is linked statically, so its C library makes system calls of its own; "
+        "link it dynamically (without -static), or give --function"
+    )
+
+
+def _is_executable(elf: Any) -> bool:
+    segments = elf.iter_segments("PT_DYNAMIC")
+    flags = (tag["d_val"] for segment in segments for tag in segment.iter_tags("DT_FLAGS_1"))
+    return elf["e_type"] == "ET_EXEC" or any(flag & _DF_1_PIE for flag in flags)
+
+
+def load_program(layout: Layout, elf: Any) -> None:
+    """Add what only a whole program has: its threads' variables, and what it offers libraries."""
+    for segment in elf.iter_segments("PT_TLS"):
+        alignment = usable_alignment(segment["p_align"])
+        size = segment["p_memsz"] + -(segment["p_vaddr"] + segment["p_memsz"]) % alignment
+        content = bytearray(segment.data())
+        layout.thread = Region("tls", "thread", segment["p_vaddr"], size, content, alignment)
+    for dynamic in elf.iter_segments("PT_DYNAMIC"):
+        symbols = list(dynamic.iter_symbols())
+        strong = {x.name for x in symbols if x["st_info"]["bind"] == "STB_GLOBAL"}
+        layout.exported = [x for x in layout.symbols if x.is_global and x.name in strong]
+        for symbol in symbols:
+            # The address of a weak function is tested for null, so it has to stay the library's.
+            region = layout.outside.get(symbol.name)
+            if region and symbol["st_info"]["type"] == "STT_FUNC" and not region.is_weak:
+                layout.imported_functions.add(region.start)
+    for section in elf.iter_sections():
+        if section["sh_type"] in ("SHT_INIT_ARRAY", "SHT_FINI_ARRAY", "SHT_PREINIT_ARRAY"):
+            layout.dynamic.append(
+                range(section["sh_addr"], section["sh_addr"] + section["sh_size"])
+            )
 
 
 def _read_symbols(layout: Layout, elf: Any) -> None:

@@ -3,15 +3,19 @@
 import re
 from dataclasses import dataclass, field
 from functools import cache
+from typing import cast
 
 from cgra.arch.errors import InputError
 from cgra.frontend.x86.code import Effect, Position
+from cgra.frontend.x86.convention import Cell, is_argument, word_of
 from cgra.frontend.x86.decode import Instruction, registers
-from cgra.frontend.x86.flow import Block
+from cgra.frontend.x86.flow import Block, Point
 from cgra.frontend.x86.image import Image
 from cgra.frontend.x86.layout import Target
+from cgra.frontend.x86.support import RESERVE_STACK
 from cgra.frontend.x86.values import (
     FALSE,
+    LARGEST_STACK_ALIGNMENT,
     STACK,
     STACK_ALIGNMENT,
     TRUE,
@@ -28,14 +32,14 @@ from cgra.frontend.x86.values import (
     zext,
 )
 
-# Eight bytes of the registers or of the frame, by space and offset; or a flag, which is one bit.
-Cell = tuple[str, int]
 State = dict[Cell, Value]
 
 _FLAGS = ("CF", "PF", "AF", "ZF", "SF", "DF", "OF")
 _KNOWN_REGISTERS = r"R([ABCD]X|[SB]P|[SD]I|\d+)|YMM(\d|1[0-5])|xmmTmp\d|FS_OFFSET"
 _PRESERVED = ("RBX", "RBP", "R12", "R13", "R14", "R15")
-_THREAD = node("thread", 64)
+THREAD = node("thread", 64)
+# Where the stack pointer has moved to, in a function whose stack grows by a variable amount.
+SECOND_STACK = "second stack", 0
 _CANARY_OFFSET = 0x28
 
 
@@ -59,7 +63,7 @@ def cell_value(state: State, cell: Cell) -> Value:
 def initial_state() -> State:
     return {
         ("register", registers()["RSP"].offset): STACK,
-        ("register", registers()["FS_OFFSET"].offset): _THREAD,
+        ("register", registers()["FS_OFFSET"].offset): THREAD,
         ("return", 0): STACK,
         flag("DF"): const(0, 1),
     }
@@ -67,11 +71,15 @@ def initial_state() -> State:
 
 def address_of(target: Target) -> Value:
     region = target.region
+    if target.address in region.functions:
+        return node("function", 64, data=target)
     return binary("add", node("region", 64, data=region), target.address - region.start)
 
 
 def target_of(value: Value) -> Target | None:
     base, offset = displacement(value)
+    if value.op == "function":
+        return cast(Target, value.data)
     return Target(base.data, base.data.start + offset) if base.op == "region" else None
 
 
@@ -80,12 +88,19 @@ class Findings:
     """What one pass over a function notes. Only those of the last pass are true."""
 
     origins: dict[Value, Instruction] = field(default_factory=dict)
-    problems: list[InputError] = field(default_factory=list)
+    problems: dict[Point, InputError] = field(default_factory=dict)
     lowest_stack: int = 0
+    highest_stack: int = 8
+    alignment: int = STACK_ALIGNMENT
+    growth: list[Point] = field(default_factory=list)  # where the stack grows by a variable amount
+    pointed: set[Value] = field(default_factory=set)  # places on the stack that a register holds
+    returns_twice: bool = False
 
 
 class Machine:
     instruction: Instruction
+    point: Point
+    is_inferred = False  # whether a register that nothing has set may be an argument
 
     def __init__(
         self, image: Image, block: Block, state: State, findings: Findings, frame_top: int | None
@@ -95,6 +110,7 @@ class Machine:
         self.findings, self.frame_top = findings, frame_top
         self.effects: list[Effect] = []
         self.recent: dict[int, Value] = {}  # what a frame in memory is known to hold, by offset
+        self.fresh: set[Value] = set()  # the places on the stack written since the last call
 
     @property
     def position(self) -> Position:
@@ -102,11 +118,15 @@ class Machine:
 
     def doubt(self, cause: str) -> None:
         """Refuse the instruction, unless a later pass finds other values here."""
-        self.findings.problems.append(self.instruction.refuse(cause))
+        self.findings.problems.setdefault(self.point, self.instruction.refuse(cause))
 
     def note(self, value: Value) -> Value:
         self.findings.origins.setdefault(value, self.instruction)
         return value
+
+    @property
+    def stack_pointer(self) -> Value:
+        return self.state[word_of("RSP")]
 
     def get(self, name: str) -> Value:
         return self.read(*registers()[name][1:])
@@ -125,15 +145,34 @@ class Machine:
             self.state["flag", offset] = truth(value)
             return
         self._write("register", offset, value)
+        base, depth = displacement(value)
+        if base is STACK and self.instruction.mnemonic == "AND":
+            asked = min(
+                (8 - depth) & (depth - 8) or LARGEST_STACK_ALIGNMENT, LARGEST_STACK_ALIGNMENT
+            )
+            self.findings.alignment = max(self.findings.alignment, asked)
         if offset == registers()["RSP"].offset:
-            base, depth = displacement(self.get("RSP"))
-            if base is STACK:
-                self.findings.lowest_stack = min(self.findings.lowest_stack, depth)
-            else:
-                self.doubt(
-                    "the stack grows by a variable amount, as for alloca, a local VLA, "
-                    f"or a local that is aligned to more than {STACK_ALIGNMENT} bytes"
-                )
+            self._moved_stack()
+        elif base is displacement(self.stack_pointer)[0]:
+            self.findings.pointed.add(value)
+
+    def _moved_stack(self) -> None:
+        origin, depth = displacement(self.stack_pointer)
+        second = self.state.get(SECOND_STACK)
+        if origin is STACK or origin is second:
+            self.findings.lowest_stack = min(self.findings.lowest_stack, depth)
+        if origin is STACK:
+            return
+        while origin.op in ("add", "sub", "and"):
+            origin = origin.args[0]
+        if second is None or origin is STACK:
+            self.findings.growth.append(self.point)
+            self.doubt("the stack grows by a variable amount, and there is no frame pointer")
+        elif self.instruction.mnemonic in ("SUB", "AND", "MOV", "LEA"):
+            operands = (self.stack_pointer,)
+            self.effects.append(
+                Effect(len(self.effects), self.instruction, operands, RESERVE_STACK)
+            )
 
     def _spans(self, space: str, offset: int, size: int) -> list[tuple[Cell, int, int]]:
         """Each cell that the bytes touch, with their first bit in it and their number of bits."""
@@ -162,13 +201,18 @@ class Machine:
         if size > 8:
             return concat(self.load(address, 8), self.load(binary("add", address, 8), size - 8))
         base, offset = displacement(address)
-        if base is _THREAD and offset == _CANARY_OFFSET:
+        if base is THREAD and offset == _CANARY_OFFSET:
             return const(0, 8 * size)  # any value serves the stack protector
+        if address is THREAD and size == 8:
+            return THREAD  # the first word of a thread's block points to itself
         if base is STACK:
+            if size == 8 and ("realigned", offset) in self.state:
+                return self.state["realigned", offset]
             if self.frame_top is None:
                 return self._read("frame", offset, size)
-            if offset >= self.frame_top:
+            if offset >= self.frame_top and not self.is_inferred:
                 self.doubt("it reads an argument on the stack that the signature does not give")
+            self.findings.highest_stack = max(self.findings.highest_stack, offset + size)
             known = self.state.pop(self._save_slot(offset), None) or self.recent.get(offset)
             if known and known.bits >= 8 * size:
                 return extract(known, 0, 8 * size)
@@ -210,28 +254,43 @@ class Machine:
                 whole = address_of(image.pointers[at])
                 return extract(whole, 8 * skipped, 8 * size) if is_within else None
         number = int.from_bytes(image.read(target, size), "little")
-        pointed = self.fixed_target(number) if size == 8 else None
+        pointed = image.fixed_target(number) if size == 8 and not image.is_program else None
         return address_of(pointed) if pointed else const(number, 8 * size)
-
-    def fixed_target(self, number: int) -> Target | None:
-        """What a number would be the address of, in a file that no relocation describes."""
-        return self.image.target(number) if self.image.has_fixed_addresses else None
 
     def store(self, address: Value, value: Value) -> None:
         base, offset = displacement(address)
+        pushed = self.instruction.operands[0] if self.instruction.mnemonic == "PUSH" else None
+        if pushed in ("R10", "R13") and self._is_way_back(value):
+            self.state["realigned", offset] = value
+            return
+        is_saved = pushed in _PRESERVED and value.op == "undefined" and not is_argument(value.data)
+        if base is displacement(self.stack_pointer)[0] and not is_saved:
+            self.fresh.add(address)
         if base is STACK:
+            self.findings.highest_stack = max(self.findings.highest_stack, offset + value.bits // 8)
             if any(x is address for cell, x in self.state.items() if cell[0] == "return"):
                 self.doubt("it overwrites a return address")
             if self.frame_top is None:
                 self._write("frame", offset, value)
                 return
-            if self.instruction.mnemonic == "PUSH" and self.instruction.operands[0] in _PRESERVED:
-                self.state[self.instruction.operands[0], offset] = value
+            if pushed and pushed in _PRESERVED:
+                self.state[pushed, offset] = value
             end = offset + value.bits // 8
             apart = {at: x for at, x in self.recent.items() if not offset - x.bits // 8 < at < end}
             self.recent = apart | {offset: value}
-            if is_undefined(value):
+            whole = value.args[0] if value.op == "extract" else value
+            if is_undefined(value) and not (self.is_inferred and is_argument(whole.data)):
                 return
         else:
             self.recent = {}
         self.effects.append(Effect(len(self.effects), self.instruction, (address, value)))
+
+    def _is_way_back(self, value: Value) -> bool:
+        """Whether a push is gcc's, of where the stack pointer was before it was aligned."""
+        top = self.state.get(("return", len(self.point.frames)))
+        has_called = any(effect.callee not in (None, RESERVE_STACK) for effect in self.effects)
+        steps = self.block.steps
+        aligns = any(
+            x.instruction.mnemonic == "AND" and x.instruction.operands[0] == "RSP" for x in steps
+        )
+        return aligns and not has_called and top is not None and value is binary("add", top, 8)

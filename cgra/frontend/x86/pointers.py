@@ -23,6 +23,9 @@ class Typed:
     code: Code
     pointers: frozenset[Value]  # the roots; a `gep` of one is a pointer too
 
+    def is_pointer(self, value: Value) -> bool:
+        return value.op == "gep" or value in self.pointers
+
 
 def recover_pointers(code: Code) -> Typed:
     values = code.values()

@@ -1,32 +1,50 @@
 """A translation, stage by stage."""
 
+import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from cgra.arch.errors import InputError
 from cgra.frontend.load import parse_module
 from cgra.frontend.names import resolve_function
-from cgra.frontend.x86.calls import Callees, is_untyped
+from cgra.frontend.x86.calls import Callees
 from cgra.frontend.x86.checks import check_addresses, check_arguments
+from cgra.frontend.x86.code import Code
+from cgra.frontend.x86.constants import find_numbers
 from cgra.frontend.x86.data import Data
 from cgra.frontend.x86.debug import DebugInfo
 from cgra.frontend.x86.decode import Decoder
-from cgra.frontend.x86.emit import FunctionWriter, Module, declaration
-from cgra.frontend.x86.executable import check_program, find_main, needed_libraries
-from cgra.frontend.x86.image import Image
-from cgra.frontend.x86.layout import Target
-from cgra.frontend.x86.lift import lift
-from cgra.frontend.x86.pointers import recover_pointers
+from cgra.frontend.x86.demand import Demand, Function
+from cgra.frontend.x86.emit import FunctionWriter, Module, declaration, stub
+from cgra.frontend.x86.entries import Entries
+from cgra.frontend.x86.executable import find_main, inevitable_problem, notes, taken_functions
+from cgra.frontend.x86.flow import INDIRECT, Flow
+from cgra.frontend.x86.image import Image, reading
+from cgra.frontend.x86.interfaces import Interfaces
+from cgra.frontend.x86.layout import Routine
+from cgra.frontend.x86.linked_file import needed_libraries
+from cgra.frontend.x86.pointers import Typed, recover_pointers
 from cgra.frontend.x86.segments import crosses_segments
-from cgra.frontend.x86.signatures import Signature, parse_prototypes, recorded_signature
+from cgra.frontend.x86.signatures import (
+    INT,
+    POINTER,
+    Signature,
+    parse_prototypes,
+    recorded_signature,
+)
 from cgra.frontend.x86.startup import own_routines, routine_list
+from cgra.frontend.x86.support import OWN, support
 
 # The compiler adapts calls of glibc's functions when it moves IR of this target to the host.
 _TARGET = 'target triple = "x86_64-unknown-linux-gnu"'
-_MAIN = "int main(int argc, char **argv, char **envp)"
+_STRINGS = replace(POINTER, element=POINTER)
+_MAIN = Signature("main", INT, (INT, _STRINGS, _STRINGS), ("argc", "argv", "envp"))
+_WITHOUT_ROUTINES = "if the functions work without, pass --no-constructors"
 _RECURSION_LIMIT = 100_000
 
 
@@ -50,25 +68,31 @@ def translate(
 
     With an `address` there is one function, and `functions` may give it a name.
     """
-    image = Image(path)
+    is_program = not functions and address is None
+    image = Image(path, is_program=is_program)
     declared = {
         signature.name: signature for text in prototypes for signature in parse_prototypes(text)
     }
-    if functions or address is not None:
-        named = _choose(image, functions, address, declared)
+    if is_program:
+        named = {find_main(Decoder(image)): _MAIN}
     else:
-        check_program(image)
-        named = {find_main(Decoder(image)): parse_prototypes(_MAIN)[0]}
+        named = _choose(image, functions, address, declared)
     with _deep_recursion():
-        try:
-            return _Translator(image, named, declared).run(exports, constructors)
-        except _CrossesSegments:
-            whole = Image(path, is_whole=True)
-            return _Translator(whole, named, declared).run(exports, constructors)
+        while True:
+            try:
+                return _Translator(image, named, declared).run(exports, constructors)
+            except _CrossesSegments:
+                image = Image(path, True, is_program)
+            except _MistookNumbers as mistake:
+                image.numbers.update(mistake.args)
 
 
 class _CrossesSegments(Exception):
     pass
+
+
+class _MistookNumbers(Exception):
+    """Its arguments were taken for addresses."""
 
 
 class _Translator:
@@ -77,52 +101,172 @@ class _Translator:
     ) -> None:
         self.image, self.named = image, named
         self.decoder, self.callees = Decoder(image), Callees(image, named, declared)
-        data = Data(image, {at: signature.name for at, signature in named.items()})
-        self.module = Module(data, DebugInfo(image.path.name))
-        self.definitions: dict[str, str] = {}
+        self.demand = Demand(Flow(self.decoder, named), self.callees)
+        self.interfaces = Interfaces(self.demand, cache(self._name))
+        self.addresses = {} if image.is_program else {at: x.name for at, x in named.items()}
+        self.module = Module(Data(image, self.addresses), DebugInfo(image.path.name))
+        self.routines: dict[Function, str] = {}  # how to speak of each constructor and destructor
+        self.refused: dict[Function, InputError] = {}  # as a whole
+        self.guessed: list[int] = []  # numbers that are taken for addresses with no reason to
 
     def run(self, exports: Sequence[str], constructors: bool) -> Translation:
-        module = self.module
-        self._define_callees()
-        lists = self._routines() if constructors and (exports or self._sees_state()) else []
+        image, module, demand = self.image, self.module, self.demand
+        for entry, signature in self.named.items():
+            demand.declare(entry, signature)
+        for entry in taken_functions(image):
+            demand.take_address(entry)
+        demand.solve()
+        has_routines = constructors and (exports or image.is_program or self._sees_state())
+        lists = self._routines() if has_routines else []
+        definitions = self._definitions()
+        helpers, library = support(module.called)
+        called = {signature.name: signature for signature in library} | module.called
         imports = [
-            declaration(signature, self.image.outside[name].is_weak)
-            for name, signature in module.called.items()
-            if name not in self.definitions
+            declaration(signature, name in image.outside and image.outside[name].is_weak)
+            for name, signature in called.items()
+            if name not in definitions and name not in OWN
         ]
-        data = module.data.lines(exports, [*module.called, *self.definitions])
-        parts = [_TARGET, *data, *self.definitions.values(), *lists, *imports]
-        metadata = module.debug.lines(needed_libraries(self.image))
+        data = module.data.lines(exports, [*called, *definitions])
+        parts = [_TARGET, *data, *definitions.values(), *helpers, *lists, *imports]
+        with reading(image.path, "the dynamic section"):
+            metadata = module.debug.lines(needed_libraries(image.elf))
         # LLVM's printer declares the intrinsics, after its verifier has seen the module.
         parsed = parse_module("\n\n".join([*parts, "\n".join(metadata)]))
         parsed.name = "cgra-translate"
+        if image.is_program:
+            found = notes(demand, self.refused, called.values(), self.guessed)
+            return Translation(str(parsed), (), tuple(found))
         private = [x.name for x in module.data.variables() if not x.is_global]
         shown = (x for x in private if x not in exports and not x.startswith("completed."))
         return Translation(str(parsed), tuple(shown))
 
-    def _define_callees(self) -> None:
-        defined = self.callees.defined
-        while pending := [at for at in defined if defined[at].name not in self.definitions]:
-            signature = defined[pending[0]]
-            linkage = "weak" * (signature.name in self.image.weak_functions)
-            self._define(pending[0], signature, "internal" if is_untyped(signature) else linkage)
+    def _name(self, entry: int) -> str:
+        """A function keeps its own name if that is no other's, nor one that LLVM might call."""
+        image = self.image
+        if entry == INDIRECT:
+            return "call.indirect"
+        region = image.region_at(entry)
+        if region and region.kind == "import":
+            return f"call.{region.name}"
+        name = image.name_at(entry)
+        if name is None:
+            return f"function_{entry:x}"
+        is_unique = all(x.address == entry for x in image.symbols if x.name == name)
+        is_free = (
+            image.is_program
+            and not re.match("main$|_[^Z]", name)
+            and name not in self.callees.library
+        )
+        is_own = is_unique and is_free and all(x.name != name for x in image.exported)
+        return name if is_own else f"{name}.{entry:x}"
 
-    def _define(self, entry: int, signature: Signature, linkage: str) -> None:
-        code = lift(self.decoder, self.callees, entry, signature)
-        check_arguments(code)
+    def _in_order(self) -> list[Function]:
+        """The functions, each after its callers unless they are recursive."""
+        order: dict[Function, None] = {}
+        seen: set[Function] = set()
+
+        def visit(function: Function) -> None:
+            if function not in seen:
+                seen.add(function)
+                for call in function.calls():
+                    visit(self.demand.inferred[call.callee])
+                order[function] = None
+
+        for function in reversed([*self.demand.declared, *self.demand.taken.values()]):
+            visit(function)
+        return [function for function in reversed(order) if function.lifted]
+
+    def _definitions(self) -> dict[str, str]:
+        """The text of each function, by name."""
+        image, module, functions = self.image, self.module, self._in_order()
+        if image.is_program and image.has_fixed_addresses:
+            numbers, self.guessed = find_numbers(image, list(map(self.interfaces.code, functions)))
+            if numbers:
+                raise _MistookNumbers(*numbers)
+        pointers: dict[str, set[int]] = defaultdict(set)
+        typed = {function: self._typed(function, pointers) for function in functions}
+        for function in self.demand.declared if image.is_program else ():
+            if problem := inevitable_problem(self.demand, self.refused, function):
+                raise self._blamed(function, problem)
+        module.defined = {x.code.signature.name: x.code.signature for x in typed.values()}
+        entries = self._entries({x: found.code.signature for x, found in typed.items()})
+        definitions = {}
+        for function, found in typed.items():
+            signature = found.code.signature
+            is_internal = function.is_inferred or function in self.routines
+            linkage = (
+                "internal" if is_internal else "weak" * (signature.name in image.weak_functions)
+            )
+            if problem := self.refused.get(function):
+                definitions[signature.name] = stub(module, signature, linkage, problem)
+            else:
+                definitions[signature.name] = FunctionWriter(module, found).text(linkage)
+        return definitions | entries
+
+    def _typed(self, function: Function, pointers: dict[str, set[int]]) -> Typed:
+        """`pointers` has the parameters to which a pointer is passed, and gains more."""
+        own = pointers[self.interfaces.signature(function).name]
+        code = self.interfaces.code(function, own)
         typed = recover_pointers(code)
         if crosses_segments(self.image, typed.code):
             raise _CrossesSegments
+        try:
+            self._check(function, code, typed)
+        except InputError as error:
+            if not self.image.is_program:
+                raise self._blamed(function, error) from None
+            self.refused[function] = error
+        for effect in (effect for found in typed.code.effects.values() for effect in found):
+            if effect.callee and effect.callee.kind == "inferred":
+                passed = enumerate(effect.operands)
+                pointers[effect.callee.name].update(at for at, x in passed if typed.is_pointer(x))
+        used = {value.data[0] for value in typed.pointers if value.op == "parameter"}
+        signature = self.interfaces.signature(
+            function, used | {at for at, x in enumerate(code.signature.parameters) if x is POINTER}
+        )
+        return replace(typed, code=replace(typed.code, signature=signature))
+
+    def _check(self, function: Function, code: Code, typed: Typed) -> None:
+        assert function.lifted is not None
+        for problem in () if self.image.is_program else function.lifted.findings.problems.values():
+            raise problem
+        if not function.is_inferred and function.signature is not _MAIN:
+            check_arguments(code)
         check_addresses(self.image, typed, set(self.named))
-        self.definitions[signature.name] = FunctionWriter(self.module, typed).text(linkage)
+
+    def _blamed(self, function: Function, error: InputError) -> InputError:
+        if function not in self.routines:
+            return error
+        return InputError(f"{error}\nthat is in the {self.routines[function]}; {_WITHOUT_ROUTINES}")
+
+    def _entries(self, signatures: dict[Function, Signature]) -> dict[str, str]:
+        """What calls through pointers need, by name. Also says which entry each address means."""
+        entries, taken = Entries(self.interfaces), self.demand.taken
+        definitions = {f"variable.{at}": text for at, text in enumerate(entries.variables())}
+        if self.demand.indirect.callers:
+            definitions[self._name(INDIRECT)] = entries.caller()
+        for address, function in taken.items():
+            signature = signatures[function]
+            names = [
+                x.name for x in self.image.exported if x.address == address and x.name != "main"
+            ]
+            self.addresses[address] = names[0] if names else f"{signature.name}.entry"
+            for name in names or [self.addresses[address]]:
+                definitions[name] = entries.entry(
+                    function, signature, name, "internal" * (not names)
+                )
+        return definitions
 
     def _sees_state(self) -> bool:
-        """Whether a constructor could matter to what has been translated."""
-        regions, module = self.module.data.used, self.module
+        """Whether a constructor could matter to the functions that have been lifted."""
+        functions = self._in_order()
         pointing = {self.image.region_at(place) for place in self.image.pointers}
+        regions = {x.data for function in functions for x in function.needs if x.op == "region"}
         uses_variables = any(x.kind in ("writable", "import") or x in pointing for x in regions)
-        calls_out = not module.called.keys() <= self.definitions.keys()
-        return uses_variables or calls_out or "main" in self.definitions
+        own = {"", *OWN, *(signature.name for signature in self.named.values())}
+        codes = [function.lifted.code for function in functions if function.lifted]
+        callees = (x.callee for code in codes for found in code.effects.values() for x in found)
+        return uses_variables or "main" in own or any(x and x.name not in own for x in callees)
 
     def _routines(self) -> list[str]:
         image = self.image
@@ -133,25 +277,25 @@ class _Translator:
         }
         for (kind, list_name), found in lists.items():
             routines = own_routines(self.decoder, found)
-            names = {x.target.address: self._routine(kind, x.target) for x in routines}
+            distinct = {routine.target.address: routine for routine in routines}
+            names = {entry: self._routine(kind, routine) for entry, routine in distinct.items()}
             lines += routine_list(list_name, routines, names)
         return lines
 
-    def _routine(self, kind: str, target: Target) -> str:
-        """Defines a constructor or destructor, and gives its name."""
-        image, entry = self.image, target.address
-        way_out = "if the functions work without, pass --no-constructors"
+    def _routine(self, kind: str, routine: Routine) -> str:
+        """Lifts a constructor or destructor, and gives its name."""
+        image, entry = self.image, routine.target.address
         if not image.is_code(entry):
-            what = target.region.name
-            raise InputError(f"{image.path}: {what} cannot be a {kind} here; {way_out}")
+            what = routine.target.region.name
+            raise InputError(f"{image.path}: {what} cannot be a {kind} here; {_WITHOUT_ROUTINES}")
         own = image.name_at(entry) or f"{image.shown(entry):#x}"
-        signature = Signature(f"{kind}.{own}.{entry:x}", None, (), ())
+        function = self.demand.declare(entry, Signature(f"{kind}.{own}.{entry:x}", None, (), ()))
+        self.routines[function] = f"{kind} {own}"
         try:
-            self._define(entry, signature, "internal")
-            self._define_callees()
+            self.demand.solve()
         except InputError as error:
-            raise InputError(f"{error}\nthat is in the {kind} {own}; {way_out}") from None
-        return signature.name
+            raise self._blamed(function, error) from None
+        return function.signature.name
 
 
 @contextmanager
@@ -195,6 +339,8 @@ def _choose(
                 f"{image.path}: {obstacle}; give a --signature of numbers and pointers "
                 "that fill the same registers"
             )
+        if signature.takes_list:
+            raise InputError(f"{image.path}: {name} takes a va_list")
         if signature.is_variadic:
             raise InputError(f"{image.path}: {name} takes a variable number of arguments")
         named[entry] = replace(signature, name=name)

@@ -6,10 +6,10 @@ then read in the same way.
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
 from elftools.elf.elffile import ELFFile
 
@@ -24,26 +24,6 @@ _TRANSPARENT = ("typedef", "const_type", "volatile_type", "atomic_type", "enumer
 _POINTERS = ("pointer_type", "reference_type", "rvalue_reference_type")
 _NO_FUNCTION = re.compile(r"\btypedef\b|\}\s*__attribute__")
 _TYPE_HEADERS = "stddef stdint sys/types"
-_LIBRARY_HEADERS = "assert ctype errno malloc math stdio stdlib string strings time unistd wchar"
-# What glibc's headers, and compilers, turn some calls into.
-_HIDDEN_LIBRARY = """
-void __stack_chk_fail(void);
-int __printf_chk(int, const char *, ...), __fprintf_chk(FILE *, int, const char *, ...);
-int __sprintf_chk(char *, int, size_t, const char *, ...);
-int __snprintf_chk(char *, size_t, int, size_t, const char *, ...);
-void *__memcpy_chk(void *, const void *, size_t, size_t);
-void *__memset_chk(void *, int, size_t, size_t);
-void *__memmove_chk(void *, const void *, size_t, size_t);
-char *__strcpy_chk(char *, const char *, size_t), *__strcat_chk(char *, const char *, size_t);
-char *__strncpy_chk(char *, const char *, size_t, size_t);
-const unsigned short **__ctype_b_loc(void);
-const int **__ctype_tolower_loc(void), **__ctype_toupper_loc(void);
-int __cxa_atexit(void (*)(void *), void *, void *);
-void _ZNSt8ios_base4InitC1Ev(void *);
-int __popcountdi2(unsigned long);
-float __powisf2(float, int);
-double __powidf2(double, int);
-"""
 
 
 @dataclass(frozen=True)
@@ -63,8 +43,10 @@ class CType:
         return {"pointer": "ptr", "boolean": "i1"}.get(self.kind, f"i{self.bits}")
 
 
+BOOL = CType("boolean", 8, "bool")
 INT = CType("signed", 32, "int", 4)
 LONG = CType("signed", 64, "long", 8)
+FLOAT = CType("float", 32, "float", 4)
 DOUBLE = CType("float", 64, "double", 8)
 POINTER = CType("pointer", 64, "void *", 8)
 
@@ -76,14 +58,26 @@ class Signature:
     parameters: tuple[CType, ...]
     names: tuple[str | None, ...]
     is_variadic: bool = False
+    more_results: tuple[CType, ...] = ()  # in further registers
+    # Nothing declares an `inferred` function, whose code shows what it takes and gives, or an
+    # `unknown` one, which gets every register. Variable arguments are `unordered` if it is not
+    # known how their integers and floats alternate.
+    kind: Literal["declared", "inferred", "unknown", "unordered"] = "declared"
+
+    @property
+    def results(self) -> tuple[CType, ...]:
+        return (self.result, *self.more_results) if self.result else ()
+
+    @property
+    def takes_list(self) -> bool:
+        elements = filter(None, (type_.element for type_ in self.parameters))
+        return any(element.name.endswith("__va_list_tag") for element in elements)
 
     def obstacle(self) -> str | None:
         """Why no call of it can be translated."""
-        for type_ in filter(None, (*self.parameters, self.result)):
+        for type_ in (*self.parameters, *self.results):
             if type_.kind == "other":
                 return f"{self.name} passes a {type_.name} by value"
-            if type_.element and type_.element.name.endswith("__va_list_tag"):
-                return f"{self.name} takes a va_list"
         return None
 
 
@@ -93,7 +87,8 @@ def parse_prototypes(text: str) -> list[Signature]:
     Declarations of types, and #include lines, may stand among them.
     """
     source = f"{_includes(_TYPE_HEADERS)}{_with_bodies(text)}\n"
-    elf, complaint = _compile(source, "-I.", "-femit-all-decls", "-fgnu89-inline")
+    flags = ["-I.", "-femit-all-decls", "-fgnu89-inline", *header_flags(cxx=False)]
+    elf, complaint = compile_c(source, "x86_64-linux-musl", flags)
     if elf is None:
         lines = [line for line in complaint.splitlines() if "error: " in line]
         cause = lines[0].split("error: ", 1)[1] if lines else complaint
@@ -121,18 +116,14 @@ def _with_bodies(text: str) -> str:
     return result + declaration
 
 
-@cache
-def library_signature(name: str) -> Signature | None:
-    declared = re.sub(r"^__isoc\d\d_|^__(?=\w+_finite$)|_finite$", "", name)
-    if not re.fullmatch(r"[A-Za-z_]\w*", declared):
-        return None
-    source = f"{_includes(_LIBRARY_HEADERS)}{_HIDDEN_LIBRARY}typeof({declared}) *probe;\n"
-    elf, _ = _compile(source, "-D_GNU_SOURCE")
-    if elf is None:
-        return None
-    (probe,) = _entries(elf, "variable")
-    function = _follow(_follow(probe, "type"), "type")
-    return _signature(function, name) if function and _tag(function) == "subroutine_type" else None
+def probed_functions(elf: Any, prefix: str) -> Iterator[Signature]:
+    """The functions that variables point to. Each is named as its variable, less the prefix."""
+    for probe in _entries(elf, "variable"):
+        function = _follow(_follow(probe, "type"), "type")
+        while function and _tag(function) == "typedef":
+            function = _follow(function, "type")
+        if function and _tag(function) == "subroutine_type":
+            yield _signature(function, _name(probe).removeprefix(prefix))
 
 
 def recorded_signature(image: Image, name: str, address: int | None) -> Signature | None:
@@ -171,9 +162,10 @@ def _includes(headers: str) -> str:
     return "".join(f"#include <{name}.h>\n" for name in headers.split())
 
 
-def _compile(source: str, *flags: str) -> tuple[Any, str]:
-    options = ["-target", "x86_64-linux-musl", "-std=gnu23", "-g", "-w", "-fno-builtin", *flags]
-    arguments = ["clang", *options, *header_flags(cxx=False), "-c", "-x", "c", "-", "-o", "-"]
+def compile_c(source: str, target: str, flags: Sequence[str]) -> tuple[Any, str]:
+    """The object file with its debug information, or None; and clang's complaints."""
+    options = ["-target", target, "-std=gnu23", "-g", "-w", "-fno-builtin", *flags]
+    arguments = ["clang", *options, "-c", "-x", "c", "-", "-o", "-"]
     result = run_zig(arguments, source.encode(errors="replace"))
     elf = None if result.returncode else ELFFile(io.BytesIO(result.stdout))
     return elf, result.stderr.decode(errors="replace")

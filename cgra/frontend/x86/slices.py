@@ -5,6 +5,7 @@ A vector register becomes a phi for each lane, and a vector access an access for
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -15,12 +16,13 @@ from cgra.frontend.x86.values import BITWISE, Value, binary, extract, lanes, nod
 _Slice = tuple[Value, int, int]  # a phi or a load, a first bit and a number of bits
 
 
-def narrow(code: Code, incoming: Incoming) -> Code:
+def narrow(code: Code, incoming: Incoming, meaning: Callable[[Value], Value | None]) -> Code:
     """The code with each value at the width of its uses.
 
-    Also fills in the inputs of the phis that remain.
+    Also fills in the inputs of the phis that remain. `meaning` gives what stands for a word that
+    comes from outside the function.
     """
-    slicer = _Slicer(incoming)
+    slicer = _Slicer(incoming, meaning)
     effects = {
         block: [part for effect in found for part in slicer.split(effect)]
         for block, found in code.effects.items()
@@ -39,19 +41,24 @@ def _as_slice(value: Value) -> _Slice | None:
     return (whole, start, value.bits) if whole.op in ("phi", "load") and start % 8 == 0 else None
 
 
+def needed(value: Value, incoming: Incoming) -> list[Value]:
+    """What a value is computed from. Some bits of a phi need only those bits of its inputs."""
+    whole, start, bits = _as_slice(value) or (value, 0, 0)
+    if whole.op != "phi":
+        return list(whole.args)
+    return [extract(incoming(whole, x), start, bits) for x in whole.data[0].predecessors]
+
+
 class _Slicer:
-    def __init__(self, incoming: Incoming) -> None:
-        self.incoming = incoming
+    def __init__(self, incoming: Incoming, meaning: Callable[[Value], Value | None]) -> None:
+        self.incoming, self.meaning = incoming, meaning
         self.used: dict[Value, list[tuple[int, int]]] = defaultdict(list)
         self.changed: dict[Value, Value] = {}
         self.sources: dict[Value, Value] = {}  # the slice that each new phi stands for
         self.lane_bits = cache(self._lane_bits)
 
     def inputs(self, value: Value) -> list[Value]:
-        whole, start, bits = _as_slice(value) or (value, 0, 0)
-        if whole.op != "phi":
-            return list(whole.args)
-        return [extract(self.incoming(whole, x), start, bits) for x in whole.data[0].predecessors]
+        return needed(value, self.incoming)
 
     def split(self, effect: Effect) -> list[Effect]:
         if effect.callee or len(effect.operands) > 2:
@@ -84,8 +91,11 @@ class _Slicer:
     def change(self, value: Value) -> Value:
         if value not in self.changed:
             found = _as_slice(value)
+            whole, start = (value.args[0], value.data) if value.op == "extract" else (value, 0)
             if found:
                 self.changed[value] = self._slice(*found)
+            elif not whole.args and (meant := self.meaning(whole)):
+                self.changed[value] = extract(meant, start, value.bits)
             else:
                 args = [self.change(arg) for arg in value.args]
                 self.changed[value] = node(value.op, value.bits, *args, data=value.data)

@@ -7,7 +7,7 @@ from itertools import groupby
 from cgra.arch.errors import InputError
 from cgra.frontend.x86.data import global_name
 from cgra.frontend.x86.decode import Decoder, Instruction
-from cgra.frontend.x86.flow import build_blocks
+from cgra.frontend.x86.flow import Flow, Routes
 from cgra.frontend.x86.layout import Routine
 
 # The C runtime's routines serve only the runtime, and the host has its own.
@@ -34,7 +34,11 @@ def _is_the_runtimes(decoder: Decoder, routine: Routine) -> bool:
     if _RUNTIME_NAMES.fullmatch(image.name_at(address) or ""):
         return True
     try:
-        blocks = build_blocks(decoder, address, (), {})
+        flow = Flow(decoder)
+        blocks = flow.blocks(address, Routes())
+        callees = {step.callee for block in blocks for step in block.steps}
+        for callee in (x for x in callees if isinstance(x, int) and image.is_code(x)):
+            blocks += flow.blocks(callee, Routes())
     except InputError:  # the runtime's always decode, and translating this one will say why not
         return False
     found = {step.instruction.address: step.instruction for x in blocks for step in x.steps}

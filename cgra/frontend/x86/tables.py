@@ -1,11 +1,16 @@
-"""Jump tables: an indirect jump is resolved only if its index is proved to have a bound."""
+"""Jump tables: an indirect jump is resolved if its index is proved to have a bound.
 
-from collections.abc import Callable, Sequence
+Failing that, a whole program compares the target with each place that the jump may be meant for.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 
 from cgra.frontend.x86.code import Code
 from cgra.frontend.x86.flow import Block
+from cgra.frontend.x86.functions import Functions
 from cgra.frontend.x86.image import Image
-from cgra.frontend.x86.layout import Target
+from cgra.frontend.x86.layout import Region, Target
 from cgra.frontend.x86.machine import target_of
 from cgra.frontend.x86.values import TRUE, Value, binary, extract, node, upper_bound, walk, zext
 
@@ -22,8 +27,7 @@ def read_table(
     (jump,) = code.endings[block]
     if target := target_of(jump):
         return binary("and", jump, 0), [target.address]
-    terms, offset = _terms(jump)
-    entry, origin = _split(terms, offset)
+    entry, origin = _split(*terms(jump))
     is_relative = entry is not None and entry.op == "sext" and origin is not None
     load = entry.args[0] if entry and is_relative else entry
     if (
@@ -33,7 +37,7 @@ def read_table(
         or load.bits != (32 if is_relative else 64)
     ):
         return None
-    scaled, table = _split(*_terms(load.args[0]))
+    scaled, table = _split(*terms(load.args[0]))
     size = load.bits // 8
     if scaled is None or table is None or (not is_relative and load is not jump):
         return None
@@ -50,19 +54,55 @@ def read_table(
     ]
 
 
-def _terms(value: Value) -> tuple[list[Value], int]:
+def likely_targets(
+    image: Image, functions: Functions, code: Code, block: Block
+) -> tuple[Region, list[int]]:
+    """The region from which the jump that ends a block computes its target, and the targets.
+
+    They are the entries of a table of distances, or else the labels whose addresses are taken.
+    """
+    (jump,) = code.endings[block]
+    address = block.steps[-1].instruction.address
+    parts, offset = terms(jump)
+    if any(part.op == "sext" for part in parts):
+        origin = _split(parts, offset)[1]
+        steps = (step for other in code.blocks for step in other.steps if step.ops)
+        taken = (x.ops[0].inputs[0].offset for x in steps if x.instruction.takes_address)
+        tables = [origin] if origin else list(filter(None, map(image.target, taken)))
+        tables = [x for x in tables if image.is_constant(x, 4) and not image.is_code(x.address)]
+        if found := [target for table in tables for target in _entries(image, functions, table)]:
+            return tables[0].region, sorted(set(found))
+    extents = {functions.extent_at(x.steps[0].instruction.address) for x in code.blocks[1:]}
+    region = image.region_at(address)
+    assert region is not None
+    return region, sorted(label for x in filter(None, extents) for label in functions.labels(x))
+
+
+def _entries(image: Image, functions: Functions, table: Target) -> Iterator[int]:
+    """A table of distances ends where other data begins, or where it leads to no code."""
+    later = functions.taken[bisect_right(functions.taken, table.address) :]
+    for place in range(table.address, min([table.address + 4 * _MOST_CASES, *later[:1]]), 4):
+        distance = image.read(Target(table.region, place), 4)
+        target = table.address + int.from_bytes(distance, "little", signed=True)
+        if not image.is_code(target):
+            return
+        yield target
+
+
+def terms(value: Value) -> tuple[list[Value], int]:
+    """The parts of a sum that vary, and its constant."""
     if value.is_const:
         return [], value.signed
     if value.op != "add":
         return [value], 0
-    (left, first), (right, second) = map(_terms, value.args)
+    (left, first), (right, second) = map(terms, value.args)
     return left + right, first + second
 
 
-def _split(terms: list[Value], offset: int) -> tuple[Value | None, Target | None]:
+def _split(parts: list[Value], offset: int) -> tuple[Value | None, Target | None]:
     """The one term that varies, and the address that it is added to."""
-    regions = [term for term in terms if term.op == "region"]
-    others = [term for term in terms if term.op != "region"]
+    regions = [term for term in parts if term.op == "region"]
+    others = [term for term in parts if term.op != "region"]
     if len(others) != 1 or len(regions) > 1:
         return None, None
     return others[0], target_of(binary("add", regions[0], offset)) if regions else None

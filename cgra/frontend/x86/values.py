@@ -8,7 +8,7 @@ folding beyond what those need is left to LLVM.
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 
@@ -33,6 +33,7 @@ class Value:
         return self.op == "const" and self.data == number % (1 << self.bits)
 
 
+_Node = TypeVar("_Node")
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Value] = WeakValueDictionary()
 
 BITWISE = ("and", "or", "xor")
@@ -73,7 +74,8 @@ def const(number: int, bits: int) -> Value:
 TRUE, FALSE = const(1, 1), const(0, 1)
 # The stack pointer on entry. The frame is placed so that the word above it is aligned.
 STACK = node("stack", 64)
-STACK_ALIGNMENT = 64
+STACK_ALIGNMENT = 64  # unless the function asks for more
+LARGEST_STACK_ALIGNMENT = 1 << 16
 
 
 def displacement(value: Value) -> tuple[Value, int]:
@@ -87,10 +89,10 @@ def is_undefined(value: Value) -> bool:
     return (value.args[0] if value.op == "extract" else value).op == "undefined"
 
 
-def walk(roots: Iterable[Value], inputs: Callable[[Value], Iterable[Value]]) -> Iterator[Value]:
+def walk(roots: Iterable[_Node], inputs: Callable[[_Node], Iterable[_Node]]) -> Iterator[_Node]:
     """Each value that the roots depend on, once."""
     pending = list(roots)
-    seen: set[Value] = set()
+    seen: set[_Node] = set()
     while pending:
         value = pending.pop()
         if value not in seen:
@@ -149,9 +151,15 @@ def _fold_bitwise(op: str, a: Value, b: Value) -> Value | None:
     if a.op == "sext" and a.args[0].bits == 1 and op == "xor" and b.equals(-1):
         return sext(invert(a.args[0]), bits)
     base, offset = displacement(a)
-    if base is STACK and op == "and" and b.is_const and -STACK_ALIGNMENT <= b.signed < 0:
+    if base is STACK and op == "and" and b.is_const and _is_aligning(b.signed):
         return binary("add", STACK, (offset - 8 & b.signed) + 8)
     return None
+
+
+def _is_aligning(mask: int) -> bool:
+    return -STACK_ALIGNMENT <= mask < 0 or (
+        -LARGEST_STACK_ALIGNMENT <= mask < 0 and -mask & ~mask == 0
+    )
 
 
 def _overlay(low: Value, high: Value) -> Value | None:
@@ -307,7 +315,7 @@ def zext(value: Value, bits: int) -> Value:
     if value.op == "extract" and (value.data, value.bits) == (0, 32):
         # Code that is not position-independent moves addresses through 32-bit registers.
         whole = value.args[0]
-        if bits >= 64 and displacement(whole)[0].op == "region":
+        if bits >= 64 and displacement(whole)[0].op in ("region", "function"):
             return zext(whole, bits)
     return node("zext", bits, value)
 
