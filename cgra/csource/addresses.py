@@ -14,6 +14,9 @@ class Address:
     offset: int = 0
     in_bounds: bool = True  # so no sum overflows
 
+    def moved(self, distance: int) -> "Address":
+        return replace(self, offset=self.offset + distance)
+
     def _counts(self, size: int) -> bool:
         strides = (self.offset, *(stride for _, stride in self.terms))
         return size > 0 and all(stride % size == 0 for stride in strides)
@@ -51,9 +54,10 @@ class Address:
     def element(self, type_: CType) -> Expr:
         """What lies there. Of an integer, the pointer's own signedness is as good."""
         own = self.base.type.pointee
-        is_same = (own.kind, own.bits) == (type_.kind, type_.bits)
-        if is_same and own.name.startswith("unaligned") >= type_.name.startswith("unaligned"):
-            type_ = own
+        field = dict(own.fields).get(self.offset)
+        if field and not self.terms and self.base.op == "unary &" and _suits(field, type_):
+            return Expr(f"{self.base.parts[0].text}.f{self.offset}", field)
+        type_ = own if _suits(own, type_) else type_
         if not self._counts(type_.size):
             return Address(self.pointer()).element(type_)
         base = self._from(type_)
@@ -66,3 +70,13 @@ class Address:
 
 def _subscript(base: Expr, index: Expr) -> Expr:
     return Expr(f"{base.at(PRIMARY)}[{index.text}]", base.type.pointee)
+
+
+def _suits(own: CType, wanted: CType) -> bool:
+    """Whether an access of the one type can stand for that of the other."""
+    is_same = (own.kind, own.bits) == (wanted.kind, wanted.bits)
+    return (
+        is_same
+        and own.is_unaligned >= wanted.is_unaligned
+        and own.is_volatile == wanted.is_volatile
+    )

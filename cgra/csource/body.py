@@ -1,7 +1,7 @@
 """A function's instructions on their way to C, in a form that can be rewritten."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,15 @@ from cgra.nest.tree import Unsupported
 TERMINATORS = ("br", "switch", "ret", "unreachable")
 # An "intrinsic" only computes, and an "action" is an intrinsic that does more.
 _EFFECTS = ("store", "call", "action", "asm", "atomicrmw", "cmpxchg", "fence", "va_arg", "allocate")
+# What clang and LLVM call the values that the source does not name.
+_MADE_UP = re.compile(
+    r"(indvars?|lsr|index|vec|wide|scevgep|arrayidx|arraydecay|idxprom|idx|incdec|add|sub|mul|div"
+    r"|rem|inc|dec|conv|cmp|tobool|call|cond|and|or|xor|shl|shr|not|lnot|neg|fneg|spec|storemerge"
+    r"|narrow|invariant|gep|exitcond|retval|ref|agg|umax|umin|smax|smin|trunc|sext|zext|frombool"
+    r"|loadedv|storedv|bf|niter|xtraiter|prol|epil|unroll_iter|store_forwarded|load_initial|factor"
+    r"|compoundliteral|vecext|vecins|foldExtExtBinop|reltable|atomic-\w+|vaarg|ext|offset(?=\.idx)"
+    r"|reass|brmerge|switch|cleanup|bin|rdx|broadcast|next|n(?=\.)|v|t|tmp|)\d*(\..*)?"
+)
 Blocks = dict[str, list[Instruction]]
 
 
@@ -36,6 +45,15 @@ def signed_constant(operand: Operand) -> int | None:
     if operand.bits is None or operand.type.kind != "int":
         return None
     return operand.bits - (operand.bits >> operand.type.bits - 1 << operand.type.bits)
+
+
+def source_stem(names: Iterable[str], is_parameter: bool = False) -> str:
+    """The first name that comes from the source."""
+    for name in names:
+        plain = unquote(name[1:].split("#")[0]).lstrip(".")
+        if not (plain.isdigit() if is_parameter else _MADE_UP.fullmatch(plain)):
+            return re.sub(r"(?<=[a-z])\d{2,}$", "", plain.split(".")[0])
+    return ""
 
 
 @contextmanager

@@ -17,9 +17,7 @@ def called(unit: Unit, instruction: Instruction, value_of: Callable[[Operand], E
     assert instruction.called is not None
     target, *operands = instruction.operands
     stated, passed = instruction.called.prototype, instruction.called.arguments
-    symbol = unit.module.symbols.get(target.name)
-    while symbol and "alias" in symbol.words and symbol.initial:
-        symbol = unit.module.symbols.get(symbol.initial.name)
+    symbol = unit.resolved(target.name)
     if symbol and not symbol.is_defined:
         _check_convention(instruction, (stated.result, *passed))
     if symbol and symbol.prototype and _agree(stated, symbol.prototype):

@@ -4,15 +4,17 @@ LLVM tests a loop at its end. The test can go back to the top, as in a `for`, wh
 that lead to the loop prove that it would pass there too.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from cgra.csource.body import Body, incoming, pruned, result_of, signed_constant, use
 from cgra.csource.expressions import Interval
 from cgra.csource.facts import Facts, inverse, predicate_of, swapped
+from cgra.csource.induction import inductions
 from cgra.csource.integers import limits
 from cgra.llvm.flow import NaturalLoop
 from cgra.llvm.module import Instruction, Operand
+
+_TESTING = ("icmp", "trunc", "sext", "zext", "and", "or", "select")
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,11 @@ class _Test:
 
 def with_counters(body: Body) -> tuple[Body, dict[str, Counter]]:
     """Each increment moves to the end of its loop. The counters are by their loops' headers."""
-    body = _without_twins(body)
     # All proofs come before any change.
-    moves = [(*found, _test(body, *found)) for found in _stepping(body)]
+    moves = [(x.loop, x.latch, x.phi, x.step) for x in inductions(body)]
+    tests = [_test(body, *move) for move in moves]
     counters = {}
-    for loop, latch, phi, step, test in moves:
+    for (loop, latch, phi, step), test in zip(moves, tests, strict=True):
         following, branch = _move_increment(body, loop, latch, phi), body.blocks[latch][-1]
         if test:
             new = replace(body.definitions[branch.operands[0].name], name=f"{following.name}#test")
@@ -57,50 +59,6 @@ def with_counters(body: Body) -> tuple[Body, dict[str, Counter]]:
     return pruned(body), counters
 
 
-def step_of(body: Body, phi: Instruction) -> int | None:
-    """The constant that is added to a phi to give one of its operands."""
-    for operand in phi.operands:
-        update = body.definition(operand, "add", "getelementptr")
-        if update and len(update.operands) == 2 and update.operands[0].name == phi.name:
-            return signed_constant(update.operands[1])
-    return None
-
-
-def _stepping(body: Body) -> Iterator[tuple[NaturalLoop, str, Instruction, int]]:
-    for loop in body.flow.all_loops():
-        latch, *others = body.flow.latches(loop)
-        for phi in () if others else body.phis(loop.header):
-            if step := step_of(body, replace(phi, operands=(incoming(phi, latch),))):
-                yield loop, latch, phi, step
-
-
-def _without_twins(body: Body) -> Body:
-    """LLVM gives `i + 1` a phi of its own where an inner loop starts from it."""
-    first: dict[object, tuple[Instruction, int]] = {}
-    found = [x for x in _stepping(body) if len(x[2].operands) == 2 and x[2].type.kind == "int"]
-    for loop, latch, phi, step in sorted(found, key=lambda x: not _is_tested(body, x[1], x[2])):
-        start = signed_constant(incoming(phi, body.flow.entries(loop)[0]))
-        if start is None:
-            continue
-        leader, origin = first.setdefault((loop, phi.type, step), (phi, start))
-        if leader is not phi:
-            block = body.blocks[loop.header]
-            block.remove(phi)
-            distance = Operand(phi.type, bits=(start - origin) % (1 << phi.type.bits))
-            own, led = (body.definitions[incoming(x, latch).name].flags for x in (phi, leader))
-            flags = own & led if start - origin == step else frozenset()
-            twin = replace(
-                phi, op="add", operands=(result_of(leader), distance), labels=(), flags=flags
-            )
-            block.insert(len(body.phis(loop.header)), twin)
-    return pruned(body)
-
-
-def _is_tested(body: Body, latch: str, phi: Instruction) -> bool:
-    tests = (body.definition(operand, "icmp") for operand in body.blocks[latch][-1].operands[:1])
-    return any(test and incoming(phi, latch) in test.operands for test in tests)
-
-
 def _move_increment(body: Body, loop: NaturalLoop, latch: str, phi: Instruction) -> Instruction:
     """What needs the next value earlier keeps the old instruction, which can then be folded."""
     old, block = body.definitions[incoming(phi, latch).name], body.blocks[latch]
@@ -109,13 +67,25 @@ def _move_increment(body: Body, loop: NaturalLoop, latch: str, phi: Instruction)
     for user, position in body.users[old.name]:
         place = user.labels[position] if user.op == "phi" else user.block
         is_after = place not in loop.blocks and latch in body.flow.dominators(place)
-        if place == latch and user.op == "icmp" and body.users[user.name] == [(block[-1], 0)]:
-            block.remove(user)
-            block.insert(-1, user)
+        for link in _way_to_branch(body, user, latch):
+            block.remove(link)
+            block.insert(-1, link)
             is_after = True
         if is_after or (user.op == "phi" and place == latch):
             use(user, position, result_of(new))
     return new
+
+
+def _way_to_branch(body: Body, first: Instruction, latch: str) -> list[Instruction]:
+    """The instructions from one on, if they only lead to the latch's branch."""
+    chain = [first]
+    while (
+        chain[-1].op in _TESTING
+        and chain[-1].block == latch
+        and len(body.users[chain[-1].name]) == 1
+    ):
+        chain.append(body.users[chain[-1].name][0][0])
+    return chain[:-1] if chain[-1] is body.blocks[latch][-1] else []
 
 
 def _test(body: Body, loop: NaturalLoop, latch: str, phi: Instruction, step: int) -> _Test | None:

@@ -10,6 +10,7 @@ from cgra.csource.guesses import Accesses
 from cgra.csource.linkage import assembler_name, attributes, label
 from cgra.csource.spelling import string_literal
 from cgra.csource.storage import Storage, blank_storage, initialiser, is_blank, storage
+from cgra.csource.strings import MAX_STRING_BYTES
 from cgra.csource.types import ADDRESS, CHAR, CType, pointer
 from cgra.csource.unit import Unit, is_static
 from cgra.csource.values import Values
@@ -17,7 +18,6 @@ from cgra.llvm.module import Operand
 from cgra.llvm.whole import Symbol
 from cgra.nest.tree import Unsupported
 
-_MAX_STRING_BYTES = 300  # that are written where they are used
 _LINKED_OPS = ("getelementptr", "ptrtoint", "inttoptr", "blockaddress")
 
 
@@ -89,7 +89,9 @@ class Data:
         kept, is_own = self.kept[symbol], is_static(symbol)
         text = "static " if is_own else "extern " * only_declares
         text += "_Thread_local " * ("thread_local" in symbol.words)
-        alignment = symbol.alignment if symbol.is_defined else 0
+        # The ABI aligns a global array of 16 bytes or more to 16.
+        given = 16 if (kept.count or 0) * kept.element.size >= 16 else 1
+        alignment = symbol.alignment if symbol.is_defined and symbol.alignment > given else 0
         text += kept.declare(self.unit.names[symbol.name], alignment, _is_const(symbol))
         if not symbol.is_defined:  # it may be larger than this module says
             text = text.replace(f"[{kept.count}]", "[]")
@@ -129,7 +131,7 @@ def _as_string(symbol: Symbol) -> str | None:
     is_plain = {"constant", "unnamed_addr"} <= symbol.words and is_static(symbol)
     if not (contents and is_plain) or symbol.alignment > 1 or symbol.section:
         return None
-    is_text = len(contents) <= _MAX_STRING_BYTES and contents.find(0) == len(contents) - 1
+    is_text = len(contents) <= MAX_STRING_BYTES and contents.find(0) == len(contents) - 1
     return string_literal(contents[:-1]) if is_text else None
 
 

@@ -71,6 +71,13 @@ def literal(value: int, type_: CType | None = None, as_hex: bool = False) -> Exp
     return Expr(text, types.promoted(type_), level, "literal", interval=(value, value))
 
 
+def as_character(value: Expr, compared: Expr) -> Expr:
+    """A constant that a `char` is tested for."""
+    letter = chr(value.low) if value.constant is not None and 32 <= value.low < 127 else "'"
+    is_plain = compared.type == types.CHAR and letter not in "'\"\\"
+    return replace(value, text=f"'{letter}'") if is_plain else value
+
+
 def real(pattern: int, type_: CType) -> Expr:
     text = float_literal(pattern, type_.bits)
     return Expr(text, type_, UNARY if text[0] == "-" else PRIMARY, "real")
@@ -149,8 +156,13 @@ def assigned(value: Expr, type_: CType) -> Expr:
     """As it is written where C converts to a type by itself."""
     if type_.kind == "int":
         if value.constant is None:
-            if value.op == "?" and not value.fits(type_.low, type_.high):
-                return cast(value, type_)  # compilers warn of each constant arm that changes
+            is_narrowed = not value.fits(type_.low, type_.high)
+            if is_narrowed and (
+                value.op == "?" or (value.op == "|" and value.parts[1].op == "literal")
+            ):
+                return cast(
+                    value, type_
+                )  # compilers warn of a constant that the conversion changes
             return value if type_ == BOOL else _uncast(value, type_)
         wrapped = literal(value.constant, type_)
         return wrapped if type_ == BOOL or wrapped.low >> 31 > 0 else literal(wrapped.low)

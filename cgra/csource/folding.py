@@ -3,6 +3,7 @@
 from itertools import accumulate
 
 from cgra.csource.body import TERMINATORS, Body, has_effect
+from cgra.csource.induction import DERIVED
 from cgra.llvm.module import Instruction
 
 _MAX_OPERATIONS = 14  # in one expression
@@ -11,7 +12,7 @@ _MAX_INDICES = 3
 _EXTENSIONS = ("sext", "zext")
 _FREE = (*_EXTENSIONS, "trunc", "freeze", "ptrtoint", "inttoptr")
 _SUBSCRIPTING = (*_FREE, "add", "sub", "mul", "shl", "or")
-_MAX_SUBSCRIPT_DEPTH = 4
+_MAX_SUBSCRIPT_DEPTH = 5
 # Where a value is computed: by the time of which instruction, and whether only on some condition.
 Site = tuple[Instruction, bool]
 
@@ -19,6 +20,12 @@ Site = tuple[Instruction, bool]
 def is_lazy(user: Instruction, position: int) -> bool:
     """Whether C may leave the operand unevaluated."""
     return user.op == "select" and position > 0
+
+
+def _may_be_skipped(user: Instruction, position: int) -> bool:
+    """Also behind && and ||, and as an index of elements that have no size."""
+    is_logical = user.type.bits == 1 and user.op not in ("icmp", "call")
+    return is_lazy(user, position) or is_logical or (user.op == "getelementptr" and position > 0)
 
 
 def folded_values(body: Body) -> set[str]:
@@ -62,9 +69,7 @@ class _Folder:
                     return
                 sites.append((self.body.blocks[source][-1], True))
                 continue
-            lazy = is_lazy(user, position) or (
-                user.type.bits == 1 and user.op not in ("icmp", "call")
-            )
+            lazy = _may_be_skipped(user, position)
             if user.name in self.sites and not has_effect(user):
                 sites += [(anchor, lazy or outer) for anchor, outer in self.sites[user.name]]
             else:
@@ -125,7 +130,10 @@ class _Folder:
             return self._indices(value) <= _MAX_INDICES
         is_outside = all(anchor.block != value.block for anchor, _ in sites)
         depth = self.depths.get(value.name, _MAX_SUBSCRIPT_DEPTH)
-        if depth < _MAX_SUBSCRIPT_DEPTH and (is_outside or (depth == 1 and value.op == "mul")):
+        is_scaling = value.op == "shl" or (
+            value.op == "mul" and (depth == 1 or bool(value.operands[1].bits))
+        )
+        if depth < _MAX_SUBSCRIPT_DEPTH and (is_outside or is_scaling or DERIVED in value.flags):
             return True
         if value.op in _FREE:
             return self._is_variable(value.operands[0].name)

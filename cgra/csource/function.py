@@ -1,19 +1,19 @@
 """One function, through all its stages."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
 from cgra.csource import integers, types
-from cgra.csource.body import Body, has_effect, incoming, refusing
-from cgra.csource.counters import Counter, step_of, with_counters
+from cgra.csource.body import Body, has_effect, incoming, refusing, source_stem
+from cgra.csource.counters import Counter, with_counters
 from cgra.csource.exceptions import without_exceptions
-from cgra.csource.expressions import Expr, Interval, assigned
+from cgra.csource.expressions import Expr, Interval, as_character, assigned
 from cgra.csource.facts import predicate_of, with_known_signs
 from cgra.csource.folding import folded_values
 from cgra.csource.graph import Graph, Node
 from cgra.csource.guesses import Guesses
+from cgra.csource.induction import step_of, with_one_counter_a_loop
 from cgra.csource.intrinsics import LAST_PARAMETER
 from cgra.csource.jumps import structured
 from cgra.csource.lanes import in_scalars
@@ -22,25 +22,19 @@ from cgra.csource.poison import trusted_values
 from cgra.csource.printing import Printer, Variable, wrapped
 from cgra.csource.statements import Assign, Line, Simple, marker, own_text, walk
 from cgra.csource.storage import Storage, blank_storage
+from cgra.csource.strings import spell_out_strings
 from cgra.csource.switches import with_switches
 from cgra.csource.types import CHAR, CType, pointer
 from cgra.csource.unit import Signature, Unit
 from cgra.csource.values import Values, held
 from cgra.csource.webs import shared_variables
-from cgra.llvm.listing import unquote
 from cgra.llvm.module import Instruction
 from cgra.llvm.types import IrType
 from cgra.llvm.whole import Symbol
 from cgra.nest.tree import Unsupported
 
-# What clang and LLVM call the values that the source does not name.
-_MADE_UP = re.compile(
-    r"(indvars?|lsr|index|vec|wide|scevgep|arrayidx|arraydecay|idxprom|idx|incdec|add|sub|mul|div"
-    r"|rem|inc|dec|conv|cmp|tobool|call|cond|and|or|xor|shl|shr|not|lnot|neg|fneg|spec|storemerge"
-    r"|narrow|invariant|gep|exitcond|retval|ref|agg|umax|umin|smax|smin|trunc|sext|zext|frombool"
-    r"|loadedv|storedv|bf|niter|xtraiter|prol|epil|unroll_iter|store_forwarded|load_initial|factor"
-    r"|reass|brmerge|switch|cleanup|bin|rdx|broadcast|next|n(?=\.)|v|t|tmp|)\d*(\..*)?"
-)
+_DECISIVE = 1000  # as a leaning towards a signed type
+_MAX_TRIPS = 1 << 53  # of one run of a loop: a hundred days at one a nanosecond
 
 
 class Function:
@@ -50,7 +44,8 @@ class Function:
         blocks = {label: block.instructions for label, block in symbol.read_blocks().items()}
         body = without_exceptions(Body(symbol, blocks))
         body = in_scalars(body, partial(unit.block_number, symbol.name))
-        body, self.counters = with_counters(with_switches(body))
+        spell_out_strings(body, unit.module)
+        body, self.counters = with_counters(with_one_counter_a_loop(with_switches(body)))
         self.body = with_known_signs(body)
         self.folded = folded_values(self.body)
         self.trusted = trusted_values(self.body, self.folded)
@@ -61,7 +56,7 @@ class Function:
         self.webs = {} if can_return_twice else shared_variables(self.body, self.folded)
         for counter in self.counters.values():
             if (sign := predicate_of(counter.test)[0]) in "su":
-                self.guesses.leanings[counter.phi.name] += 1000 if sign == "s" else -1000
+                self.guesses.leanings[counter.phi.name] += _DECISIVE if sign == "s" else -_DECISIVE
 
     def type_of(self, name: str, type_: IrType, value: Expr | None = None) -> CType:
         """For the variable that holds a value."""
@@ -102,7 +97,7 @@ class _Writer:
         self.signature = self.unit.signatures[function.symbol.name]
         folded = {name: self.body.definitions[name] for name in function.folded}
         is_signed = function.guesses.is_signed
-        self.values = Values(self.unit, folded, function.trusted, is_signed)
+        self.values = Values(self.unit, function.symbol, folded, function.trusted, is_signed)
         self.variables: dict[str, Variable] = {}  # by marker
         self.homes: dict[str, Expr] = {}  # by the name of a value
         self.locals: list[tuple[str, Storage, int]] = []
@@ -137,7 +132,9 @@ class _Writer:
         if name not in self.homes:
             web = self.function.webs.get(name, [name])
             sources = [self.body.definitions[member] for member in web]
-            counts = any(x.op == "phi" and step_of(self.body, x) for x in sources)
+            counts = any(
+                step_of(self.body, x, y) for x in sources if x.op == "phi" for y in x.operands
+            )
             # clang names the address of a field, and not what is loaded from it.
             addresses = (
                 self.body.definition(x.operands[0], "getelementptr")
@@ -146,7 +143,7 @@ class _Writer:
             )
             fields = [address.name for address in addresses if address]
             unnamed = "p" if type_.kind == "pointer" else "" if counts else "v"
-            stem = _stem([name, *web, *fields]) or unnamed
+            stem = source_stem([name, *web, *fields]) or unnamed
             self.homes.update(dict.fromkeys(web, self._new(type_, stem)))
         return self.homes[name]
 
@@ -161,7 +158,7 @@ class _Writer:
         markers: list[str] = []
         pairs = zip(self.function.prototype.parameters, self.signature.parameters, strict=True)
         for passed, type_ in pairs:
-            stem = _stem([passed.name], True) or f"arg{len(markers) + 1}"
+            stem = source_stem([passed.name], True) or f"arg{len(markers) + 1}"
             home = self._new(type_, stem)
             self.homes.update(dict.fromkeys(self.function.webs.get(passed.name, ()), home))
             value = Storage(type_).address(home.text) if passed.copied else home
@@ -205,7 +202,7 @@ class _Writer:
                 cases = [integers.view(self.values.of(x), bits, signed) for x in last.operands[1:]]
                 pairs = zip(cases, last.labels[1:], strict=True)
                 kept = [x for x in pairs if node.test.type.low <= x[0].low <= node.test.type.high]
-                node.cases = [case for case, _ in kept]
+                node.cases = [as_character(case, node.test) for case, _ in kept]
                 node.targets = [last.labels[0], *(target for _, target in kept)]
                 if node.test.type == types.BOOL:
                     node.test = Expr(f"(int){node.test.at(15)}", types.INT)
@@ -216,15 +213,18 @@ class _Writer:
             count = instruction.operands[0].bits or 0 if instruction.operands else 1
             accesses = self.function.guesses.accesses(name)
             kept = blank_storage(self.unit, instruction.element, accesses, count)
-            home = self._new(kept.element, _stem([name]) or "local")
+            home = self._new(kept.element, source_stem([name]) or "local")
             self.locals.append((home.text, kept, instruction.alignment))
             self.values.known[name] = kept.address(home.text)
             return []
         if instruction.op == "phi":
-            home = self._home(name, self.function.type_of(name, type_))
             counter = self.function.counters.get(instruction.block)
             if counter and counter.phi is instruction and type_.kind == "int":
                 self._bound(counter)
+            self._bound_by_time(instruction)
+            if self.ranges.get(name, (0, 0))[0] < 0:
+                self.function.guesses.leanings[name] += _DECISIVE
+            home = self._home(name, self.function.type_of(name, type_))
             known = home.within(*self.ranges[name]) if name in self.ranges else home
             self._know(name, _canonical(known, type_))
             return []
@@ -258,6 +258,20 @@ class _Writer:
             self.ranges[counter.phi.name] = low, high
             ends = (start.low, start.high, max(low + step, least), min(high + step, most))
             self.ranges[following.name] = min(ends), max(ends)
+
+    def _bound_by_time(self, phi: Instruction) -> None:
+        """A counter of 64 bits stays near its start, whatever ends its loop."""
+        steps = [step_of(self.body, phi, operand) for operand in phi.operands]
+        if phi.type.text != "i64" or sorted(map(abs, steps)) != [0, 1]:
+            return
+        source = phi.labels[steps.index(0)]
+        if self.body.flow.rank[source] >= self.body.flow.rank[phi.block]:
+            return
+        start = self.values.of(incoming(phi, source))
+        low, high = start.low - _MAX_TRIPS * (-1 in steps), start.high + _MAX_TRIPS * (1 in steps)
+        if start.fits(-_MAX_TRIPS << 2, _MAX_TRIPS << 2):
+            least, most = self.ranges.get(phi.name, (low, high))
+            self.ranges[phi.name] = (low, high) if most > high or least < low else (least, most)
 
     def _add_copies(self, label: str, nodes: dict[str, Node]) -> None:
         phis = self.body.phis(label)
@@ -297,12 +311,3 @@ def _canonical(value: Expr, type_: IrType) -> Expr:
     """A variable of an odd width has no bits above it."""
     is_odd = type_.kind == "int" and type_.bits not in types.WIDTHS and value.interval is None
     return value.within(*integers.limits(type_.bits, False)) if is_odd else value
-
-
-def _stem(names: Iterable[str], is_parameter: bool = False) -> str:
-    """The first name that comes from the source."""
-    for name in names:
-        plain = unquote(name[1:].split("#")[0]).lstrip(".")
-        if not (plain.isdigit() if is_parameter else _MADE_UP.fullmatch(plain)):
-            return re.sub(r"(?<=[a-z])\d{2,}$", "", plain.split(".")[0])
-    return ""

@@ -10,6 +10,7 @@ from networkx.utils import UnionFind
 from cgra.csource import types
 from cgra.csource.body import Body
 from cgra.csource.facts import predicate_of
+from cgra.csource.induction import DERIVED
 from cgra.csource.types import CType
 from cgra.llvm.module import Instruction, Operand
 from cgra.llvm.types import IrType, integer
@@ -64,6 +65,7 @@ class Guesses:
             leaning = {"s": 2, "u": -1}.get(predicate_of(instruction)[0], 0)
         elif op in ("add", "sub", "mul", "shl") and instruction.type.bits >= 32:
             leaning = 1 if is_trusted and "nsw" in flags else -1
+            leaning *= DERIVED not in flags
         elif op == "getelementptr":
             leaning = "nuw" not in flags
         elif op in (*_SIGNED, *_UNSIGNED) and "nneg" not in flags:
@@ -77,14 +79,14 @@ class Guesses:
         if instruction.op in ("load", "store"):
             value = instruction.operands[0] if instruction.op == "store" else instruction
             type_, address = value.type, instruction.operands[-1]
-            if type_.bits not in (1, 8, 16, 32, 64):
+            if type_.bits not in (1, 8, 16, 32, 64) or type_.text == "bfloat":
                 return
             leaning = self.leanings[value.name] if value.name else 0
             element = (type_, instruction.alignment >= type_.size)
         elif instruction.op == "getelementptr" and instruction.element.text == "i8":
             users = (user for user, _ in body.users[instruction.name])
             is_of_bytes = all(8 in (x.type.bits, x.operands[0].type.bits) for x in users)
-            if instruction.operands[-1].bits is not None or is_of_bytes:
+            if _is_scaled(body, instruction.operands[-1]) or is_of_bytes:
                 return
             address, leaning, element = instruction.operands[0], 0, (integer(8), True)
         else:
@@ -95,6 +97,14 @@ class Guesses:
         for tally in tallies:
             tally.counts[element] += 1 + (instruction.op == "getelementptr")
             tally.leanings[element[0]] += leaning
+
+
+def _is_scaled(body: Body, offset: Operand, depth: int = 3) -> bool:
+    """Whether a count of bytes looks like one of larger elements."""
+    source = body.definition(offset, "add", "shl", "mul")
+    if source is None or source.op != "add":
+        return (source.operands[1] if source else offset).bits is not None
+    return depth > 0 and all(_is_scaled(body, x, depth - 1) for x in source.operands)
 
 
 def _root(body: Body, address: Operand) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from cgra.csource.expressions import (
     Expr,
     Interval,
+    as_character,
     binary,
     cast,
     conditional,
@@ -19,7 +20,7 @@ from cgra.csource.expressions import (
     negation,
     unary,
 )
-from cgra.csource.types import BOOL, WIDTHS, CType, common, integer, promoted
+from cgra.csource.types import BOOL, INT, WIDTHS, CType, common, integer, promoted
 
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
@@ -51,7 +52,8 @@ def view(value: Expr, bits: int, signed: bool) -> Expr:
     if not signed:
         return bitwise("&", value, literal(high), _working(bits, False).bits)
     if bits == 1:
-        return unary("-", value, promoted(value.type)).within(-1, 0)
+        bit = value if promoted(value.type).signed else cast(value, INT)
+        return unary("-", bit, promoted(bit.type)).within(-1, 0)
     wide = _working(bits, True)
     spare = literal(wide.bits - bits)
     raised = cast(shift("shl", value, spare, wide.bits, True), wide)
@@ -109,7 +111,7 @@ def arithmetic(op: str, left: Expr, right: Expr, bits: int, no_wrap: bool = Fals
     if op == "-" and left.constant == 0:
         operand = right if promoted(right.type) == type_ else cast(right, type_)
         return unary("-", operand, type_).within(low, high)
-    if right.constant is not None and not type_.signed and right.low < -(1 << 16):
+    if right.constant is not None and not type_.signed and right.low < -(1 << 24):
         right = literal(right.low, type_)
     return binary(op, *_in_type(left, right, type_), type_).within(low, high)
 
@@ -207,7 +209,7 @@ def comparison(predicate: str, left: Expr, right: Expr, bits: int, same_sign: bo
         op, right = f"{op}=", literal(0)
     if right.constant is not None and not left.type.low <= right.low <= left.type.high:
         left = cast(left, _working(bits, signed))  # or clang warns that the result is known
-    return binary(op, left, right, BOOL)
+    return binary(op, left, as_character(right, left) if op in ("==", "!=") else right, BOOL)
 
 
 def choice(condition: Expr, chosen: Expr, other: Expr, bits: int) -> Expr:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cgra.csource import calls, integers, types
-from cgra.csource.expressions import Expr, assigned, call, cast, literal
+from cgra.csource.expressions import Expr, assigned, call, cast
 from cgra.csource.spelling import integer_literal
 from cgra.csource.types import ADDRESS, BOOL, INT, LONG, ULONG, VOID, CType, pointer
 from cgra.csource.unit import Signature, Unit
@@ -27,7 +27,6 @@ _MATHEMATICS = {
 # By intrinsic: whether its operands are signed, and a helper's statements. Its parameters are a, b
 # and c, in the narrowest type T that holds N bits. U is unsigned and at least an int. LOW and HIGH
 # are the limits of N bits.
-_CLAMPED = "return r < {LOW} ? {LOW} : r > {HIGH} ? {HIGH} : r;"
 _INTEGER_HELPERS = {
     "smin": (True, "return a < b ? a : b;"),
     "smax": (True, "return a > b ? a : b;"),
@@ -208,12 +207,9 @@ def _integer_helper(
         most = max(values[0].high, -values[0].low)
         is_never_least = is_trusted and operands[1].bits == 1
         value = value.within(0, min(most, (1 << bits - 1) - is_never_least))
-    elif result == INT and name not in _INTEGER_RESULTS_OF_OWN_TYPE:
+    elif name in (*_COUNTS, "scmp", "ucmp"):
         value = value.within(*((0, bits) if name in _COUNTS else (-1, 1)))
     return integers.truncated(value, instruction.type.bits)
-
-
-_INTEGER_RESULTS_OF_OWN_TYPE = set(_INTEGER_HELPERS) - {*_COUNTS, "scmp", "ucmp"}
 
 
 def _overflows(unit: Unit, name: str, values: Sequence[Expr], bits: int) -> Expr:
@@ -292,10 +288,6 @@ def _other(unit: Unit, instruction: Instruction, values: Sequence[Expr]) -> Expr
         case "stackrestore":
             text = _STACK.format(result="void ", parameters="(void *)", verb="restore")
             return call(unit.helper("stack_restore", text), VOID, assigned(values[0], ADDRESS))
-        case "is.constant":
-            return literal(0, BOOL)
-        case "objectsize":
-            return literal(0 if values[1].constant else -1)
         case "readcyclecounter":
             return call("__builtin_ia32_rdtsc", ULONG)
         case "frameaddress" | "returnaddress":

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from cgra.csource.expressions import MIRRORED, Expr, binary, negation
 from cgra.csource.statements import (
@@ -24,7 +24,9 @@ from cgra.csource.types import BOOL
 
 Labels = frozenset[str]
 _NOWHERE: Labels = frozenset()
-_MAX_STEPS = 3
+_MAX_STEPS = 6
+_MAX_SIZE = 100  # up to which the statements of two branches are counted
+_MAX_DEPTH, _ELSE_IF_DEPTH = 12, 0.1  # of branches within branches; a goto reads better than more
 
 
 def structured(statements: list[Statement], entered: Mapping[str, str]) -> list[Statement]:
@@ -57,12 +59,16 @@ def _before(statement: Statement, after: Labels) -> Labels:
 
 
 def _size(statements: list[Statement]) -> int:
-    return sum(1 for _ in zip(walk(statements), range(100), strict=False))
+    return len(list(islice(walk(statements[:_MAX_SIZE]), _MAX_SIZE)))
 
 
 class _Shaper:
     def __init__(self, entered: Mapping[str, str]) -> None:
         self.entered = entered
+        self.depths: dict[Statement, float] = {}
+
+    def _depth(self, statements: list[Statement]) -> float:
+        return max((self.depths.get(statement, 0) for statement in statements), default=0)
 
     def shape(self, statements: list[Statement], after: Labels) -> list[Statement]:
         backwards: list[Statement] = []
@@ -83,19 +89,25 @@ class _Shaper:
     def _if(self, branch: If, after: Labels) -> list[Statement]:
         test = branch.test
         then, otherwise = self.shape(branch.then, after), self.shape(branch.otherwise, after)
+        shallow, deep = sorted((then, otherwise), key=self._depth)
+        if self._depth(deep) > _MAX_DEPTH and after and not jumps_away(shallow):
+            shallow.append(Goto(min(after)))
         leaves, other_leaves = jumps_away(then), jumps_away(otherwise)
         if leaves and other_leaves:
             swap = _size(otherwise) < _size(then)
         elif leaves or other_leaves:
             swap = other_leaves
         else:
-            is_chain = len(then) == 1 and isinstance(then[0], If) and len(otherwise) > 1
-            swap = not then or (bool(otherwise) and (is_chain or test.op == "unary !"))
+            is_chain = _is_one_if(then) and not _is_one_if(otherwise)
+            is_negated = test.op == "unary !" and not _is_one_if(otherwise)
+            swap = not then or (bool(otherwise) and (is_chain or is_negated))
         if swap:
             test, then, otherwise = negation(test), otherwise, then
-        if leaves or other_leaves:
-            return [If(test, then), *otherwise]
-        return [If(test, then, otherwise)]
+        rest, otherwise = (otherwise, []) if leaves or other_leaves else ([], otherwise)
+        branch = If(test, then, otherwise)
+        below = self._depth(otherwise) + (_ELSE_IF_DEPTH if _is_one_if(otherwise) else 1)
+        self.depths[branch] = max(self._depth(then) + 1, below)
+        return [branch, *rest]
 
     def _switch(self, switch: Switch, after: Labels) -> None:
         following = _NOWHERE
@@ -123,6 +135,10 @@ class _Shaper:
             _take_steps(loop)
 
 
+def _is_one_if(statements: list[Statement]) -> bool:
+    return len(statements) == 1 and isinstance(statements[0], If)
+
+
 def _staying_test(statements: list[Statement], after: Labels) -> Expr | None:
     match statements:
         case [If(test=test, then=[Goto(label=label)], otherwise=[])] if label in after:
@@ -133,12 +149,18 @@ def _staying_test(statements: list[Statement], after: Labels) -> Expr | None:
 def _take_steps(loop: Loop) -> None:
     assert loop.test is not None
     steps: list[Assign] = []
+    passed = ""  # what would then come before the steps
     for line in reversed(loop.body[-_MAX_STEPS:]):
-        if not (isinstance(line, Assign) and line.is_increment):
+        if not isinstance(line, Assign):
             break
-        steps.insert(0, line)
+        if line.is_increment and line.target.text not in passed:
+            steps.insert(0, line)
+        else:
+            passed += own_text(line)
     tested = [step for step in steps if step.target.text in loop.test.text]
-    is_continued = len(loop.body) > len(steps) and isinstance(loop.body[-1 - len(steps)], Label)
+    is_continued = (
+        not passed and len(loop.body) > len(steps) and isinstance(loop.body[-1 - len(steps)], Label)
+    )
     if tested:
         loop.steps = tested + [step for step in steps if step not in tested] * is_continued
         loop.body[:] = [line for line in loop.body if line not in loop.steps]
@@ -187,6 +209,8 @@ def _tidied(statements: list[Statement], mentions: Counter[str]) -> list[Stateme
         for body in bodies(statement):
             body[:] = _tidied(body, mentions)
         previous = result[-1] if result else None
+        if isinstance(previous, Loop) and isinstance(statement, Line) and not _can_end(previous):
+            continue
         match statement:
             case Line() if isinstance(previous, Assign) and statement.text == (
                 f"return {previous.target.text}"
@@ -205,6 +229,14 @@ def _tidied(statements: list[Statement], mentions: Counter[str]) -> list[Stateme
             statement.start = _take_start(result, statement.steps[0].target.text)
         result.append(statement)
     return result
+
+
+def _can_end(loop: Loop) -> bool:
+    pending = list(loop.body)
+    for statement in pending:
+        if isinstance(statement, If):
+            pending += (*statement.then, *statement.otherwise)
+    return bool(loop.test) or any(isinstance(x, Line) and x.text == "break" for x in pending)
 
 
 def _drop_idle_default(switch: Switch) -> None:

@@ -139,9 +139,7 @@ class _Splitter:
                 return self.computed_jump(instruction, values[0][0])
             case "freeze":
                 return [x if x.name[:1] != "%" else self.emit(op, x.type, x) for x in values[0]]
-            case "load" | "store" if instruction.element.kind in WHOLE or (
-                operands[0].type.kind in WHOLE
-            ):
+            case "load" | "store":
                 return self.access(instruction, values[-1][0], values[0])
             case "bitcast":
                 return self.bitcast(values[0], type_)
@@ -193,8 +191,9 @@ class _Splitter:
     def access(self, instruction: Instruction, address: Operand, stored: Lanes) -> Lanes:
         is_load = instruction.op == "load"
         type_ = held = instruction.type if is_load else instruction.operands[0].type
-        if type_.kind == "vector" and type_.element.bits % 8:  # its lanes share bytes
-            held = integer(type_.length * type_.element.bits)
+        shares_bytes = type_.kind == "vector" and type_.element.bits % 8
+        if shares_bytes or (instruction.orderings and type_.kind in ("float", "vector")):
+            held = integer(max(type_.length, 1) * type_.element.bits)
             stored = stored if is_load else self.bitcast(stored, held)
         results = []
         for position, lane in enumerate(held.lanes()):
@@ -268,7 +267,11 @@ class _Splitter:
             return values[0][::-1]
         if name in ("masked.load", "masked.gather", "masked.store", "masked.scatter"):
             return self.masked(name, values)
+        if name in ("is.constant", "objectsize"):  # nothing is known
+            return [_number(-(name == "objectsize" and not values[1][0].bits), type_)]
         results = type_.members if type_.kind == "struct" else (type_,)
+        if any(len(value) not in (1, len(x.lanes())) for value in values for x in results):
+            raise Unsupported("C has nothing for this intrinsic")
         return [
             self.scalar_built_in(call, name, part, result.element, _column(values, position))
             for part, result in enumerate(results)

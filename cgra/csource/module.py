@@ -3,18 +3,20 @@
 | stage | job |
 |---|---|
 | `exceptions`, `lanes` | leave scalar instructions that C has |
-| `switches`, `counters` | undo the lowering of switches and the rotation of loops |
+| `strings`, `switches`, `induction`, `counters`, `facts` | undo what optimisers did |
 | `folding`, `poison`, `webs`, `guesses` | choose expressions, variables and their types |
 | `values`, with `integers`, `addresses`, `calls` and `intrinsics` | write each expression |
 | `graph`, `nesting`, `jumps` | turn branches into statements |
 | `printing` | choose scopes and names |
 """
 
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
+from cgra.arch.errors import InputError
 from cgra.csource.body import refusing
 from cgra.csource.data import Data, names_in
 from cgra.csource.function import Function
@@ -24,9 +26,10 @@ from cgra.csource.spelling import string_literal
 from cgra.csource.unit import Unit, is_static, source_name
 from cgra.llvm.whole import Symbol, read_whole
 
-_RECURSION_LIMIT = 50_000  # statements nest as deeply as the longest chain of branches
+_RECURSION_LIMIT = 20_000  # statements nest as deeply as the longest chain of branches
 _HEAD = """\
-/* Memory has no types here, and each floating-point operation rounds by itself. */
+/* For x86-64 Linux; link with {libraries}.
+   Memory has no types here, and each floating-point operation rounds by itself. */
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
 #pragma clang diagnostic ignored "-Wincompatible-library-redeclaration"
@@ -39,12 +42,16 @@ _HEAD = """\
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>"""
-# By option, the symbols that call for it.
-_OPTIONS_IF_DECLARED = {"rounding-math": ("@fesetround",)}
+# gcc would turn the loops of these functions into calls of themselves.
 _OPTIONS_IF_DEFINED = {
-    "no-tree-loop-distribute-patterns": ("@memcpy", "@memmove", "@memset", "@strlen"),
-    "no-optimize-strlen": ("@calloc", "@strlen"),
+    "no-tree-loop-distribute-patterns": {"@memcpy", "@memmove", "@memset", "@strlen"},
+    "no-optimize-strlen": {"@calloc", "@strlen"},
 }
+# Where gcc finds their arguments constant, it would round otherwise than the library does.
+_ROUNDING = re.compile(
+    r"\b(__builtin_)?(fesetround|c?(a?(sin|cos|tan)h?|atan2|sincos|exp(2|10|m1)?|log(2|10|1p)?"
+    r"|pow|cbrt|hypot|erfc?|[lt]gamma|[jy][01n])|cabs|csqrt)[fl]?\("
+)
 
 
 def c_source(text: str, given: Mapping[str, str] = MappingProxyType({}), preamble: str = "") -> str:
@@ -57,6 +64,10 @@ def c_source(text: str, given: Mapping[str, str] = MappingProxyType({}), preambl
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
     try:
         return _File(Unit(read_whole(text), given), given).text(preamble)
+    except RecursionError:
+        raise InputError(
+            "its branches or its constants nest too deeply to be written as C"
+        ) from None
     finally:
         sys.setrecursionlimit(limit)
 
@@ -66,6 +77,7 @@ class _File:
         self.unit, self.given = unit, given
         self.functions: dict[str, Function] = {}
         self.references: dict[str, list[str]] = {}
+        self.pointed_to: set[str] = set()
         self._reach()
         self.symbols = [x for x in unit.module.symbols.values() if x.name in self.references]
         accesses: dict[str, Accesses] = defaultdict(Accesses)
@@ -94,15 +106,24 @@ class _File:
                 continue
             symbol = symbols[name]
             operands = [symbol.initial] if symbol.initial and symbol.is_defined else []
+            self.pointed_to.update(names_in(operands))
             if symbol.read_blocks and symbol.is_defined:
-                function = self.functions[name] = Function(self.unit, symbol)
+                with refusing(symbol):
+                    function = self.functions[name] = Function(self.unit, symbol)
                 operands = [x for value in function.body.instructions for x in value.operands]
+                for value in function.body.instructions:
+                    self.pointed_to.update(names_in(value.operands[value.op == "call" :]))
             self.references[name] = list(dict.fromkeys(names_in(operands)))
             pending += self.references[name]
 
     def text(self, preamble: str) -> str:
         defined = self._callees_first()
-        bodies = [self.functions[x.name].text(definition_prefix(x)) for x in defined]
+        bodies = [
+            self.functions[x.name].text(
+                definition_prefix(x, x.name in self.pointed_to, x.name in self.data.used)
+            )
+            for x in defined
+        ]
         variables = self.data.definitions()
         starters = list(start_up(self.unit, self.data.late))
         given = [x for x in self.symbols if source_name(x) in self.given and not x.is_defined]
@@ -114,8 +135,6 @@ class _File:
         ]
         helpers = list(self.unit.helpers.values())
         sections = [
-            _HEAD.format(options="".join(self._options())),
-            self._aliasing(),
             preamble.strip("\n"),
             *(self.given[source_name(symbol)].strip("\n") for symbol in given),
             *(f"__asm__({string_literal(line)});" for line in self.unit.module.assembly),
@@ -126,7 +145,8 @@ class _File:
             *bodies,
             *starters,
         ]
-        return "\n\n".join(filter(None, sections)) + "\n"
+        rest = "\n\n".join(filter(None, sections))
+        return "\n\n".join(filter(None, [self._head(rest), self._aliasing(rest), rest])) + "\n"
 
     def _callees_first(self) -> list[Symbol]:
         graph = {name: self.references[name] for name in self.functions}
@@ -157,29 +177,30 @@ class _File:
             needed.update(set(self.references[symbol.name]) - done)
         return needed
 
-    def _options(self) -> Iterator[str]:
-        for table, names in (
-            (_OPTIONS_IF_DECLARED, self.references),
-            (_OPTIONS_IF_DEFINED, self.functions),
-        ):
-            for option, causes in table.items():
-                if any(cause in names for cause in causes):
-                    yield f'#pragma GCC optimize("{option}")\n'
+    def _head(self, rest: str) -> str:
+        outside = [source_name(x) for x in self.symbols if not x.is_defined]
+        options = [x for x, names in _OPTIONS_IF_DEFINED.items() if names & self.functions.keys()]
+        options += ["rounding-math"] * bool(_ROUNDING.search(rest))
+        libraries = (
+            "-lm -lstdc++" if any(x.startswith(("_Z", "__cxa_a")) for x in outside) else "-lm"
+        )
+        gcc = "".join(f'#pragma GCC optimize("{option}")\n' for option in options)
+        return _HEAD.format(libraries=libraries, options=gcc)
 
-    def _aliasing(self) -> str:
-        """Bytes alias everything already, and so do two pointers or two long doubles."""
-        names = {x.name for x in self.unit.accessed if x.name.isidentifier() and 8 < x.bits <= 64}
-        names = {name for name in names if not name.startswith("unaligned")}
-        if not names:
-            return ""
-        lines = ["#ifdef __clang__ /* which has no pragma for aliasing */"]
-        for name in sorted(names):
+    def _aliasing(self, rest: str) -> str:
+        """Bytes alias everything already, and pointers alias each other."""
+        plain = (x for x in self.unit.accessed if x.kind != "pointer" and not x.is_unaligned)
+        lines = ["typedef long double __float80 __attribute__((may_alias));"] * (
+            "__float80" in rest
+        )
+        for name in sorted({x.name for x in plain if 8 < x.bits <= 64 and not x.is_volatile}):
             alias = self.unit.fresh(f"any_{name.removesuffix('_t')}")
             lines += [
                 f"typedef {name} {alias} __attribute__((may_alias));",
                 f"#define {name} {alias}",
             ]
-        return "\n".join([*lines, "#endif"])
+        opening = "#ifdef __clang__ /* which has no pragma for aliasing */"
+        return "\n".join([opening, *lines, "#endif"]) if lines else ""
 
 
 def _grouped(definitions: list[str]) -> Iterator[str]:

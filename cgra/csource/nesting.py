@@ -6,6 +6,7 @@ loop, and an edge into the middle of a cycle is a `goto` like any other.
 """
 
 from collections import Counter, defaultdict
+from math import inf
 
 from cgra.csource.graph import Graph, Node
 from cgra.csource.statements import Arm, Goto, If, Label, Loop, Statement, Switch
@@ -54,7 +55,9 @@ class _Nester:
 
     def _place(self, label: str) -> None:
         flow, above = self.flow, self.flow.dominator[label]
-        is_merge = sum(flow.rank[x] < flow.rank[label] for x in flow.predecessors[label]) > 1
+        is_merge = any(
+            flow.rank[above] < flow.rank[x] < flow.rank[label] for x in flow.predecessors[label]
+        )
         left = [loop for loop in self.around[above] if label not in loop.blocks]
         is_follow = any(self.follow[loop.header] == label for loop in left)
         if left and (is_merge or is_follow or self.weight[label] > _MAX_EXIT_NODES):
@@ -102,12 +105,13 @@ class _Nester:
         return statements, later
 
     def _arms(self, label: str, node: Node, shared: list[str]) -> list[Arm]:
-        arms = []
+        runs: list[list[Arm]] = []  # of arms that may fall into each other
         for target in sorted(set(node.targets), key=self.flow.rank.__getitem__):
             pairs = zip(node.cases, node.targets[1:], strict=True)
             cases = [] if target == node.targets[0] else [x for x, to in pairs if to == target]
             body = self.sequence([target]) if target in shared else self._branch(label, target)
-            arms.append(Arm(sorted(cases, key=lambda case: case.low), body))
-        if not shared:
-            arms.sort(key=lambda arm: (not arm.cases, arm.cases[0].low if arm.cases else 0))
-        return arms
+            if not runs or target not in shared:
+                runs.append([])
+            runs[-1].append(Arm(sorted(cases, key=lambda case: case.low), body))
+        runs.sort(key=lambda run: run[0].cases[0].low if run[0].cases else inf)
+        return [arm for run in runs for arm in run]

@@ -1,10 +1,11 @@
 """Prints statements, with each variable declared in the innermost scope that holds its uses."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from cgra.csource.expressions import assigned
 from cgra.csource.spelling import identifier
@@ -27,8 +28,10 @@ from cgra.csource.types import CType
 _INDENT, _WIDTH = "    ", 100
 _COUNTERS = "ijklmn"
 # Where a line may break, from the most to the least welcome.
-_BREAKS = ("; ", ", ", " ? ", " : ", " || ", " && ", " | ", " ^ ", " + ", " - ", " & ", " * ")
-_PIECE = re.compile(r'"(?:\\.|[^"\\])*"|[][(){}]|' + "|".join(map(re.escape, _BREAKS)))
+_BREAKS = ("; ", ", ", " ? ", " : ", " || ", " && ", " | ", " ^ ", " + ", " - ", " & ", " * ", "= ")
+_PIECE = re.compile(
+    r""""(?:\\.|[^"\\])*"|'.'|[][(){}]|[=!<>]= |""" + "|".join(map(re.escape, _BREAKS))
+)
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,19 @@ class Printer:
     def name(self, marker: str) -> str:
         stem = self.variables[marker].stem
         stem = stem or next((letter for letter in _COUNTERS if letter not in self.taken), "i")
-        self.names[marker] = name = identifier(stem, self.taken)
+        name = identifier(stem)
+        if name in self.taken:
+            name += "_" * name[-1].isdigit()
+            # Names are freed in the opposite order, so the numbers in use are mostly a range.
+            is_free = partial(self._is_free, name)
+            number = bisect_left(range(len(self.taken) + 3), True, 2, key=is_free)
+            name = identifier(f"{name}{number}", self.taken)
+        self.names[marker] = name
         self.taken.add(name)
         return name
+
+    def _is_free(self, stem: str, number: int) -> bool:
+        return f"{stem}{number}" not in self.taken
 
     def _mentions(self, statement: Statement) -> dict[str, None]:
         found = dict.fromkeys(MARKER.findall(own_text(statement)))
@@ -191,7 +204,7 @@ def wrapped(line: str, indent: str) -> Iterator[str]:
     while len(line) > _WIDTH and len(indent) < _WIDTH // 2:
         choices, level = [], depth
         for piece in _PIECE.finditer(line):
-            level += (piece[0] in "([{") - (piece[0] in ")]}")
+            level += (piece[0] in ("(", "[", "{")) - (piece[0] in (")", "]", "}"))
             if piece[0] in _BREAKS and len(indent) + 12 < piece.start() < _WIDTH - 3:
                 choices.append((level, _BREAKS.index(piece[0]), -piece.end()))
         if not choices:

@@ -31,7 +31,8 @@ class Assign:
     @property
     def is_copy(self) -> bool:
         is_constant = self.value.op in ("literal", "real") or self.value.text == "NULL"
-        return is_constant or bool(MARKER.fullmatch(self.value.text))
+        is_variable = self.value.op != "load" and MARKER.fullmatch(self.value.text)
+        return is_constant or bool(is_variable)
 
     @property
     def is_increment(self) -> bool:

@@ -32,10 +32,7 @@ class Storage:
     def declare(self, name: str, alignment: int = 0, is_const: bool = False) -> str:
         element = self.element.qualified("const") if is_const else self.element
         text = element.declare(name if self.count is None else f"{name}[{self.count}]")
-        # The ABI aligns an array of 16 bytes or more to 16.
-        given = 16 if (self.count or 0) * self.element.size >= 16 else 1
-        needed = alignment > max(self.alignment, given)
-        return f"_Alignas({alignment}) {text}" if needed else text
+        return f"_Alignas({alignment}) {text}" if alignment > self.alignment else text
 
     def address(self, name: str, is_const: bool = False) -> Expr:
         type_ = pointer(self.element, is_const)
@@ -66,19 +63,23 @@ def storage(unit: Unit, type_: IrType, accesses: Accesses) -> Storage:
     if type_.kind == "other" or (type_.kind == "vector" and type_.stride != type_.element.size):
         raise Unsupported(f"C cannot lay out {type_.text}")
     is_packed, fields, end = _is_packed(type_), [], 0
+    scalars: list[tuple[int, CType]] = []
     for index in range(type_.member_count):
         member, offset = type_.member(index), type_.offset(index)
         if is_packed and offset > end:
             fields.append(f"char pad{end}[{offset - end}];")
         if member.size:
-            fields.append(storage(unit, member, Accesses()).declare(f"f{offset}") + ";")
+            inner = storage(unit, member, Accesses())
+            fields.append(inner.declare(f"f{offset}") + ";")
+            scalars += [(offset, inner.element)] * (member.kind in _SCALARS)
         end = offset + member.size
     if is_packed and type_.size > end:
         fields.append(f"char pad{end}[{type_.size - end}];")
     closing = "\n} __attribute__((packed));" if is_packed else "\n};"
     stem = type_.text.split(".", 1)[-1] if type_.text[0] == "%" else "layout"
     name = unit.named_type(stem, "\n    ".join(["struct $ {", *fields]) + closing)
-    return Storage(CType("other", f"struct {name}"), None, 1 if is_packed else type_.alignment)
+    whole = CType("other", f"struct {name}", fields=tuple(scalars))
+    return Storage(whole, None, 1 if is_packed else type_.alignment)
 
 
 def _is_packed(type_: IrType) -> bool:

@@ -17,6 +17,9 @@ class CType:
     signed: bool = False
     target: "CType | None" = None
     is_const: bool = False  # of a pointer: what it points to is
+    is_unaligned: bool = False
+    is_volatile: bool = False
+    fields: tuple[tuple[int, "CType"], ...] = ()  # a structure's scalars, by offset
 
     @property
     def size(self) -> int:
@@ -41,7 +44,8 @@ class CType:
 
     def qualified(self, word: str) -> "CType":
         is_pointer = self.name.endswith("*")
-        return replace(self, name=self.name + word if is_pointer else f"{word} {self.name}")
+        name = self.name + word if is_pointer else f"{word} {self.name}"
+        return replace(self, name=name, is_volatile=self.is_volatile or word == "volatile")
 
 
 def integer(bits: int, signed: bool) -> CType:
@@ -95,7 +99,7 @@ _OTHERS = {
     "half": CType("float", "_Float16", 16),
     "float": FLOAT,
     "double": DOUBLE,
-    "x86_fp80": CType("float", "long double", 80),
+    "x86_fp80": CType("float", "__float80", 80),
     "fp128": CType("float", "__float128", 128),
     "ptr": ADDRESS,
     "void": VOID,

@@ -78,6 +78,13 @@ class Unit:
             return name
         return self.fresh(_plain(name).removeprefix("__const."))
 
+    def resolved(self, name: str) -> Symbol | None:
+        """The symbol of a name, or the one for which that is an alias."""
+        symbol = self.module.symbols.get(name)
+        while symbol and "alias" in symbol.words and symbol.initial:
+            symbol = self.module.symbols.get(symbol.initial.name)
+        return symbol
+
     def is_relabelled(self, symbol: Symbol) -> bool:
         return not is_static(symbol) and self.names[symbol.name] != source_name(symbol)
 
@@ -122,7 +129,8 @@ class Unit:
     def unaligned(self, type_: CType) -> CType:
         stem = "unaligned " + ("pointer" if type_.kind == "pointer" else type_.name)
         definition = f"typedef {type_.declare('$')} __attribute__((aligned(1), may_alias));"
-        return replace(type_, name=self.named_type(stem.removesuffix("_t"), definition))
+        name = self.named_type(stem.removesuffix("_t"), definition)
+        return replace(type_, name=name, is_unaligned=True)
 
     def value_type(self, type_: IrType, signed: bool = True) -> CType:
         """Of a parameter or a result. It travels in the registers that LLVM would use."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from cgra.csource import calls, integers, intrinsics, types
 from cgra.csource.addresses import Address
-from cgra.csource.body import signed_constant
+from cgra.csource.body import refusing, signed_constant
 from cgra.csource.expressions import (
     NULL,
     Expr,
@@ -21,10 +21,12 @@ from cgra.csource.expressions import (
     unary,
 )
 from cgra.csource.facts import predicate_of
+from cgra.csource.spelling import string_literal
 from cgra.csource.types import ADDRESS, BOOL, FLOAT, LONG, ULONG, VOID, CType, pointer
 from cgra.csource.unit import Unit
 from cgra.llvm.module import Instruction, Operand
 from cgra.llvm.types import IrType
+from cgra.llvm.whole import Symbol
 from cgra.nest.tree import Unsupported
 
 _OPERATORS = {
@@ -40,6 +42,7 @@ _UPDATES = {
     **dict.fromkeys(("max", "umax"), "old > value ? old : value"),
     **dict.fromkeys(("min", "umin"), "old < value ? old : value"),
 }
+_FAR = 1 << 59  # bytes; sums of less do not overflow
 _MAX_FACTOR_BITS = 4  # a shift by more is seldom meant as a product
 
 
@@ -48,6 +51,7 @@ class Values:
     """With only a unit, it writes constants."""
 
     unit: Unit
+    owner: Symbol | None = None
     folded: Mapping[str, Instruction] = field(default_factory=dict)
     trusted: Container[str] = ()
     is_signed: Callable[[str], bool] = lambda name: True
@@ -57,12 +61,16 @@ class Values:
         name, type_ = operand.name, operand.type
         if name.startswith("%"):
             if name not in self.known:
-                self.known[name] = self.compute(self.folded[name])
+                assert self.owner is not None
+                with refusing(self.owner, self.folded[name]):
+                    self.known[name] = self.compute(self.folded[name])
             return self.known[name]
         if name:
             return self._symbol(name)
         if operand.expression:
             return self.compute(operand.expression)
+        if operand.string is not None:
+            return Expr(string_literal(operand.string), pointer(types.CHAR), op="string")
         if type_.kind == "float":
             return real(operand.bits or 0, types.scalar(type_))
         if types.scalar(type_).kind == "pointer":
@@ -92,41 +100,53 @@ class Values:
 
     def _stepped(self, step: Instruction, is_accessed: bool) -> Address:
         is_trusted = is_accessed or step.name in self.trusted
-        start = self.address(step.operands[0], is_trusted)
+        address, type_ = self.address(step.operands[0], is_trusted), step.element
         in_bounds = is_trusted and "inbounds" in step.flags
-        terms, offset, type_ = list(start.terms), start.offset, step.element
         for position, index in enumerate(step.operands[1:]):
-            number = signed_constant(index)
             if position and type_.kind == "struct":
-                offset, type_ = offset + type_.offset(number or 0), type_.member(number or 0)
+                address = address.moved(type_.offset(index.bits or 0))
+                type_ = type_.member(index.bits or 0)
                 continue
             stride = type_.stride if position else type_.size
             type_ = type_.member(0) if position else type_
-            if number is not None:
-                offset += number * stride
-            elif stride:
-                terms.append(self._term(index, stride, in_bounds and "nuw" in step.flags))
-        is_small = not step.operands[1].name and abs(offset) < 1 << 32
-        in_bounds = start.in_bounds and (in_bounds or (is_small and not terms))
-        return Address(start.base, tuple(terms), offset, in_bounds)
+            if not in_bounds and abs(signed_constant(index) or 1 << 32) * stride >= 1 << 32:
+                address = replace(address, in_bounds=False)
+            is_positive = in_bounds and "nuw" in step.flags
+            address = self._indexed(address, index, stride, stride == 1, is_positive)
+        return address
 
-    def _term(self, index: Operand, stride: int, is_positive: bool) -> tuple[Expr, int]:
-        product = self.folded.get(index.name)
-        if product and product.op in ("shl", "mul") and index.type.bits == 64:
-            source, amount = product.operands[0], signed_constant(product.operands[1])
-            factor = 1 << amount % 64 if amount and product.op == "shl" else amount
-            value = self.of(source)
-            is_exact = "nsw" in product.flags and product.name in self.trusted
-            if factor and (
-                is_exact or max(value.high, -value.low) * abs(factor * stride) < 1 << 63
-            ):
-                return self._term(source, stride * factor, False)
-        value = self.of(index)
+    def _indexed(
+        self,
+        address: Address,
+        index: Operand,
+        stride: int,
+        in_bytes: bool,
+        is_positive: bool = False,
+    ) -> Address:
+        """A count of bytes is taken apart, in search of the size of the elements."""
+        if (number := signed_constant(index)) is not None or not stride:
+            return address.moved((number or 0) * stride)
+        value, part = self.of(index), self.folded.get(index.name)
+        if part and part.op in ("shl", "mul", "add") and index.type.bits == 64:
+            first, second = part.operands
+            is_promised = "nsw" in part.flags and part.name in self.trusted
+            parts = [self.of(first), self.of(second), value]
+            is_exact = is_promised or all(
+                x.fits(-_FAR // abs(stride), _FAR // abs(stride)) for x in parts
+            )
+            if part.op == "add" and in_bytes and (is_exact or stride == 1):
+                address = replace(address, in_bounds=address.in_bounds and is_exact)
+                return self._indexed(
+                    self._indexed(address, first, stride, True), second, stride, True
+                )
+            if part.op != "add" and is_exact and (amount := signed_constant(second)):
+                factor = 1 << amount % 64 if part.op == "shl" else amount
+                return self._indexed(address, first, stride * factor, in_bytes)
         if index.type.bits < 64:
-            return integers.view(value, index.type.bits, True), stride
-        if is_positive and value.type == ULONG:
-            return value.within(value.low, min(value.high, LONG.high)), stride
-        return value, stride
+            value = integers.view(value, index.type.bits, True)
+        elif is_positive and value.type == ULONG:
+            value = value.within(value.low, min(value.high, LONG.high))
+        return replace(address, terms=(*address.terms, (value, stride)))
 
     def compute(self, instruction: Instruction) -> Expr:
         op, type_, operands = instruction.op, instruction.type, instruction.operands
@@ -233,7 +253,7 @@ class Values:
     def _place(self, access: Instruction, type_: IrType, signed: bool) -> Expr:
         element = types.scalar(type_, signed)
         self.unit.accessed.add(element)
-        if access.alignment < element.size:
+        if access.alignment < element.size or element.bits == 128:  # which clang must let alias
             element = self.unit.unaligned(element)
         address = self.address(access.operands[access.op == "store"])
         if access.op == "store" and address.base.type.is_const:
@@ -252,7 +272,7 @@ class Values:
             address = self.address(load.operands[0]).pointer()
             return intrinsics.partial_load(self.unit, address, type_)
         place = self._place(load, type_, self.is_signed(load.name))
-        return replace(place, type=plain(place.type))
+        return replace(place, type=plain(place.type), op="load")
 
     def _store(self, store: Instruction) -> Expr:
         stored, address = store.operands
@@ -276,10 +296,7 @@ class Values:
         if kind.bits > 64:
             raise Unsupported("an atomic operation on more than 64 bits needs another library")
         type_ = types.scalar(kind, not access.flags & {"umax", "umin"})
-        if type_.kind == "float" and op in ("load", "store"):
-            raise Unsupported("it is an atomic access of a floating type")
-        place = assigned(cast(self.of(address), pointer(type_)), pointer(type_))
-        place = cast(place, pointer(type_))
+        place = cast(self.of(address), pointer(type_))
         values = [self.held(operand, type_) for operand in others]
         if op == "cmpxchg":
             return call("__sync_val_compare_and_swap", type_, place, *values)

@@ -61,9 +61,8 @@ class Flow:
         while changed:
             changed = False
             for label in self.order[1:]:
-                common, *others = (
-                    source for source in self.predecessors[label] if source in dominator
-                )
+                # From the last, so that a long chain of tests is climbed only once.
+                common, *others = (x for x in reversed(self.predecessors[label]) if x in dominator)
                 for other in others:
                     while common != other:
                         if self.rank[common] < self.rank[other]:
