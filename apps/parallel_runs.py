@@ -9,7 +9,7 @@ from pathlib import Path
 from apps import mock_gpu
 from cgra.driver.translation import Parallelised, parallelise
 
-_SECONDS = 300
+_SECONDS = 120
 Run = subprocess.CompletedProcess[bytes]
 
 

@@ -43,7 +43,7 @@ def read_native(modules: Sequence[tuple[Path, str]]) -> NativeSource:
     if not linked.definitions():
         raise InputError(f"{where}: no function is defined")
     if any(_CXX_LIBRARY.match(function.header.callee) for function in linked.declarations()):
-        libraries += ["libstdc++.so.6", "libgcc_s.so.1"]
+        libraries += ["libstdc++.so.6"]
     split_sincos(linked)
     purify_mathematics(linked)
     keep_only_line_tables(linked)

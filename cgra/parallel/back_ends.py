@@ -73,7 +73,11 @@ def c_program(program: Program) -> str:
     passes = llvm.create_new_module_pass_manager()
     passes.add_simplify_cfg_pass()
     preamble = [program.preamble("".join(given.values()))] * bool(given)
-    preamble += operations.helpers.values()
+    forks = any(f"@{name}" in program.module.listing.functions for name in ("fork", "daemon"))
+    preamble += [
+        *[runtime_text("forking.c")] * (forks and bool(given)),
+        *operations.helpers.values(),
+    ]
     return c_source(run_passes(text, passes), given, "\n".join(preamble))
 
 

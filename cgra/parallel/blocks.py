@@ -25,6 +25,7 @@ from cgra.parallel.routine import (
 )
 
 BLOCK_THREADS, WARP = 256, 32
+SECTOR_BYTES = 32  # the least that a GPU's memory moves
 THREAD, BLOCK, GRID = (symbol(I64, name) for name in ("thread", "block", "grid"))
 POSITION = (
     computed(THREAD, "__nvvm_read_ptx_sreg_tid_x()"),
@@ -77,8 +78,8 @@ def _coalescing(level: Level, phase: Phase) -> int:
     score = 0
     for access in accesses([phase.band.root]):
         stride = Poly.of(access.address).coefficient(level.loop.counter)
-        is_unit = abs(stride.constant or 0) == access.value.type.bytes
-        score += (1 if is_unit else -1) * bool(stride) * (1 + isinstance(access, Store))
+        is_near = 0 < abs(stride.constant or 0) <= SECTOR_BYTES
+        score += (1 if is_near else -1) * bool(stride) * (1 + isinstance(access, Store))
     return score
 
 

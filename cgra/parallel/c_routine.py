@@ -6,9 +6,19 @@ from dataclasses import replace
 from itertools import takewhile
 
 from cgra.csource.spelling import comment
-from cgra.nest.build import all_of, conjuncts, negate, op, word
-from cgra.nest.edit import read_by
-from cgra.nest.tree import Command, Load, Loop, Require, Statement, Store, children, defined
+from cgra.nest.build import Substitution, all_of, conjuncts, negate, op, word
+from cgra.nest.edit import read_by, with_loops
+from cgra.nest.tree import (
+    Command,
+    Load,
+    Loop,
+    Require,
+    Statement,
+    Store,
+    children,
+    defined,
+    rewrite_loop,
+)
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbols_of
 from cgra.parallel.c_operations import SHIFT, Operations, unwidened, viewed
 from cgra.parallel.c_values import Values
@@ -21,7 +31,10 @@ _EXTENTS = {"object_start": "cgra_object_start({})", "object_end": "cgra_object_
 
 def routine_text(routine: Routine, operations: Operations, typed_pointers: bool = False) -> str:
     """Its pointer parameters are `void *`, unless they are to be `typed_pointers`."""
-    writer = _Writer(routine, operations)
+    body = [
+        with_loops(x, _without_lone_counter) if isinstance(x, Loop) else x for x in routine.body
+    ]
+    writer = _Writer(replace(routine, body=body), operations)
     values, parameters = writer.values, []
     for given in routine.parameters:
         declaration = values.declaration(given, is_signed=True)
@@ -30,11 +43,15 @@ def routine_text(routine: Routine, operations: Operations, typed_pointers: bool 
             values.line(f"{declaration} = {name};")
             declaration = f"void *{name}"
         parameters.append(declaration)
-    writer.block(routine.body, frozenset())
+    writer.block(body, frozenset())
     head = f"{routine.head}({', '.join(parameters) or 'void'}) {{"
     return "\n".join(
         [*[comment(routine.remark)] * bool(routine.remark), head, *values.lines, "}\n"]
     )
+
+
+def _without_lone_counter(loop: Loop) -> Loop:
+    return rewrite_loop(loop, Substitution({loop.counter: word(0)})) if loop.runs_once else loop
 
 
 class _Writer:
@@ -111,7 +128,6 @@ class _Writer:
     def _for(self, loop: Loop) -> None:
         values, team = self.values, self.routine.teams.get(loop.counter)
         if loop.runs_once:
-            values.alias(loop.counter, word(0))
             with self.values.braces(""):
                 self._iteration(loop)
             return

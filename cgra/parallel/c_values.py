@@ -80,7 +80,7 @@ class Values:
 
     def fresh(self, wish: str) -> str:
         """LLVM's suffixes go, and so does what would hide one of our own functions."""
-        stem = re.sub(r"(?i)cgra|(?<=\w\w)\.[^_]*", "", wish)
+        stem = re.sub(r"(?i)cgra|(?<=\w\w)\.[^_]*|\.", "", wish)
         self._taken.add(name := identifier(stem, self._taken))
         return name
 
@@ -182,7 +182,7 @@ class Values:
         for atoms, factor in terms:
             factors = [viewed(self.of(atom), True) for atom in reversed(atoms)]
             is_added = is_wide and len(atoms) == abs(factor) == 1
-            is_wide |= any(not x.constant for x in factors[:1])
+            is_wide |= bool(atoms)
             parts = [
                 (unwidened(x) if n or is_added else x).at(UNARY) for n, x in enumerate(factors)
             ]

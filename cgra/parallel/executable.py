@@ -42,18 +42,9 @@ def link_executable(module: str, nests: str, settings: str, libraries: Sequence[
             f"-Wl,-rpath,{path.parent}" for path in libraries if not is_usual(path)
         )
         target = f"x86_64-linux-gnu.2.{glibc_minor()}"
-        arguments = [
-            "cc",
-            "-O2",
-            "-s",
-            "-target",
-            target,
-            *objects,
-            *map(str, libraries),
-            *places,
-            "-o",
-            "out",
-        ]
+        # Zig's own helpers would take the place of glibc's memcpy and of its math library.
+        flags = ["-O2", "-s", "-rtlib=none", "-target", target, *places, "-o", "out"]
+        arguments = ["cc", *objects, *map(str, libraries), *flags]
         result = run_zig(arguments, folder=folder)
         if result.returncode:
             lines = result.stderr.decode(errors="replace").splitlines()

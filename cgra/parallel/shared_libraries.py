@@ -15,6 +15,7 @@ _USUAL_FOLDERS = (
     "/usr/lib",
     "/usr/local/lib",
 )
+_HELPERS = "libgcc_s.so.1"  # for 128-bit division and the like, which few programs need
 # The linker has these itself.
 _GLIBC = re.compile(r"(lib(c|m|dl|rt|pthread|util|resolv)|ld-linux-x86-64)\.so.*")
 
@@ -27,11 +28,11 @@ def find_libraries(names: Sequence[str], folders: Sequence[str]) -> list[Path]:
         *_USUAL_FOLDERS,
     ]
     found = []
-    for name in (x for x in dict.fromkeys(names) if not _GLIBC.fullmatch(x)):
+    for name in (x for x in dict.fromkeys([*names, _HELPERS]) if not _GLIBC.fullmatch(x)):
         path = next((path for x in searched if (path := Path(x, name)).is_file()), None)
-        if path is None:
+        if path is None and name != _HELPERS:
             raise InputError(f"the program needs the library {name}; name its folder with -L")
-        found.append(path.absolute())
+        found += [path.absolute()] if path else []
     return found
 
 

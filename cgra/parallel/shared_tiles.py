@@ -16,11 +16,11 @@ from cgra.nest.poly import Poly
 from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Load, Loop, Statement, Store, defined, loops, rewrite_loop, varying
 from cgra.nest.value import FALSE, I1, I32, I64, Type, Value, symbol
-from cgra.parallel.blocks import BARRIER, BLOCK_THREADS, THREAD, Block
+from cgra.parallel.blocks import BARRIER, BLOCK_THREADS, SECTOR_BYTES, THREAD, Block
 from cgra.parallel.orders import Order, Phase
 from cgra.parallel.routine import SHARED, WORD_BYTES, array, computed
 
-_SHARED_BYTES = 48 << 10  # that every GPU gives a block
+_SHARED_BYTES = (48 << 10) - 256  # that every GPU gives a block, less some for alignment
 _RUNS = (256, 128, 64, 32, 16, 8, 4, 2, 1)  # iterations of a serial loop for one filling
 _LONGEST_WINDOW = 64  # a longer loop is cut into runs
 _LEAST_REUSE, _SHORTEST_ROW = 2, 8
@@ -183,8 +183,13 @@ def _places(
             groups.setdefault(ref.root, []).append(ref)
     for root, refs in groups.items():
         space = delinearise(refs, Ranges(order.facts), len(phase.band.outer), unique=False)
+        # Elements and small structures are parts of a row.
+        short = sum(0 < (pitch.constant or 0) <= SECTOR_BYTES for pitch in space.pitches)
         for ref in refs:
-            place = _Place(root, space.base, space.pitches, space.subscripts[ref])
+            subscripts = space.subscripts[ref]
+            column = sum(map(Poly.__mul__, subscripts[:short], space.pitches), Poly())
+            pitches = space.pitches[0], *space.pitches[short:]
+            place = _Place(root, space.base, pitches, (column, *subscripts[short:]))
             yield ref.access.value, _changed(place, block.change)
 
 
@@ -247,7 +252,7 @@ def _tile(group: list[tuple[Load, _Place, dict[Value, int]]], fastest: Value) ->
             position.append((part - min(ends)).divide(Poly.of(unit))[0])
     reads = sum(math.prod(spans.values()) for _, _, spans in group)
     steps = [subscript.coefficient(fastest).offset for subscript in first.subscripts]
-    is_across = any(steps[1:]) or abs(steps[0]) > size
+    is_across = any(steps[1:]) or abs(steps[0]) > SECTOR_BYTES
     least = 1 if is_across and widths[0] >= _SHORTEST_ROW else _LEAST_REUSE
     if math.prod(widths) < _SHORTEST_ROW or reads < least * math.prod(widths):
         return None

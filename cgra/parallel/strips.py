@@ -14,6 +14,7 @@ from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbol
 from cgra.parallel.routine import LOCAL, array
 
 _NARROWEST = 8
+_VECTOR_BYTES = 32  # an iteration of compiled code may be several lanes already
 
 
 def in_strips(loop: Loop, width: int, pointers: Set[Value]) -> Loop | None:
@@ -69,7 +70,9 @@ def _gains(loop: Loop, inner: Loop) -> bool:
     for access in accesses([inner]):
         address, size = Poly.of(access.address), access.value.type.bytes
         moving = address.split(varying(loop) - {inner.counter})[0]
-        if moving and (moving != Poly.of(loop.counter) * size or access.guard is not TRUE):
+        stride = moving.coefficient(loop.counter).offset
+        is_near = moving == Poly.of(loop.counter) * stride and 0 < stride <= _VECTOR_BYTES
+        if moving and not (is_near and access.guard is TRUE):
             return False
         is_along = address.coefficient(inner.counter).constant in (0, size, -size)
         is_better |= bool(moving) and (bool(inner.carried) or not is_along)

@@ -125,6 +125,7 @@ static void *allocate(int64_t bytes) {
 }
 
 static void write_back(void) {
+  if (journal_length) CALL(cuCtxSynchronize); /* freeing a buffer need not wait for its kernels */
   for (struct buffer *buffer = buffers; buffer < buffers + buffer_count; buffer++) {
     int64_t bytes = buffer->dirty_high - buffer->dirty_low;
     if (!bytes) continue;

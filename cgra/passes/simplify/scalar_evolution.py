@@ -39,6 +39,7 @@ from cgra.nest.tree import (
 )
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, const, symbols_of
 from cgra.passes.simplify.counts import solve_count
+from cgra.passes.simplify.induction import proved_step
 from cgra.passes.simplify.prune import fingerprint, prune
 
 _MAX_ROUNDS = 12
@@ -214,6 +215,8 @@ def _close_induction_variables(loop: Loop, changing: frozenset[Value], scope: Va
             continue
         elif step := _step(carried.next, carried.value, changing, _MAX_STEP_DEPTH):
             equals[carried.value] = _closed_form(carried, loop.counter, *step)
+        elif stride := proved_step(carried, loop.counter, changing):
+            equals[carried.value] = _closed_form(carried, loop.counter, stride, frozenset())
         elif changing & carried.next.symbols == {loop.counter}:
             # LLVM carries the `i + 1` of a test such as `i + 1 < n` into the next iteration as `i`.
             earlier = substitute(carried.next, {loop.counter: op("add", loop.counter, -1)})
