@@ -1,7 +1,8 @@
 """Build each workload and field program, strip it, translate it whole, and run the result.
 
 Each way to run a translation must print what the original prints. A cell gives the verdict, and
-for the simulator the cycles of the program's `kernel`.
+for the simulator the cycles of the program's `kernel`. A native executable runs all the nests that
+it can on threads, or on the mock GPU, and its cell counts them.
 """
 
 import argparse
@@ -12,10 +13,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from statistics import geometric_mean
 
 import cgra
+from apps.parallel_runs import Native, build_c, build_native
 from cgra.arch.errors import InputError, RunError
 from cgra.frontend.toolchain import run_zig
 from cgra.frontend.x86.image import Image
@@ -72,9 +75,42 @@ def run_simulator(subject: Subject, options: argparse.Namespace) -> Run:
     return Run(result.stdout, f"{cycles:,} ({ratio:.2f})", ratio)
 
 
+def _modules(subject: Subject) -> list[tuple[Path, str]]:
+    return [(subject.executable, subject.translation.read_text())]
+
+
+@lru_cache(maxsize=1)
+def _native(subject: Subject) -> Native:
+    return build_native(_modules(subject), subject.executable.parent, always=True)
+
+
+def run_c(subject: Subject, options: argparse.Namespace) -> Run:
+    return Run(output_of(build_c(_modules(subject), subject.executable.parent)))
+
+
+def _traced(result: subprocess.CompletedProcess[bytes], place: str) -> Run:
+    if result.returncode:
+        raise RunError(f"it ended with {result.returncode}: {result.stderr.decode()}")
+    nests = result.stderr.decode().count(f" {place}")
+    return Run(result.stdout, f"{nests} {place}")
+
+
+def run_native(subject: Subject, options: argparse.Namespace) -> Run:
+    return _traced(_native(subject).on_threads(), "on threads")
+
+
+def run_mock_gpu(subject: Subject, options: argparse.Namespace) -> Run:
+    if complaint := _native(subject).assemble():
+        raise RunError(f"ptxas: {complaint}")
+    return _traced(_native(subject).on_mock_gpu(), "on the GPU")
+
+
 WAYS: dict[str, Callable[[Subject, argparse.Namespace], Run]] = {
     "ir": run_ir,
     "simulator": run_simulator,
+    "c": run_c,
+    "native": run_native,
+    "mock-gpu": run_mock_gpu,
 }
 
 

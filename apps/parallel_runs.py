@@ -37,7 +37,7 @@ class Native:
 
     def on_mock_gpu(self, **settings: str) -> Run:
         folder = self.path.parent
-        if not (folder / "kernels.so").exists():
+        if self.result.ptx and not (folder / "kernels.so").exists():
             mock_gpu.build_driver(folder)
             mock_gpu.build_kernels(self.result.kernels_ir, folder / "kernels.so")
         mock = {"LD_LIBRARY_PATH": str(folder), "MOCK_GPU_KERNELS": str(folder / "kernels.so")}
