@@ -3,12 +3,18 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError, confloat
 
 from cgra.arch.document import Node, fold
 from cgra.arch.errors import InputError
 from cgra.arch.problems import likely_fix
 
-_TRUTHS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
+Value = TypeVar("Value")
+
+_TRUTH = TypeAdapter(bool)
 
 
 @dataclass(frozen=True)
@@ -65,27 +71,23 @@ class Field:
         return name
 
     def truth(self) -> bool:
-        if str(self.node.value).lower() not in _TRUTHS:
-            raise self.unexpected("true or false")
-        return _TRUTHS[str(self.node.value).lower()]
+        return self._read(_TRUTH, "true or false")
 
     def number(self, least: float = 0, most: float = math.inf) -> float:
-        value = self._parsed()
-        if not (least <= value <= most and math.isfinite(value)):
-            raise self.unexpected(f"a number {_span(least, most)}")
-        return value
+        return self._read(_number(least, most), f"a number {_span(least, most)}")
 
     def whole(self, least: int = 0, most: float = math.inf) -> int:
-        value = self._parsed()
-        if not (least <= value <= most and value.is_integer()):
-            raise self.unexpected(f"a whole number {_span(least, most)}")
+        """It may be written as 1e6."""
+        expected = f"a whole number {_span(least, most)}"
+        if not (value := self._read(_number(least, most), expected)).is_integer():
+            raise self.unexpected(expected)
         return int(value)
 
-    def _parsed(self) -> float:
+    def _read(self, kind: TypeAdapter[Value], expected: str) -> Value:
         try:
-            return float(str(self.node.value))
-        except ValueError:
-            return math.nan
+            return kind.validate_python(self.node.value)
+        except ValidationError:
+            raise self.unexpected(expected) from None
 
     def label(self) -> str:
         """The value on one line, as YAML's flow style would have it."""
@@ -95,6 +97,11 @@ class Field:
         if isinstance(self.node.value, list):
             return f"[{', '.join(element.label() for element in self.several())}]"
         return "null" if self.node.value is None else self.node.value
+
+
+@cache
+def _number(least: float, most: float) -> TypeAdapter[float]:
+    return TypeAdapter(confloat(ge=least, le=most, allow_inf_nan=False))
 
 
 def _span(least: float, most: float) -> str:

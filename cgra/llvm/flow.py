@@ -1,11 +1,10 @@
-"""Dominators and natural loops of a function.
-
-Dominators follow Cooper, Harvey and Kennedy, "A Simple, Fast Dominance Algorithm".
-"""
+"""Dominators and natural loops of a function."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
+
+import networkx as nx
 
 
 class Branching(Protocol):
@@ -25,6 +24,13 @@ class NaturalLoop:
         return next(iter(self.blocks))
 
 
+def _graph(successors: dict[str, list[str]]) -> "nx.DiGraph[str]":
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(successors)
+    graph.add_edges_from((label, target) for label in successors for target in successors[label])
+    return graph
+
+
 class Flow:
     """The blocks that can be reached from the entry."""
 
@@ -32,45 +38,19 @@ class Flow:
         self.successors = {
             label: list(dict.fromkeys(targets)) for label, targets in function.successors().items()
         }
-        self.order = self._reverse_postorder(next(iter(self.successors)))
+        entry = next(iter(self.successors))
+        # Searching the last successor first puts the first one first in the order.
+        search = _graph({label: targets[::-1] for label, targets in self.successors.items()})
+        self.order = list(nx.dfs_postorder_nodes(search, entry))[::-1]
         self.rank = {label: rank for rank, label in enumerate(self.order)}
         self.predecessors: dict[str, list[str]] = {label: [] for label in self.order}
         for label in self.order:
             for successor in self.successors[label]:
                 self.predecessors[successor].append(label)
-        self.dominator = self._immediate_dominators()
+        # From the last block, so that a long chain of tests is climbed only once.
+        backwards = _graph({label: self.successors[label] for label in reversed(self.order)})
+        self.dominator: dict[str, str] = {**nx.immediate_dominators(backwards, entry), entry: entry}
         self.loops = self._outermost_loops()
-
-    def _reverse_postorder(self, entry: str) -> list[str]:
-        finished, seen = [], {entry}
-        stack = [(entry, reversed(self.successors[entry]))]
-        while stack:
-            label, rest = stack[-1]
-            successor = next((other for other in rest if other not in seen), None)
-            if successor is None:
-                finished.append(label)
-                stack.pop()
-            else:
-                seen.add(successor)
-                stack.append((successor, reversed(self.successors[successor])))
-        return finished[::-1]
-
-    def _immediate_dominators(self) -> dict[str, str]:
-        dominator = {self.order[0]: self.order[0]}
-        changed = True
-        while changed:
-            changed = False
-            for label in self.order[1:]:
-                # From the last, so that a long chain of tests is climbed only once.
-                common, *others = (x for x in reversed(self.predecessors[label]) if x in dominator)
-                for other in others:
-                    while common != other:
-                        if self.rank[common] < self.rank[other]:
-                            common, other = other, common
-                        common = dominator[common]
-                changed |= dominator.get(label) != common
-                dominator[label] = common
-        return dominator
 
     def dominators(self, label: str) -> Iterator[str]:
         """From the block itself up to the entry."""
