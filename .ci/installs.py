@@ -27,7 +27,6 @@ from cgra.arch.cache import cache_folder
 
 ROOT = Path(__file__).resolve().parents[1]
 PIP = (sys.executable, "-m", "pip")
-PACKAGE_FOLDERS = {"cgra": "cgra", "mapper": "cgra/mapper", "sim": "cgra/sim"}
 LEAST_SPEEDUP = 400
 # The longest that a first run may take to stop. It is generous, for a loaded machine.
 STOPPING_SECONDS = 20
@@ -125,12 +124,6 @@ def install_borrowing(wheel: Path, folder: Path) -> None:
     pip = [*PIP, "--python", str(folder / "venv/bin/python")]
     subprocess.run([*pip, "install", "--quiet", "--no-deps", wheel], check=True)
     subprocess.run([*pip, "check"], check=True)
-    # numba checks its code against the source's contents, so it is good in another folder too.
-    for package, installed in PACKAGE_FOLDERS.items():
-        for code in (ROOT / package).rglob("*.nb[ic]"):
-            copy = site / installed / code.relative_to(ROOT / package)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(code, copy)
 
 
 def check_commands(installation: Installation) -> None:
@@ -184,7 +177,7 @@ def interrupt_once_built(installation: Installation, pattern: str) -> None:
 def check_first_runs(folder: Path) -> bytes:
     installation = Installation(folder, folder / "cache")
     print("Ctrl-C while numba compiles, and while the C library is built", flush=True)
-    interrupt_once_built(installation, "venv/lib/*/site-packages/cgra/mapper/**/*.nbc")
+    interrupt_once_built(installation, "cache/numba/cgra.mapper.*.nbc")
     interrupt_once_built(installation, "cache/host-*/zig/o/*/*.o")
     print("two runs at once on the caches that those left", flush=True)
     runs = {name: installation.start_job("gemm.ll", name) for name in ("one", "other")}

@@ -1,14 +1,15 @@
 """The user's cache of what is slow to build: libraries, Verilator's models and numba's code."""
 
-import errno
 import fcntl
 import os
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from cgra.arch.errors import InputError
+
+_announced: set[tuple[str, Path]] = set()
 
 
 def _root() -> Path:
@@ -36,11 +37,20 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def announce(what: str, folder: Path) -> None:
+    """Say why the user is waiting, once in a process, above any progress that is showing."""
+    if (what, folder) not in _announced:
+        from tqdm import tqdm
+
+        _announced.add((what, folder))
+        tqdm.write(f"building {what}, once, in {folder}", file=sys.stderr)
+
+
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other processes from building in the folder at the same time."""
+def locked(folder: Path, name: str = "lock") -> Iterator[None]:
+    """Keep other processes from building the same thing in the folder at the same time."""
     try:
-        descriptor = os.open(folder / "lock", os.O_WRONLY | os.O_CREAT, 0o666)
+        descriptor = os.open(folder / name, os.O_WRONLY | os.O_CREAT, 0o666)
     except OSError as error:
         raise _unusable(error) from None
     try:
@@ -48,24 +58,3 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
-
-
-def with_cached_code(decorator: Callable[[Any], Any], function: Callable[..., Any]) -> Any:
-    """Apply a numba decorator that has `cache=True`.
-
-    numba keeps code beside its source, or else under the home folder, and fails if it can write
-    to neither. Here the second choice is our own cache, which the user can move.
-    """
-    from numba import config
-
-    folder = Path(function.__code__.co_filename).with_name("__pycache__")
-    if config.CACHE_DIR or os.access(folder if folder.exists() else folder.parent, os.W_OK):
-        return decorator(function)
-    ours = cache_folder("numba")
-    if not os.access(ours, os.W_OK):
-        raise _unusable(OSError(errno.EACCES, os.strerror(errno.EACCES)))
-    config.CACHE_DIR = str(ours)
-    try:
-        return decorator(function)
-    finally:
-        config.CACHE_DIR = ""

@@ -1,41 +1,60 @@
-"""How the inner loops of the mapper and the simulator are compiled and cached.
+"""How the inner loops of the mapper and the simulator are compiled.
 
 They allocate nothing, so reference counting is off: it would touch every array in every call.
 """
 
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba.core.ccallback import CFunc
+from numba.core.registry import CPUDispatcher
 
-from cgra.arch.cache import with_cached_code
+from cgra.arch.jit_cache import CodeCache
+from cgra.arch.jit_compiler import EntryCompiler, InnerDispatcher
+from cgra.arch.jit_tuples import by_reference
+
+__all__ = ["announce_if_missing", "by_reference", "callback", "entry", "inlined", "inner", "macro"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def cached_entry(function: Function, callees: bytes) -> Function:
-    """Compile a function that Python calls, and cache it on disk.
+def entry(function: Function) -> Function:
+    """Compile a function that Python calls, and keep its code in the cache."""
+    compiled = CPUDispatcher(function, {}, _OPTIONS | {"nogil": True}, EntryCompiler)
+    compiled._cache = CodeCache(compiled)
+    return cast(Function, compiled)
 
-    numba watches only the function's own file, so the cached name has a digest of `callees`.
-    """
-    function.__qualname__ += f"_{zlib.crc32(callees + Path(__file__).read_bytes()):08x}"
-    return cast(Function, with_cached_code(njit(cache=True, nogil=True, **_OPTIONS), function))
+
+def announce_if_missing(compiled_entry: Any) -> bool:
+    """Whether the cache lacks an entry's code. If so, the user is told that it will be built."""
+    return bool(compiled_entry._cache.announce_if_missing())
+
+
+def callback(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Like `entry`, for a function that C calls at its `address`. It is compiled at once."""
+
+    def compile_now(function: Callable[..., Any]) -> Any:
+        options = {"_nrt": False, "error_model": "numpy"}
+        compiled: Any = CFunc(function, (parameters, result), {}, options, EntryCompiler)
+        compiled._cache = CodeCache(compiled)
+        compiled.compile()
+        return compiled
+
+    return compile_now
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, InnerDispatcher(function, _OPTIONS))
 
 
 def inlined(function: Function) -> Function:
     """Like `inner`, where a call would cost more than the work."""
-    return cast(Function, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(Function, InnerDispatcher(function, _OPTIONS | {"forceinline": True}))
 
 
 def macro(function: Function) -> Function:
     """Paste a function into its callers. Only so can one return a slice."""
-    return cast(Function, njit(inline="always", **_OPTIONS)(function))
+    return cast(Function, CPUDispatcher(function, {}, _OPTIONS | {"inline": "always"}))

@@ -162,10 +162,7 @@ def tightened(
 
 @cache
 def load_kernels() -> None:
-    """Compile the kernels or read them from numba's cache, so that a mapping can be timed alone.
-
-    The first run after an installation takes about half a minute.
-    """
+    """Compile the kernels or read them from the cache, so that a mapping can be timed alone."""
     pair = Graph("", [Node("counter"), Node("mov", (Use(0),))])
     map_graph(pair, build_fabric(load_machine("16pe")))
 

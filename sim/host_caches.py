@@ -6,14 +6,14 @@ the flush that each launch pays for. Times are the host's cycles.
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from cgra.arch.host import CACHES
 from cgra.arch.host_timing import HostTiming
+from cgra.arch.jit import inlined, macro
 from cgra.arch.machine import LINE_BYTES
-from cgra.sim.host_native import element, inlined, pointer, record, subroutine
+from cgra.sim.host_native import array_at, element, record
 
 INSTRUCTIONS, DATA, SECOND = range(len(CACHES))
 COUNTS = ("accesses", "misses", "write_backs")
@@ -41,14 +41,12 @@ def new_memory(timing: HostTiming) -> tuple[NDArray[Any], NDArray[Any], list[NDA
     return memory, caches, tags
 
 
-@inlined
+@macro
 def _set_of(cache: Any, line: int) -> Any:
-    return numba.carray(
-        pointer(cache.tags + 8 * cache.ways * (line & cache.sets - 1)), cache.ways, np.int64
-    )
+    return array_at(cache.tags + 8 * cache.ways * (line & cache.sets - 1), cache.ways, np.int64)
 
 
-@subroutine
+@inlined
 def _touch(cache: Any, line: int, dirties: int, counts: int) -> tuple[bool, int]:
     """Make a line the most recent. Returns whether it was there, and a dirty victim or -1."""
     tags = _set_of(cache, line)
@@ -68,13 +66,13 @@ def _touch(cache: Any, line: int, dirties: int, counts: int) -> tuple[bool, int]
     return False, old >> 1 if old & 1 else -1
 
 
-@inlined
+@macro
 def _write_to_memory(memory: Any, victim: int) -> Any:
     memory.lines += memory.counts * (victim >= 0)
     return memory.write_back_cycles * (victim >= 0)
 
 
-@subroutine
+@inlined
 def access(memory: Any, level: int, line: int, dirties: int) -> int:
     """The cycles that it takes beyond those of a hit in the first level."""
     first = element(memory.caches, level, CACHE)
@@ -95,13 +93,13 @@ def access(memory: Any, level: int, line: int, dirties: int) -> int:
     return cycles
 
 
-@subroutine
+@inlined
 def flush(memory: Any) -> int:
     """Empty the caches that hold data. Returns how many lines go to main memory."""
     first, second = element(memory.caches, DATA, CACHE), element(memory.caches, SECOND, CACHE)
     written = 0
     for cache in first, second:
-        tags = numba.carray(pointer(cache.tags), cache.sets * cache.ways, np.int64)
+        tags = array_at(cache.tags, cache.sets * cache.ways, np.int64)
         dirty = 0
         for number in range(len(tags)):
             tag, tags[number] = tags[number], _EMPTY

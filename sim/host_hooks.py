@@ -8,7 +8,6 @@ from enum import IntEnum
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
@@ -16,16 +15,15 @@ from unicorn import UC_HOOK_BLOCK, UC_HOOK_CODE, UC_HOOK_INTR, UC_HOOK_MEM_INVAL
 from unicorn.riscv_const import UC_RISCV_REG_RA, UC_RISCV_REG_SP
 
 from cgra.arch.abi import Mark
+from cgra.arch.jit import callback, macro
 from cgra.sim.host_memory import STACK_END, STACK_START
 from cgra.sim.host_native import (
     STEP_FIELDS,
     add_hook,
+    array_at,
     call,
     element,
     function_address,
-    inlined,
-    native,
-    pointer,
     record,
 )
 
@@ -108,43 +106,43 @@ class Stop(IntEnum):
     BAD_ACCESS = 4
 
 
-@inlined
+@macro
 def _parcel(state: Any, address: int) -> Any:
     return (address - state.code_start) >> 1
 
 
-@inlined
+@macro
 def _by_parcel(state: Any, table: int) -> Any:
-    return numba.carray(pointer(table), _parcel(state, state.code_end) + 1, np.int64)
+    return array_at(table, _parcel(state, state.code_end) + 1, np.int64)
 
 
-@inlined
+@macro
 def _counts_before(state: Any, address: int) -> Any:
     return element(state.counts, _parcel(state, address), np.int64)
 
 
-@inlined
+@macro
 def _register(engine: int, state: Any, number: int) -> Any:
     call(state.uc_reg_read, engine, number, state.register_at)
     return element(state.register_at, 0, np.int64)
 
 
-@inlined
+@macro
 def _stop(engine: int, state: Any, reason: int) -> None:
     state.reason = reason
     call(state.uc_emu_stop, engine, 0, 0)
 
 
-@inlined
+@macro
 def _litter_stack(engine: int, state: Any) -> None:
     stack = _register(engine, state, UC_RISCV_REG_SP)
     low = min(stack, state.last_stack) - _UNSEEN_FRAME_BYTES
     state.last_stack = stack
     if low >= STACK_START and stack <= STACK_END:
-        numba.carray(pointer(state.memory + low), stack - low, np.uint8)[:] = state.litter
+        array_at(state.memory + low, stack - low, np.uint8)[:] = state.litter
 
 
-@inlined
+@macro
 def _cross_library_border(state: Any, address: int) -> None:
     links = _by_parcel(state, state.links)
     if address < state.library_start:
@@ -165,7 +163,7 @@ def _cross_library_border(state: Any, address: int) -> None:
         state.library_call = number
 
 
-@inlined
+@macro
 def _charge(state: Any, start: int, end: int, cycles_each: int) -> None:
     if not (state.passes and state.measuring):
         return
@@ -185,7 +183,7 @@ def _charge(state: Any, start: int, end: int, cycles_each: int) -> None:
         passes[_parcel(state, end)] -= cycles_each
 
 
-@inlined
+@macro
 def _handle(engine: int, state: Any, event: Any, now: int) -> None:
     """`now` is the start of its instruction, or the end if that is a nest's last mark."""
     if event.kind == CALLED:
@@ -217,7 +215,7 @@ def _handle(engine: int, state: Any, event: Any, now: int) -> None:
             state.nest = nest.outer
 
 
-@native(types.void, types.int64, types.int64, types.uint32, types.int64)
+@callback(types.void, types.int64, types.int64, types.uint32, types.int64)
 def _on_block(engine: int, address: int, size: int, data: int) -> None:
     state = element(data, 0, STATE)
     if address == state.return_address or state.jumped:
@@ -280,17 +278,21 @@ def _on_instruction(engine: int, address: int, size: int, data: int) -> None:
 @cache
 def _instruction_hook() -> Any:
     """Compiled only for a machine that needs it."""
-    return native(types.void, types.int64, types.int64, types.uint32, types.int64)(_on_instruction)
+    return callback(types.void, types.int64, types.int64, types.uint32, types.int64)(
+        _on_instruction
+    )
 
 
-@native(types.void, types.int64, types.uint32, types.int64)
+@callback(types.void, types.int64, types.uint32, types.int64)
 def _on_exception(engine: int, number: int, data: int) -> None:
     state = element(data, 0, STATE)
     state.detail = number
     _stop(engine, state, Stop.EXCEPTION.value)
 
 
-@native(types.boolean, types.int64, types.int32, types.int64, types.int32, types.int64, types.int64)
+@callback(
+    types.boolean, types.int64, types.int32, types.int64, types.int32, types.int64, types.int64
+)
 def _on_bad_access(engine: int, kind: int, address: int, size: int, value: int, data: int) -> bool:
     state = element(data, 0, STATE)
     if state.reason != Stop.BAD_ACCESS.value:  # a split access faults byte by byte

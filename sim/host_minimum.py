@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from unicorn import UC_HOOK_CODE
 from unicorn.riscv_const import UC_RISCV_REG_F0
 
-from cgra.sim.host_native import add_hook, call, element, function_address, inlined, native, record
+from cgra.arch.jit import callback, macro
+from cgra.sim.host_native import add_hook, call, element, function_address, record
 from cgra.sim.host_program import HostProgram
 
 _FIELDS = (
@@ -30,19 +31,19 @@ _MASK, _MATCH = 0xFC00_607F, 0x2800_0053
 _NEAR_BYTES = 64
 
 
-@inlined
+@macro
 def _operand(engine: int, data: int, number: int) -> Any:
     state = element(data, 0, _STATE)
     call(state.uc_reg_read, engine, UC_RISCV_REG_F0 + (number & 31), data)
     return state.word
 
 
-@inlined
+@macro
 def _is_nan(word: int, is_double: int) -> bool:
     return word & (1 << 63) - 1 > 0x7FF << 52 if is_double else word & (1 << 31) - 1 > 0xFF << 23
 
 
-@native(types.void, types.int64, types.int64, types.uint32, types.int64)
+@callback(types.void, types.int64, types.int64, types.uint32, types.int64)
 def _on_instruction(engine: int, address: int, size: int, data: int) -> None:
     state = element(data, 0, _STATE)
     if state.target:
@@ -51,7 +52,7 @@ def _on_instruction(engine: int, address: int, size: int, data: int) -> None:
     if size != 4:
         return
     at = state.parcels + address
-    code = np.int64(element(at, 0, np.uint16)) | np.int64(element(at, 1, np.uint16)) << 16
+    code: Any = np.int64(element(at, 0, np.uint16)) | np.int64(element(at, 1, np.uint16)) << 16
     if code & _MASK == _MATCH:
         a, b = _operand(engine, data, code >> 15), _operand(engine, data, code >> 20)
         a_is_nan = _is_nan(a, code >> 25 & 1)

@@ -1,13 +1,9 @@
 """What it takes to write the emulator's hooks in numba, and to install them."""
 
 import ctypes
-import zlib
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from types import ModuleType
+from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -15,7 +11,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from unicorn.unicorn_py3.unicorn import uclib
 
-from cgra.arch.cache import with_cached_code
+from cgra.arch.jit import macro
 
 # A range that ends before it begins is every address.
 _EVERYWHERE = (1, 0)
@@ -24,23 +20,6 @@ _EVERYWHERE = (1, 0)
 STEP_FIELDS = ("pipeline", "measuring", "size", "elapsed")
 
 _intrinsic: Callable[[Any], Any] = intrinsic
-inlined: Callable[[Any], Any] = numba.njit(inline="always")
-# Where numba's own inlining would take long to compile.
-subroutine: Callable[[Any], Any] = numba.njit(forceinline=True, error_model="numpy")
-
-
-def native(
-    result: Any, *parameters: Any, callees: Sequence[ModuleType] = ()
-) -> Callable[[Any], Any]:
-    """numba watches only a function's own file, so its cached name has a digest of the others."""
-    paths = (__file__, *(str(module.__file__) for module in callees))
-    digest = zlib.crc32(b"".join(Path(path).read_bytes() for path in paths))
-
-    def compiled(function: Any) -> Any:
-        function.__qualname__ += f"_{digest:08x}"
-        return with_cached_code(numba.cfunc(result(*parameters), cache=True), function)
-
-    return compiled
 
 
 def record(*names: str) -> np.dtype[Any]:
@@ -48,11 +27,20 @@ def record(*names: str) -> np.dtype[Any]:
 
 
 @_intrinsic
-def pointer(typing: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+def array_at(typing: Any, address: Any, length: Any, dtype: Any) -> Any:
+    """As `numba.carray`, which needs the reference counting that is off here."""
+    kind = types.Array(dtype.dtype, 1, "C")
 
-    return types.voidptr(types.int64), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        size = context.get_constant(types.intp, context.get_abi_sizeof(array.data.type.pointee))
+        data = builder.inttoptr(arguments[0], array.data.type)
+        context.populate_array(
+            array, data=data, shape=[arguments[1]], strides=[size], itemsize=size, meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(types.int64, types.int64, dtype), generate
 
 
 @_intrinsic
@@ -67,9 +55,9 @@ def call(typing: Any, function: Any, first: Any, second: Any, third: Any) -> Any
     return types.void(types.int64, types.int64, types.int64, types.int64), generate
 
 
-@inlined
+@macro
 def element(table: int, index: int, dtype: Any) -> Any:
-    return numba.carray(pointer(table), index + 1, dtype)[index]
+    return array_at(table, index + 1, dtype)[index]
 
 
 def function_address(name: str) -> int | None:

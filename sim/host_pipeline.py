@@ -13,6 +13,7 @@ from unicorn.riscv_const import UC_RISCV_REG_A7, UC_RISCV_REG_X0
 from cgra.arch.abi import LAUNCH_CALL
 from cgra.arch.host import CACHES
 from cgra.arch.host_timing import HostTiming
+from cgra.arch.jit import callback, macro
 from cgra.arch.machine import LINE_BYTES
 from cgra.sim import host_caches as caches
 from cgra.sim import host_decode
@@ -22,8 +23,6 @@ from cgra.sim.host_native import (
     call,
     element,
     function_address,
-    inlined,
-    native,
     record,
 )
 from cgra.sim.host_program import Segment
@@ -53,14 +52,14 @@ _LINE_BITS = LINE_BYTES.bit_length() - 1
 _ANY_LINE = (1 << 64 - _LINE_BITS) - 1  # so that a wild pointer is no empty tag
 
 
-@inlined
+@macro
 def _register(engine: int, data: int, number: int) -> Any:
     state = element(data, 0, _STATE)
     call(state.uc_reg_read, engine, number, data)
     return state.word
 
 
-@inlined
+@macro
 def _was_mispredicted(state: Any, address: int) -> Any:
     """The branch before the instruction at `address`."""
     counter = element(state.counters, state.branch >> 1 & state.last_counter, _COUNTER)
@@ -70,7 +69,7 @@ def _was_mispredicted(state: Any, address: int) -> Any:
     return wrong
 
 
-@inlined
+@macro
 def _fetch(state: Any, memory: Any, address: int, size: int) -> Any:
     cycles = 0
     if state.branch and state.penalty and _was_mispredicted(state, address):
@@ -83,7 +82,7 @@ def _fetch(state: Any, memory: Any, address: int, size: int) -> Any:
     return cycles
 
 
-@inlined
+@macro
 def _access(memory: Any, address: int, size: int, writes: int) -> Any:
     line = address >> _LINE_BITS & _ANY_LINE
     cycles = caches.access(memory, caches.DATA, line, writes)
@@ -92,7 +91,7 @@ def _access(memory: Any, address: int, size: int, writes: int) -> Any:
     return cycles
 
 
-@inlined
+@macro
 def _flush(state: Any, memory: Any) -> Any:
     lines = caches.flush(memory)
     on_path = lines * state.line_cycles + state.memory_latency if lines else 0
@@ -101,7 +100,7 @@ def _flush(state: Any, memory: Any) -> Any:
     return cycles
 
 
-@native(types.void, types.int64, types.int64, types.int64, callees=(caches, host_decode))
+@callback(types.void, types.int64, types.int64, types.int64)
 def _step(engine: int, address: int, data: int) -> None:
     step = element(data, 0, _STEP)
     state = element(step.pipeline, 0, _STATE)

@@ -137,7 +137,9 @@ class Replay:
         from cgra.plan.conflicts import count_stalls  # numba is slow to import
 
         weights = np.array([*(numbers[name] for name in self.symbols), 1], np.int64)
-        total = count_stalls(self.parts, weights, self.active, self.stores, self.slots, self.banks)
+        room = np.empty(len(self.slots), np.int64), np.empty(len(self.slots), np.bool_)
+        accesses = self.active, self.stores, self.slots
+        total = count_stalls(self.parts, weights, *accesses, self.banks, *room)
         return float(total / _PERIODS)
 
 

@@ -1,16 +1,13 @@
 """Counting bank conflicts, compiled: tuning one layout does it thousands of times."""
 
-from functools import partial
-
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from cgra.arch.cache import with_cached_code
+from cgra.arch.jit import entry
 from cgra.arch.machine import BANK_WORD_BYTES
 
 
-@partial(with_cached_code, njit(cache=True, error_model="numpy", no_cfunc_wrapper=True))
+@entry
 def count_stalls(
     parts: NDArray[np.int64],
     weights: NDArray[np.int64],
@@ -18,14 +15,15 @@ def count_stalls(
     stores: NDArray[np.bool_],
     slots: NDArray[np.int64],
     banks: int,
+    words: NDArray[np.int64],
+    is_read: NDArray[np.bool_],
 ) -> int:
     """An address is its `parts` (by period, access and weight) times the `weights`.
 
     The accesses of one slot are neighbours. Reads of one word merge, and stores never do.
+    `words` and `is_read` are room, by access, for those that a slot has asked for so far.
     """
     periods, accesses, _ = parts.shape
-    words = np.empty(accesses, np.int64)  # those that the slot has asked for so far
-    is_read = np.empty(accesses, np.bool_)
     total = 0
     for period in range(periods):
         asked = worst = 0

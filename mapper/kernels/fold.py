@@ -6,8 +6,7 @@ route, so only the first pays for setting it up.
 
 from typing import NamedTuple
 
-from cgra.arch.jit import inlined, inner
-from cgra.mapper.kernels.jit import entry
+from cgra.arch.jit import by_reference, entry, inlined, inner
 from cgra.mapper.kernels.moves import (
     FOREVER,
     below,
@@ -38,6 +37,7 @@ MEMBER = record(
 FOLDER = record("mark count restages")  # `restages` lets copies move by whole stages
 
 
+@by_reference
 class Folding(NamedTuple):
     folder: Record
     members: Records  # by node

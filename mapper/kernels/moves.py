@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from cgra.arch.jit import inner
+from cgra.arch.jit import entry, inner
 from cgra.arch.machine import BANK_WORD_BYTES
-from cgra.mapper.kernels.jit import entry
 from cgra.mapper.kernels.state import NONE, Record, State
 
 FOREVER = 1 << 28

@@ -4,8 +4,7 @@ A net costs the length of its spanning tree. Each branch is laid half along each
 shortest paths, and channels that fill up cost more. Arcs cost their lateness and their waiting.
 """
 
-from cgra.arch.jit import inner
-from cgra.mapper.kernels.jit import entry
+from cgra.arch.jit import entry, inner
 from cgra.mapper.kernels.moves import (
     below,
     conflicts_of,

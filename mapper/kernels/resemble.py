@@ -5,8 +5,7 @@ move may overuse anything, so every state is a legal mapping.
 """
 
 from cgra.arch.context import RESULT as FROM_RESULT
-from cgra.arch.jit import inner
-from cgra.mapper.kernels.jit import entry
+from cgra.arch.jit import entry, inner
 from cgra.mapper.kernels.moves import below, relocate, tolerance
 from cgra.mapper.kernels.rewire import find_route
 from cgra.mapper.kernels.route import collect, list_arc, list_moved, propose_legal

@@ -4,8 +4,7 @@ Each round reroutes the arcs that use an overused resource, and then tries movin
 other tiles and cycles, pricing each move by really routing it (Mei et al., DRESC, 2002).
 """
 
-from cgra.arch.jit import inner
-from cgra.mapper.kernels.jit import entry
+from cgra.arch.jit import entry, inner
 from cgra.mapper.kernels.moves import below, exchange, propose, relocate, spare_cycles, tolerance
 from cgra.mapper.kernels.paths import NO_ROUTE, claim, connect, follow, resource
 from cgra.mapper.kernels.state import (

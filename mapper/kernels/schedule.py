@@ -1,7 +1,6 @@
 """Modulo list scheduling of placed nodes. A recurrence moves as one rigid piece."""
 
-from cgra.arch.jit import inner
-from cgra.mapper.kernels.jit import entry
+from cgra.arch.jit import entry, inner
 from cgra.mapper.kernels.moves import FOREVER, occupy, spare_cycles
 from cgra.mapper.kernels.state import NONE, Records, State
 

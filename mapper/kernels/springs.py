@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgra.arch.jit import inlined
-from cgra.mapper.kernels.jit import entry
+from cgra.arch.jit import by_reference, entry, inlined
 from cgra.mapper.kernels.moves import below, tolerance
 from cgra.mapper.kernels.state import NONE, Records, State, record
 
@@ -18,6 +17,7 @@ END = record("first end tile pace")  # `pace` numbers the latencies
 LOAD = record("nodes paces")
 
 
+@by_reference
 class Springs(NamedTuple):
     ends: Records  # by node; its springs are those from `first` to `end`
     springs: Records

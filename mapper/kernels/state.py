@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cgra.arch.jit import by_reference
+
 # A numpy array of records, or one record. Kernels read the fields as attributes.
 Records = Any
 Record = Any
@@ -66,6 +68,7 @@ KNOBS = record(
 MOVE = record("node tile time other other_tile other_time")
 
 
+@by_reference
 class State(NamedTuple):
     """A placed schedule. No two nodes share an issue slot; every other rule has a price."""
 
@@ -126,6 +129,7 @@ ROUTER = record(
 )
 
 
+@by_reference
 class Routes(NamedTuple):
     """Each net is a tree of steps, which follow their parents in `steps`."""
 

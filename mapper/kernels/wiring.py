@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cgra.arch.context import RESULT as FROM_RESULT
-from cgra.arch.jit import inlined, inner
+from cgra.arch.jit import by_reference, inlined, inner
 from cgra.mapper.kernels.state import HOLD, LINK, NONE, READ, WRITE, Record, Records, record
 from cgra.mapper.kernels.words import FREE
 
@@ -63,6 +63,7 @@ WIRER = record(
 )
 
 
+@by_reference
 class Wiring(NamedTuple):
     router: Record
     cells: Records  # [tile, column, slot]

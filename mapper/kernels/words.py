@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cgra.arch.context import IDLE
-from cgra.arch.jit import inner
-from cgra.mapper.kernels.jit import entry
+from cgra.arch.jit import by_reference, entry, inner
 from cgra.mapper.kernels.moves import below
 from cgra.mapper.kernels.state import NONE, Record, Records, record
 
@@ -24,6 +23,7 @@ SHAPE = record(
 STAY = record("written read")
 
 
+@by_reference
 class Words(NamedTuple):
     shape: Record
     table: Records
@@ -35,6 +35,7 @@ class Words(NamedTuple):
     lengths: Records  # [column, value]: its stored bits; the last stands for all higher values
 
 
+@by_reference
 class Naming(NamedTuple):
     """What a renaming starts from. It is an array of `slots * fields` columns, which say where
     each field of `routed` has gone, then each stay's home, and last its bits."""

@@ -4,12 +4,11 @@ Reads come before writes: the DMA's reads, then the array's and the controller's
 the lines that land.
 """
 
-from cgra.arch.jit import inlined, inner
+from cgra.arch.jit import entry, inlined, inner
 from cgra.sim.chip.banks import serve
 from cgra.sim.chip.compiled import issue, latch
 from cgra.sim.chip.controller import step_controllers
 from cgra.sim.chip.dma import arbitrate, land
-from cgra.sim.chip.jit import entry
 from cgra.sim.chip.sequencer import next_tick
 from cgra.sim.chip.state import Doing, Record, State
 

@@ -1,8 +1,18 @@
 """What a launch asks of an engine."""
 
+import numpy as np
+
 from cgra.arch.abi import Launch
+from cgra.arch.fabric import build_fabric
+from cgra.arch.loader import load_machine
 from cgra.sim.chip.clock import WHOLE, advance
-from cgra.sim.chip.state import State
+from cgra.sim.chip.state import State, lay_out_cells, new_state
+
+
+def load_engine() -> None:
+    """Compile it, or read it from the cache, by running no part of a cycle."""
+    fabric = build_fabric(load_machine("16pe"))
+    advance(new_state(fabric, lay_out_cells(fabric), np.zeros(0, np.uint8)), 0, 0)
 
 
 class Engine:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cgra.arch.context import BASES, PATTERNS
 from cgra.arch.control import MAX_LEVELS, SETTINGS
 from cgra.arch.fabric import Fabric
+from cgra.arch.jit import by_reference
 from cgra.arch.machine import BANK_WORD_BYTES, LINE_BYTES
 
 Array = NDArray[Any]
@@ -142,6 +143,7 @@ OPERATION = _record("code a b c tile delay stage imm", "u4")
 STREAM = _record("size signed base pattern shift stores direct", "u1", offset="i4", needs="i8")
 
 
+@by_reference
 class Tables(NamedTuple):
     configs: Array
     slots: Array
@@ -153,6 +155,7 @@ class Tables(NamedTuple):
     issues: Array  # by slot and cluster: how often it ran
 
 
+@by_reference
 class Arrays(NamedTuple):
     runs: Array
     iterations: Array
@@ -161,6 +164,7 @@ class Arrays(NamedTuple):
     requests: Array
 
 
+@by_reference
 class Memories(NamedTuple):
     main: Array
     scratchpads: Array
@@ -170,6 +174,7 @@ class Memories(NamedTuple):
     due: Array
 
 
+@by_reference
 class Movers(NamedTuple):
     dmas: Array
     transfers: Array
@@ -177,6 +182,7 @@ class Movers(NamedTuple):
     entries: Array
 
 
+@by_reference
 class State(NamedTuple):
     chip: Array
     program: Array

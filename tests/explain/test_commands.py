@@ -59,7 +59,7 @@ def test_a_place_without_a_loop_is_refused_and_nothing_is_written(tmp_path, capf
 
 def test_a_long_compilation_leaves_the_first_screen_to_the_run(tmp_path, capfd):
     assert compile_command.main([SOURCE, *FLAGS, "--run", "-o", str(tmp_path / "a.cgra")]) == 0
-    lines = capfd.readouterr().err.splitlines()
+    lines = [line for line in capfd.readouterr().err.splitlines() if ", once, in " not in line]
     assert lines[0].startswith("nests: 3 for the array, 2 on the host")
     assert "profile.c:9 in activate, from :22" in lines[3]
 

@@ -1,6 +1,5 @@
 """Ctrl-C wherever it falls, and caches that several processes share."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -10,8 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cgra.arch import cache
-from cgra.arch.errors import InputError
 from cgra.codegen.host import libraries
 from cgra.commands.common import command
 
@@ -132,26 +129,6 @@ def test_a_library_is_built_once_and_again_after_an_interrupt(tmp_path, monkeypa
         found = list(pool.map(lambda _: libraries.c_library(), range(4)))
     assert len(builds) == 2
     assert all(path.read_text() == path.name for paths in found for path in paths)
-
-
-def double(number):
-    return 2 * number
-
-
-def test_native_code_of_a_read_only_installation_goes_to_our_cache(tmp_path, monkeypatch):
-    import numba
-
-    monkeypatch.setenv("CGRA_CACHE", str(tmp_path))
-    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    # No permission stops root, who runs these tests in CI.
-    monkeypatch.setattr(os, "access", lambda path, mode: path.is_relative_to(tmp_path))
-    compiled = cache.with_cached_code(numba.njit(cache=True), double)
-    assert compiled.stats.cache_path.startswith(str(tmp_path / "numba"))
-    assert numba.config.CACHE_DIR == ""
-
-    monkeypatch.setattr(os, "access", lambda path, mode: False)
-    with pytest.raises(InputError, match="set CGRA_CACHE to a folder that can be written"):
-        cache.with_cached_code(numba.njit(cache=True), double)
 
 
 def test_an_interrupt_while_a_command_is_imported_is_quiet():

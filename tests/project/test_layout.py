@@ -98,11 +98,11 @@ def test_every_package_is_installed():
     assert set(listed) == present
 
 
-def test_native_code_is_cached_where_a_read_only_installation_can_keep_it():
+def test_no_code_is_left_to_numbas_own_cache():
+    """That misses changes in other files, and writes to the installation."""
     paths = [path for folder in PACKAGES for path in (ROOT / folder).rglob("*.py")]
-    lines = [line for path in paths for line in path.read_text("utf-8").splitlines()]
-    caching = [line for line in lines if re.search(r"(jit|cfunc)\(.*cache=True", line)]
-    assert caching and [line for line in caching if "with_cached_code" not in line] == []
+    caching = re.compile(r"(jit|cfunc)\(.*cache=True")
+    assert paths and [path for path in paths if caching.search(path.read_text("utf-8"))] == []
 
 
 def inner_layer_of(name):
