@@ -16,6 +16,7 @@ from cgra.arch.errors import RunError
 from cgra.arch.host_timing import HostTiming
 from cgra.arch.symbols import is_copy_of
 from cgra.sim import host_hooks as hooks
+from cgra.sim.followers import stop_if_abandoned
 from cgra.sim.host_files import Files
 from cgra.sim.host_hooks import Stop
 from cgra.sim.host_memory import GUARD_BYTES, STACK_END, STACK_START, AddressSpace
@@ -186,6 +187,7 @@ class Host:
         state, limit = self._state, self._settings.cycle_limit
         state["breakpoint"] = until
         while self.exit_status is None:
+            stop_if_abandoned()
             cycles = int(state["cycles"])
             if cycles >= limit:
                 raise CycleLimitError(

@@ -12,10 +12,10 @@ import stat
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 
 from cgra.arch.errors import InputError
+from cgra.sim.followers import await_turn, recorded
 from cgra.sim.linux.errors import Refusal
 from cgra.sim.linux.feed import Feed
 from cgra.sim.linux.nodes import check_size
@@ -56,14 +56,15 @@ class World:
         self.input = Feed(0 if 0 in self.standard else stdin or b"")
         is_file = 0 in self.standard and stat.S_ISREG(self.standard[0].st_mode)
         self.input_position = os.lseek(0, 0, os.SEEK_CUR) if is_file else None
-        self.status = cache(_status)
-        self.granted = cache(_granted)
-        self.link_target = cache(os.readlink)
-        self.content = cache(_content)
-        self.feed = cache(_feed)
-        self.ask_terminal = cache(_ask_terminal)
+        self.status = recorded(_status)
+        self.granted = recorded(_granted)
+        self.link_target = recorded(os.readlink)
+        self.content = recorded(_content)
+        self.feed = recorded(_feed)
+        self.ask_terminal = recorded(_ask_terminal)
 
     def notice(self, text: str) -> None:
+        await_turn(unless=lambda: text in self._noticed)
         if text not in self._noticed:
             self._noticed.add(text)
             self._notify(text)
@@ -132,6 +133,7 @@ class Clock:
         self.latest = 0  # the last reading and the sleep since, which all runs agree on
 
     def read(self, cycles: int) -> int:
+        await_turn(unless=lambda: self._taken < len(self._readings))
         if self._leads:
             self._readings.append(cycles + self._ahead)
         elif self._taken < len(self._readings):

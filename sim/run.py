@@ -1,20 +1,22 @@
 """Run a package on the chip, with offloading off and as its baseline, and compare the runs."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cgra.arch import abi
+from cgra.arch import abi, address_limit
+from cgra.arch.cores import usable_cores
 from cgra.arch.errors import InputError, RunError
 from cgra.arch.host_timing import host_timing
 from cgra.arch.machine import Machine
 from cgra.arch.package import Package
 from cgra.sim.audit import Audit, audited_programs
 from cgra.sim.figures import Launcher, Watcher, run_figures
+from cgra.sim.followers import Followers
 from cgra.sim.host import CycleLimitError, Host, Settings
 from cgra.sim.host_call import Call, Outcome, perform_call
 from cgra.sim.host_files import Files, Sink
@@ -64,8 +66,8 @@ class _Replays:
     call: Call | None
     leads: bool = False  # if no run came first
 
-    def reference(self, context: str = _OFF) -> Ending:
-        return self._finish(self._without_offloading(self.settings), context)
+    def reference(self) -> Ending:
+        return self._finish(self._without_offloading(self.settings))
 
     def auditor(self, advance: Callable[[int], object]) -> Host:
         limit = min(self.settings.cycle_limit * _AUDIT_SLOWDOWN, 1 << 62)
@@ -79,14 +81,13 @@ class _Replays:
             self._finish(host)
         return host
 
-    def baseline(
-        self, program: HostProgram, prepare: Callable[[Host], None] | None = None
-    ) -> Ending:
+    def baseline(self, executable: bytes, prepare: Callable[[Host], None] | None = None) -> Ending:
         """On an ideal host, at one instruction a cycle. Any other runs it as it runs the rest."""
-        host = self._host(program, replace(self.settings, cycles_per_instruction=1))
+        host = self._host(HostProgram(executable), replace(self.settings, cycles_per_instruction=1))
         if prepare:
             prepare(host)
-        return self._finish(host, "in the baseline build")
+        with _faults("in the baseline build"):
+            return self._finish(host)
 
     def _without_offloading(self, settings: Settings) -> Host:
         host = self._host(self.program, settings)
@@ -97,9 +98,9 @@ class _Replays:
         files, clock = Files(self.world, None, None), Clock(self.world, self.leads)
         return Host(program, settings, self.world, files, clock)
 
-    def _finish(self, host: Host, context: str = "") -> Ending:
+    def _finish(self, host: Host) -> Ending:
         try:
-            return Ending(host, _execute(host, self.call, context))
+            return Ending(host, _execute(host, self.call))
         finally:
             host.memory.retire()
 
@@ -144,40 +145,45 @@ def run_package(
     for image in package.images:
         host.memory.put(image.address, image.bits)
     chip_options = {"engine": engine, "timeline": timeline, "vcd": vcd, "progress": advance}
-    with ExitStack() as running:
+    run_baseline_again = partial(replays.baseline, package.baseline)
+    with closing(Followers(_spare_cores())) as followers, ExitStack() as running:
         running.callback(host.memory.retire)
         launcher = running.enter_context(closing(Launcher(package, host, chip_options, watch)))
         audit = None
         if audited_programs(package, program):
-            audit = Audit(
-                package, host, replays.auditor, partial(_execute, call=call, context=_OFF)
-            )
+            execute = _faults(_OFF)(partial(_execute, call=call))
+            audit = Audit(package, host, replays.auditor, execute)
             running.callback(audit.close)
+        finish_reference = followers.start(replays.reference)
+        finish_baseline = run_baseline_again if known else followers.start(run_baseline_again)
         try:
             outcome = _execute(host, call)
         except RunError as error:
             if launcher.chip is not None and not isinstance(error, CycleLimitError):
                 running.close()
-                replays.reference(context="")  # the program's own fault is the one to report
+                finish_reference()  # the program's own fault is the one to report
                 notices.append("the program runs to its end with offloading off")
             raise type(error)("\n".join([str(error), *notices])) from None
         activity = launcher.chip.activity if launcher.chip else None
         if audit:
             audit.finish()
+        running.close()
 
-    run, reference = Ending(host, outcome), replays.reference()
-    if audit:
-        audited = Ending(audit.reference, audit.outcome)
-        difference = audit.difference or _difference(run, audited, 0.0, replays)
-    else:
-        difference = _difference(run, reference, package.tolerance, replays)
-    if known and known.settles(package.baseline, reference):
-        baseline_cycles, from_baseline = known.cycles, known.difference(reference)
-    else:
-        run_again = partial(replays.baseline, HostProgram(package.baseline))
-        baseline, known = run_again(), None
-        baseline_cycles = baseline.host.measured_cycles
-        from_baseline = baseline_difference(reference, baseline, package.latitude, run_again)
+        with _faults(_OFF):
+            run, reference = Ending(host, outcome), finish_reference()
+        if audit:
+            audited = Ending(audit.reference, audit.outcome)
+            difference = audit.difference or _difference(run, audited, 0.0, replays)
+        else:
+            difference = _difference(run, reference, package.tolerance, replays)
+        if known and known.settles(package.baseline, reference):
+            baseline_cycles, from_baseline = known.cycles, known.difference(reference)
+        else:
+            baseline, known = finish_baseline(), None
+            baseline_cycles = baseline.host.measured_cycles
+            from_baseline = baseline_difference(
+                reference, baseline, package.latitude, run_baseline_again
+            )
     if from_baseline and not from_baseline.excuse:
         difference = difference or str(from_baseline)
     if difference is None:
@@ -216,7 +222,7 @@ def run_baseline(
     world, program = World(stdin, argv, allow, (), lambda notice: None), HostProgram(executable)
     function = function or (call.symbol if call else None)
     settings = _settings(machine, argv, function, DEFAULT_CYCLE_LIMIT, lambda cycles: None)
-    ending = _Replays(program, settings, world, call, leads=True).baseline(program)
+    ending = _Replays(program, settings, world, call, leads=True).baseline(executable)
     return None if world.clock_readings else known_baseline(executable, ending, latitude)
 
 
@@ -255,14 +261,25 @@ def words_after_run(
         host.memory.retire()
 
 
-def _execute(host: Host, call: Call | None, context: str = "") -> Outcome:
-    try:
-        if call is not None:
-            return perform_call(host, call)
-        host.run()
-    except RunError as error:
-        raise type(error)(f"{context}: {error}" if context else str(error)) from None
+def _spare_cores() -> int:
+    """Each run reserves its own 2 GiB of addresses, so under a limit on those they take turns."""
+    return 0 if address_limit.tightest_limit() else usable_cores() - 1
+
+
+def _execute(host: Host, call: Call | None) -> Outcome:
+    if call is not None:
+        return perform_call(host, call)
+    host.run()
     return Outcome()
+
+
+@contextmanager
+def _faults(context: str) -> Iterator[None]:
+    """Say in which run a fault arose."""
+    try:
+        yield
+    except RunError as error:
+        raise type(error)(f"{context}: {error}") from None
 
 
 def _difference(run: Ending, reference: Ending, tolerance: float, replays: _Replays) -> str | None:

@@ -35,7 +35,8 @@ def main(arguments: Sequence[str]) -> int:
 
     study = read_study(flags.study)
 
-    from cgra.explore.cluster import Cluster, usable_cores
+    from cgra.arch.cores import usable_cores
+    from cgra.explore.cluster import Cluster
     from cgra.explore.journal import open_journal
     from cgra.explore.plots import write_plots
     from cgra.explore.results import summarise, write_results

@@ -8,7 +8,6 @@ import hashlib
 import itertools
 import logging
 import operator
-import os
 import pickle
 import queue
 import warnings
@@ -28,10 +27,6 @@ _CONNECT_SECONDS = 10
 _WATCH_SECONDS = 2
 _LOOPBACK = "127.0.0.1"
 _RESUME = "run the study again to resume"
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Cluster:

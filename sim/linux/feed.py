@@ -5,6 +5,8 @@ import select
 from collections.abc import Iterator
 from itertools import count
 
+from cgra.sim.followers import await_turn
+
 # A pipe that is silent for so long may be waiting for the program's answer.
 _PATIENCE_SECONDS = 0.2
 _CHUNK_BYTES = 1 << 16
@@ -18,6 +20,7 @@ class Feed:
 
     def piece(self, number: int, size: int) -> bytes:
         """What a read gave, or now gives if no run has come so far. An empty piece is an end."""
+        await_turn(unless=lambda: number < len(self._pieces))
         if number == len(self._pieces):
             self._pieces.append(b"".join(self._receive(size)))
         return self._pieces[number]

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from cgra.arch import abi
 from cgra.arch.cache import cache_folder, locked
+from cgra.arch.cores import usable_cores
 from cgra.arch.errors import InputError, RunError
 from cgra.arch.fabric import Fabric
 from cgra.arch.files import write_file
@@ -136,7 +137,7 @@ def build_bench(fabric: Fabric, trace: bool = False) -> Path:
     # Not in the cache itself, whose path may hold spaces, which Verilator's makefiles refuse.
     with locked(folder), tempfile.TemporaryDirectory(prefix="cgra-rtl-") as name:
         if not library.exists():
-            scratch, jobs = Path(name), min(len(os.sched_getaffinity(0)), _MOST_JOBS)
+            scratch, jobs = Path(name), min(usable_cores(), _MOST_JOBS)
             for file, text in files.items():
                 (scratch / file).write_text(text)
             for command, model in zip(commands, ("cluster", "chip"), strict=True):
