@@ -13,6 +13,7 @@ from cgra.arch.fabric import build_fabric
 from cgra.arch.machine import Machine
 from cgra.arch.package import Image, Package
 from cgra.codegen.host.build import build_baseline, build_host
+from cgra.driver.ahead import c_library_ahead
 from cgra.driver.choices import Choices
 from cgra.driver.kernel_mapper import KernelMapper
 from cgra.driver.mappings import FinalMappings
@@ -54,6 +55,7 @@ def compile_program(inputs: Sequence[Path], machine: Machine, options: Options) 
     return compilation
 
 
+@c_library_ahead()
 def compile_source(
     source: Source, machine: Machine, options: Options, inputs: Sequence[Path] = ()
 ) -> Compilation:

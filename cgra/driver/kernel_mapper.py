@@ -132,7 +132,7 @@ class KernelMapper:
 def _load() -> None:
     from cgra.mapper.search import load_kernels
 
-    with stage("loading the mapper, which is compiled on first use"):
+    with stage("loading the mapper"):
         load_kernels()
 
 

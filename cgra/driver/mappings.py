@@ -41,7 +41,7 @@ class FinalMappings:
         if final is None and anneals and "similarity" not in options.disabled and mapping.ii > 1:
             from cgra.mapper.similarity import anneal
 
-            with stage("annealing the contexts, with code that is compiled on first use"):
+            with stage("annealing the contexts"):
                 if (key := (shape_of(graph), id(mapping))) not in self._annealed:
                     better = anneal(graph, mapping, self.fabric, options.seed, options.effort)
                     self._annealed[key] = mapping, better

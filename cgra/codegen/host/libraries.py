@@ -3,20 +3,21 @@
 import hashlib
 import os
 import re
-import tempfile
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-from cgra import progress
 from cgra.arch import abi
-from cgra.arch.cache import cache_folder, locked
+from cgra.arch.cache import announce, cache_folder, locked
+from cgra.arch.cores import usable_cores
 from cgra.arch.errors import InputError
-from cgra.arch.files import write_file
+from cgra.arch.files import make_folder, write_file
 from cgra.frontend.toolchain import header_flags, run_clang, run_zig
 
 _C_FILES = ("crt1.o", "libc.a", "libzigc.a", "libcompiler_rt.a")
+_C_LIBRARY = "the host's C library"
 _CXX_FILES = ("libc++.a", "libc++abi.a", "libunwind.a")
 _MOST_CORES = 8
 _RUNTIME = Path(__file__).parent
@@ -24,11 +25,16 @@ _RUNTIME = Path(__file__).parent
 
 def c_library() -> list[Path]:
     """The start-up object, then the archives."""
-    return _zig_library("cc", _C_FILES, "C library (about a minute)")
+    return _zig_library("cc", _C_FILES, _C_LIBRARY)
 
 
 def cxx_library() -> list[Path]:
-    return _zig_library("c++", _CXX_FILES, "C++ library (a few minutes)")
+    return _zig_library("c++", _CXX_FILES, "the host's C++ library (a few minutes)")
+
+
+def announce_c_library() -> bool:
+    """Whether it is missing. If so, the user is told that it will be built."""
+    return _announce_if_missing(_C_FILES, _C_LIBRARY)
 
 
 def runtime_object(name: str) -> bytes:
@@ -49,20 +55,31 @@ def _folder() -> Path:
     return cache_folder(f"host-{version('ziglang')}")
 
 
+def _is_missing(names: Sequence[str]) -> bool:
+    return not all((_folder() / name).exists() for name in names)
+
+
+def _announce_if_missing(names: Sequence[str], description: str) -> bool:
+    if is_missing := _is_missing(names):
+        announce(description, _folder())
+    return is_missing
+
+
 def _zig_library(driver: str, names: Sequence[str], description: str) -> list[Path]:
     folder = _folder()
-    paths = [folder / name for name in names]
-    if not all(path.exists() for path in paths):
-        progress.note(f"building the host's {description}, once, in {folder}")
+    if _announce_if_missing(names, description):
         with locked(folder):
-            if not all(path.exists() for path in paths):
+            if _is_missing(names):
                 _build(driver, folder, names)
-    return paths
+    return [folder / name for name in names]
 
 
 @contextmanager
 def _few_cores() -> Iterator[None]:
     """zig starts a thread for each core that it may use, and each reserves a large stack."""
+    if usable_cores() <= _MOST_CORES or sys.platform != "linux":
+        yield
+        return
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(cores)[:_MOST_CORES])
     try:
@@ -76,10 +93,11 @@ def _build(driver: str, folder: Path, names: Sequence[str]) -> None:
     work = folder / "zig"
     settings = {"ZIG_GLOBAL_CACHE_DIR": str(work), "ZIG_LOCAL_CACHE_DIR": str(work)}
     environment = os.environ | settings | {"ZIG_VERBOSE_LINK": "1"}
-    with tempfile.TemporaryDirectory() as scratch, _few_cores():
-        Path(scratch, "empty.c").write_text("int main(void) { return 0; }\n")
+    make_folder(work)
+    write_file(work / "empty.c", "int main(void) { return 0; }\n")
+    with _few_cores():
         arguments = [driver, "-target", "riscv64-linux-musl", "-O2", "-s", "-static", "empty.c"]
-        result = run_zig(arguments, folder=Path(scratch), environment=environment)
+        result = run_zig(arguments, folder=work, environment=environment)
     log = result.stderr.decode(errors="replace").strip()
     if result.returncode != 0:
         raise InputError(f"{folder}: the host's library could not be built: {log[-500:]}")
