@@ -6,7 +6,9 @@ import json
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -25,21 +27,30 @@ BROKEN_PIPE = 128 + signal.SIGPIPE
 
 Body = Callable[[Sequence[str]], int | None]
 
+_began: ContextVar[float] = ContextVar("command began")
+
 
 class Main(Protocol):
-    def __call__(self, arguments: Sequence[str] | None = None) -> int: ...
+    def __call__(self, arguments: Sequence[str] | None = None, began: float = 0.0) -> int:
+        """`began` is when the user's wait did, by `time.perf_counter`, if that is not now."""
 
 
 def command(name: str) -> Callable[[Body], Main]:
     """Make an entry point of a function that takes the arguments and may return a status."""
 
     def wrap(body: Body) -> Main:
-        def main(arguments: Sequence[str] | None = None) -> int:
+        def main(arguments: Sequence[str] | None = None, began: float = 0.0) -> int:
+            _began.set(began or time.perf_counter())
             return _run(name, body, sys.argv[1:] if arguments is None else arguments)
 
         return main
 
     return wrap
+
+
+def seconds_waited() -> float:
+    """Since the command began."""
+    return time.perf_counter() - _began.get()
 
 
 def _run(name: str, body: Body, arguments: Sequence[str]) -> int:

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from cgra.arch.files import write_file
 from cgra.arch.loader import load_machine, shipped_machines
 from cgra.arch.machine import Machine
 from cgra.arch.package import write_package
-from cgra.commands.common import FAILED, argument_parser, command, write_json
+from cgra.commands.common import FAILED, argument_parser, command, seconds_waited, write_json
 from cgra.commands.explaining import add_explain_option, with_bare_explain
 from cgra.commands.observer import Observer, add_observer_options
 from cgra.commands.running import (
@@ -29,7 +30,7 @@ from cgra.nest.dumps import printing_after
 from cgra.passes.pipeline import STAGES
 from cgra.progress import stage
 from cgra.reports.compile_summary import count_loops, summarise_compilation
-from cgra.reports.graph_summary import summarise_graphs
+from cgra.reports.graph_summary import summarise_graphs, summarise_time
 
 if TYPE_CHECKING:
     from cgra.driver.mappings import FinalMappings
@@ -139,7 +140,9 @@ def main(arguments: Sequence[str]) -> int:
     if graphs_only:
         report = _map_graphs(machine, options, flags, observer)
     else:
-        with printing_after(stages):
+        from cgra.driver.ahead import simulator_ahead
+
+        with printing_after(stages), simulator_ahead() if flags.run else nullcontext():
             report = _compile(machine, options, flags, argv, observer)
     if flags.report:
         write_json(flags.report, report)
@@ -201,6 +204,7 @@ def _map_graphs(
         plot_placement(machine, mapped.panels, flags.plot)
     estimates = observer.estimates()
     observer.draw_graphs(mapped.mappings.finished, flags.inputs)
+    print(summarise_time(mapped.report, seconds_waited()), file=sys.stderr)
     return mapped.report | estimates
 
 

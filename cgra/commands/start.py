@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from functools import partial
 from importlib import import_module
 
@@ -10,6 +11,7 @@ from cgra.arch import address_limit
 
 
 def _start(name: str) -> int:
+    began = time.perf_counter()
     if (limit := address_limit.tightest_limit()) and limit[0] < address_limit.LEAST_KIB:
         sys.exit(f"cgra-{name}: error: {address_limit.out_of_memory()}")
     # numpy's BLAS, which nothing here needs, reserves 40 MiB of addresses for each core's thread.
@@ -20,7 +22,7 @@ def _start(name: str) -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     main = import_module(f"cgra.commands.{name}").main
     signal.signal(signal.SIGINT, handler)
-    return int(main())
+    return int(main(began=began))
 
 
 compile = partial(_start, "compile")

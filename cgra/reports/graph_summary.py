@@ -13,4 +13,9 @@ def summarise_graphs(report: dict[str, Any]) -> str:
             f"  {loop['bound']}",
             f"  contexts: {loop['stored_bits']:,} bits stored, {loop['plain_bits']:,} plain",
         ]
-    return "\n".join([*lines, f"mapping took {report['seconds']['mapping']:.2f} s"])
+    return "\n".join(lines)
+
+
+def summarise_time(report: dict[str, Any], waited: float) -> str:
+    mapping = report["seconds"]["mapping"]
+    return f"took {waited:.2f} s, of which {mapping:.2f} s in scheduling, placement and routing"
