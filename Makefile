@@ -4,21 +4,24 @@ VENV ?= .venv
 ARGS ?=
 
 BIN := $(VENV)/bin
+PRODUCT := $(VENV)/.product
 INSTALLED := $(VENV)/.installed
 TYPED := build/typed
 
-.PHONY: demo test bench bench-opencl fuzz fuzz-readers rtl installs lint clean
+.PHONY: demo install test bench bench-opencl fuzz fuzz-readers rtl installs wheels lint clean
 .PHONY: kernels libraries spot-checks
 
-demo: $(INSTALLED)
+demo: $(PRODUCT)
 	@mkdir -p build
 	$(BIN)/cgra-compile apps/demo/gemm.ll --arch arch/1024pe.yaml --function kernel \
 		-o build/gemm.cgra --run --plot build/gemm.png
 
+install: $(PRODUCT)
+
 test: $(INSTALLED) $(if $(ARGS),,kernels)
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
-# One run compiles numba's kernels, which every test process would otherwise do for itself.
+# One run builds the C library and the native code side by side, before the tests wait for them.
 kernels: $(INSTALLED)
 	@mkdir -p build
 	$(BIN)/cgra-compile apps/demo/gemm.ll --arch 64pe --function kernel --effort 0.1 \
@@ -49,6 +52,9 @@ fuzz-readers: $(INSTALLED)
 installs: $(INSTALLED)
 	$(BIN)/python .ci/installs.py $(ARGS)
 
+wheels: $(INSTALLED)
+	$(BIN)/python .ci/wheels.py
+
 rtl: $(INSTALLED)
 	$(BIN)/python -m apps.check_rtl $(ARGS)
 
@@ -65,10 +71,19 @@ lint: $(INSTALLED)
 clean:
 	rm -rf build
 
+# The demo needs none of the tools that the tests do.
+$(PRODUCT): pyproject.toml
+	$(call install,.)
+
 $(INSTALLED): pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo "cgra needs Python 3.11 or later: make PYTHON=python3.11" >&2; exit 1; }
+	$(call install,.[dev])
+	@touch $(PRODUCT)
+
+define install
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' || \
+		{ echo "cgra needs Python 3.11 to 3.14: make PYTHON=python3.11" >&2; exit 1; }
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	@echo "Installing cgra and its dependencies, about 1 GB the first time."
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@echo "Installing cgra and its dependencies, which take 1.3 GB or more."
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '$(1)'
 	@touch $@
+endef

@@ -1,7 +1,6 @@
 """The part of Linux that a single-threaded program needs from its C library.
 
-Each call does what Linux does, or fails with a note to the user. Error numbers are this machine's,
-which on Linux are RISC-V's too.
+Each call does what Linux does, or fails with a note to the user.
 """
 
 import errno
@@ -11,7 +10,7 @@ from cgra.sim.host_files import Files
 from cgra.sim.host_memory import AddressSpace
 from cgra.sim.host_world import Clock, World
 from cgra.sim.linux import descriptor_calls, memory_calls, name_calls, process_calls, time_calls
-from cgra.sim.linux.errors import Killed, Refusal, cannot
+from cgra.sim.linux.errors import Killed, Refusal, cannot, linux_number
 from cgra.sim.linux.mappings import Mappings
 from cgra.sim.linux.process import Process, SystemCall
 
@@ -65,4 +64,4 @@ class Kernel:
         except OSError as error:
             if isinstance(error, Refusal):
                 self._process.world.notice(str(error.strerror))
-            return -(error.errno or errno.EIO)
+            return -linux_number(error)

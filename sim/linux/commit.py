@@ -8,6 +8,7 @@ import errno
 import os
 import secrets
 import stat
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -80,8 +81,8 @@ def _edit(file: File, path: Path) -> None:
     content = memoryview(file.content)
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND * file.is_only_appended)
     try:
-        if not file.is_only_appended and len(content) > real.st_size:
-            # Room first, so that a full disk leaves the old bytes.
+        if not file.is_only_appended and len(content) > real.st_size and sys.platform == "linux":
+            # Room first, so that a full disk leaves the old bytes. macOS has no such call.
             os.posix_fallocate(descriptor, real.st_size, len(content) - real.st_size)
         for span in file.written:
             start, end = span.start, min(span.stop, len(content))

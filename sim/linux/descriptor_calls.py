@@ -3,6 +3,7 @@
 import errno
 import stat
 import struct
+import sys
 import termios
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,8 +30,11 @@ _F_DUPFD, _F_GETFD, _F_SETFD, _F_GETFL, _F_SETFL, _F_DUPFD_CLOEXEC = 0, 1, 2, 3,
 _F_LOCKS = (5, 6, 7, 36, 37, 38)
 _SETTABLE = APPEND | NONBLOCK | 0o1000000  # the last is O_NOATIME
 _FIONREAD = 0x541B
+_TCGETS = 0x5401
 # This machine's number for each question to a terminal, and the size of the answer.
-_TERMINAL_QUESTIONS = {0x5401: (termios.TCGETS, 36), 0x5413: (termios.TIOCGWINSZ, 8)}
+_TERMINAL_QUESTIONS = {0x5413: (termios.TIOCGWINSZ, 8)}
+if sys.platform == "linux":  # other systems lay the settings out differently
+    _TERMINAL_QUESTIONS[_TCGETS] = termios.TCGETS, 36
 _TERMINAL_SETTINGS = (0x5402, 0x5403, 0x5404, 0x5414)
 
 Buffers = Sequence[tuple[int, int]]  # addresses and sizes
@@ -269,7 +273,7 @@ def _ioctl(process: Process, descriptor: Int, request: Int, address: int) -> Non
     is_terminal = isinstance(node, Pipe) and stat.S_ISCHR(node.status.mode)
     if request == _FIONREAD and isinstance(node, File):
         process.pack(address, "I", (node.status.size - opening.position) % (1 << 32))
-    elif not is_terminal and request in (*_TERMINAL_QUESTIONS, *_TERMINAL_SETTINGS):
+    elif not is_terminal and request in (_TCGETS, *_TERMINAL_QUESTIONS, *_TERMINAL_SETTINGS):
         raise failure(errno.ENOTTY)
     elif request in _TERMINAL_QUESTIONS and isinstance(node, Pipe) and node.standard is not None:
         process.put(
