@@ -3,6 +3,7 @@ of a chain or keep a private array in memory."""
 
 from dataclasses import replace
 
+from cgra.analysis.reductions import combining_ops
 from cgra.nest.build import Substitution, all_of, negate, select, word
 from cgra.nest.edit import Copier, resolver, rewrite_nest, size
 from cgra.nest.traced import temporaries
@@ -13,6 +14,9 @@ from cgra.nest.value import FALSE, TRUE, Value
 _SHORT = (8, 320)
 _FOR_CHAIN = (16, 200)
 _FOR_PRIVATE = (64, 2048)
+# The most floating-point steps that unrolling may put on an outer loop's recurrence. They run in
+# order, so more would ask for an II at which no copies of the body fit side by side.
+_MOST_ORDERED_STEPS = 8
 
 
 def unroll(nest: Nest) -> Nest:
@@ -20,7 +24,7 @@ def unroll(nest: Nest) -> Nest:
     pointers, private = set(nest.pointers), _private_indices(nest)
     results: dict[Value, Value] = {}
 
-    def visit(parent: Loop) -> Loop:
+    def visit(parent: Loop, *around: Loop) -> Loop:
         siblings = children(parent)
         kept = max(siblings, key=lambda x: (not _fits(x, _FOR_CHAIN), _total(x)), default=None)
         makes_chain = all(_fits(sibling, _FOR_CHAIN) for sibling in siblings if sibling is not kept)
@@ -31,11 +35,13 @@ def unroll(nest: Nest) -> Nest:
                 continue
             limits = [_SHORT]
             limits += [_FOR_CHAIN] if makes_chain and statement is not kept else []
+            if _count(statement) != 1 and _stretches_recurrence(statement, parent, *around):
+                limits = []
             limits += [_FOR_PRIVATE] if statement.counter in private else []
             if any(_fits(statement, limit) for limit in limits):
                 body += _copies(statement, pointers, results)
             else:
-                body.append(visit(statement))
+                body.append(visit(statement, parent, *around))
         return replace(parent, body=tuple(body))
 
     loop = visit(nest.loop)
@@ -87,6 +93,23 @@ def _fits(loop: Loop, limit: tuple[int, int]) -> bool:
     return (
         not children(loop) and count is not None and count <= limit[0] and _total(loop) <= limit[1]
     )
+
+
+def _stretches_recurrence(loop: Loop, *around: Loop) -> bool:
+    """Whether it adds many terms to an ordered sum that a loop around it, which stays, carries."""
+    sums = [c for c in loop.carried if c.value.type.is_float and not c.reassociable]
+    steps = (_count(loop) or 1) * max(
+        (len(combining_ops(c.next, c.value)) for c in sums), default=0
+    )
+    total = _total(loop)
+    for outer in around if steps > _MOST_ORDERED_STEPS else ():
+        sums = [c for c in outer.carried if any(c.value in inner.init.symbols for inner in sums)]
+        if not sums:
+            break
+        count = _count(outer)
+        if count is None or count > _SHORT[0] or (total := total * count) > _SHORT[1]:
+            return True
+    return False
 
 
 def _private_indices(nest: Nest) -> set[Value]:
