@@ -19,6 +19,7 @@ from cgra.schedule.tree import Band, Schedule, Sequence
 _DEEPEST = 10
 # In one schedule. Some recurrences give up one more iteration to each split, without end.
 _MOST_SPLITS = 3
+_KERNEL_LOOPS = 4
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Style:
     diagonals: bool = False  # inside a tile, too, the parallel loops run along diagonals
     # Steps of a time loop, and rows that the whole chip takes through them before the next rows.
     slab: tuple[int, int] | None = None
+    # Of loops that are too many for one kernel, the next parallel one is left outside it. Only
+    # the loops inside can share loads between copies, and only the one outside cuts the data.
+    exchanged: bool = False
 
     def __str__(self) -> str:
         if self.tile:
@@ -41,6 +45,8 @@ class Style:
             return "{} steps on {} rows at a time".format(*self.slab)
         if self.block:
             return f"blocks of {self.block} steps"
+        if self.exchanged:
+            return "parallel loops exchanged"
         return "serial loops outermost" if self.sunk else "reordered"
 
 
@@ -71,6 +77,10 @@ class Arranger:
         """Whether its parallel loops leave several statements that depend on each other."""
         return len(parts) > 1 and 0 < len(self.parallel(parts)) < len(self.permutable(parts))
 
+    def is_too_deep(self, parts: list[Part]) -> bool:
+        """Whether one of several parallel loops must stay outside its kernel."""
+        return max(part.rank for part in parts) > _KERNEL_LOOPS and len(self.parallel(parts)) > 1
+
     def parallel(self, parts: Items[Part]) -> list[Member]:
         if tuple(parts) not in self._parallel:
             self._parallel[tuple(parts)] = moves.parallel_members(self.graph, parts)
@@ -91,14 +101,18 @@ class Arranger:
             if style.sunk and self.holds_cycle(group):
                 self.is_styled = True
             elif group[0] not in members and self.parallel(group):
-                member = self._with_neighbours(group, parts, ties, members, depth)
+                is_last = max(part.rank for part in group) == _KERNEL_LOOPS + 1
+                is_next = style.exchanged and is_last and self.is_too_deep(group)
+                self.is_styled |= is_next
+                member = self._with_neighbours(group, parts, ties, members, depth, is_next)
                 members |= dict.fromkeys(member, member)
         children: list[Schedule] = []
         for group in self.graph.components(parts, ties):
             if group[0] in members:
                 member = members[group[0]]
                 inner = moves.band(self.graph, {part: member[part] for part in group}, depth)
-                children.append(Band(self._arrange(inner, depth + 1, Style()), parallel=True))
+                plain = Style(exchanged=style.exchanged)
+                children.append(Band(self._arrange(inner, depth + 1, plain), parallel=True))
             else:
                 children.append(self._cycle(group, depth, style))
         return children[0] if len(children) == 1 else Sequence(tuple(children))
@@ -110,11 +124,12 @@ class Arranger:
         ties: list[tuple[Part, Part]],
         taken: dict[Part, Member],
         depth: int,
+        position: int = 0,
     ) -> Member:
-        """Its outermost parallel loop, with the parts that need no loops but its parallel ones, so
+        """One of its parallel loops, with the parts that need no loops but its parallel ones, so
         that a sum's start and end share its kernel. They are tied to it."""
         parallel = self.parallel(group)
-        member, graph = parallel[0], self.graph
+        member, graph = parallel[position], self.graph
         while True:
             for other in parts:
                 if other in member or other in taken or not 0 < other.rank <= len(parallel):

@@ -82,6 +82,8 @@ def _styles(arranger: Arranger, facts: NestAnalyses, clusters: int, room: int) -
     yield Style()
     if any(map(arranger.holds_cycle, arranger.graph.components(arranger.whole))):
         yield Style(sunk=True)
+    if any(map(arranger.is_too_deep, arranger.graph.components(arranger.whole))):
+        yield Style(exchanged=True)
     cycles = arranger.cycles()
     if max(map(len, cycles), default=0) < 2:
         return

@@ -63,6 +63,27 @@ def test_schedules_parse_back_and_give_whole_nests(title):
     assert bool(orders(title)) == ("no model" not in title)
 
 
+def test_of_five_loops_either_parallel_one_may_stay_outside_the_kernel():
+    nest = parse_nest("""
+        input x, w, y: ptr
+        for out < 16:
+          for row < 32:
+            for column < 32:
+              for channel < 16:
+                carry sum: f32 from 0.0
+                for tap < 3:
+                  carry part: f32 from sum
+                  pixel = f32[x + 4352*channel + 128*row + 128*tap + 4*column]
+                  next part = part + pixel*f32[w + 192*out + 12*channel + 4*tap], finally rest
+                next sum = rest, finally total
+              f32[y + 4096*out + 128*row + 4*column] = total
+    """)
+    found = reorderings(NestAnalyses(nest), clusters=16, room=1 << 20)
+    assert [str(order.style) for order in found] == ["reordered", "parallel loops exchanged"]
+    assert "S0[i = b0, j = b1" in schedule_text(found[0].schedule)
+    assert "S0[i = b1, j = b0" in schedule_text(found[1].schedule)
+
+
 def faults_of(text):
     model = model_of(analysed(WAVEFRONT))
     return list(faults(parse_schedule(text), model, dependences(model)))
