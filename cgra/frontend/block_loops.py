@@ -1,4 +1,4 @@
-"""Puts a loop of one iteration around each long `memcpy` or `memset` that stands beside loops.
+"""Puts a loop of one iteration around each long `memcpy` or `memset` that is in no loop.
 
 That makes it a nest like the others, which can be launched alone or in their region. LLVM also
 turns plain loops into these. The host's optimiser takes the loop away again.
@@ -22,22 +22,28 @@ def with_block_loops(text: str, measured: str | None) -> str:
         function = module.functions[name]
         flow = Flow(function)
         looping = {label for loop in flow.loops for label in loop.blocks}
-        for label in flow.order if looping or name == measured else ():
+        for label in flow.order:
             if label not in looping:
-                _wrap(function, label, flow, lines)
+                _wrap(function, label, flow, lines, guesses=bool(looping) or name == measured)
     return "\n".join(lines)
 
 
-def _is_long(call: Instruction) -> bool:
+def _is_long(call: Instruction, guesses: bool) -> bool:
+    """With `guesses`, a size that varies is taken to be long."""
     is_block = call.op == "call" and call.understood and call.callee.startswith(_BLOCK_OPERATIONS)
-    return is_block and (call.operands[2].bits is None or call.operands[2].bits >= _LEAST_BYTES)
+    if not is_block:
+        return False
+    size = call.operands[2].bits
+    return guesses if size is None else size >= _LEAST_BYTES
 
 
-def _wrap(function: Function, label: str, flow: Flow, lines: list[str]) -> None:
+def _wrap(function: Function, label: str, flow: Flow, lines: list[str], guesses: bool) -> None:
     last, instructions = label, function.blocks[label].instructions
     for position, call in enumerate(instructions):
         # Stack arrays must stay in the entry block.
-        if not _is_long(call) or any(later.op == "alloca" for later in instructions[position:]):
+        if not _is_long(call, guesses) or any(
+            later.op == "alloca" for later in instructions[position:]
+        ):
             continue
         loop, last = f"%block.{call.line}", f"%block.{call.line}.end"
         place = f", !dbg {call.metadata('dbg')}" * bool(call.metadata("dbg"))

@@ -26,6 +26,15 @@ def test_a_buffer_that_is_read_beyond_what_was_written_is_no_scratch(tmp_path):
     agrees(tmp_path, "scratch.c", 8, defines=("KIND=0",))
 
 
+def test_a_long_copy_in_a_function_without_loops_is_a_nest(tmp_path):
+    (tmp_path / "copy.c").write_text("""
+        __attribute__((noinline)) void copy(int *a, int *b) { __builtin_memcpy(a, b, 8192); }
+        void both(int *a, int *b) { copy(a, b); }""")
+    a, b = np.zeros(2048, np.int32), np.arange(2048, dtype=np.int32)
+    result = cgra.compile(tmp_path / "copy.c", "16pe", effort=0.05).call("both", a, b)
+    assert result.report["run"]["launches"] == 1 and np.array_equal(a, b)
+
+
 def test_wide_products_on_narrow_pes(tmp_path):
     options = {"arch": "16pe", "overrides": ("pe.word_bits=32",), "offload": "always"}
     assert agrees(tmp_path, "long_words.c", **options)["launches"] >= 1
