@@ -53,6 +53,8 @@ class LoopEntry(VersionEntry):
     fallbacks: list[VersionEntry] = []
     notes: list[str] = []
     declines: list[DeclineEntry] = []
+    layers: list[str] = []  # those of a model that run it
+    operator: str = ""  # theirs
 
     @property
     def source_function(self) -> str:

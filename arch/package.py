@@ -66,6 +66,7 @@ class Package:
     source_lines: dict[str, str] = field(default_factory=dict)
     # What in the source lets two right builds give different output, or None if that is not known.
     latitude: tuple[str, ...] | None = None
+    weights: bytes = field(default=b"", repr=False)  # of a model
 
 
 class _Blob(BaseModel):
@@ -95,6 +96,7 @@ class _Manifest(BaseModel):
     report: dict[str, Any]
     source_lines: dict[str, str] = {}
     latitude: tuple[str, ...] | None = None
+    weights: _Blob = _Blob(offset=0, size=0)
 
 
 class _Loop(BaseModel):
@@ -135,6 +137,8 @@ def package_to_bytes(package: Package) -> bytes:
         "images": [vars(image) | {"bits": store(image.bits)} for image in package.images],
         "tolerance": float(package.tolerance),
     }
+    if entries.pop("weights"):
+        entries["weights"] = store(package.weights)
     manifest = json.dumps(entries, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
     body = manifest + blobs
     fields = _FIELDS.pack(_MAGIC, FORMAT_VERSION, len(manifest), _HEADER_BYTES + len(body))
@@ -197,7 +201,8 @@ def _parse(text: bytes, blobs: bytes) -> Package:
             raise InputError(f"{place} is unknown to this release; upgrade cgra") from None
         raise _invalid(place, first["msg"]) from None
 
-    parts = [manifest.host, manifest.baseline, *(entry.bits for entry in manifest.images)]
+    parts = [manifest.host, manifest.baseline, manifest.weights]
+    parts += [entry.bits for entry in manifest.images]
     if sum(part.size for part in parts) > len(blobs):
         raise _invalid("manifest", "its parts add up to more than the file holds")
 
@@ -220,6 +225,7 @@ def _parse(text: bytes, blobs: bytes) -> Package:
         manifest.report,
         manifest.source_lines,
         manifest.latitude,
+        load(manifest.weights),
     )
 
 

@@ -1,8 +1,11 @@
 """What a package may say of the functions that can be called. Unknown keys are ignored."""
 
+import math
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, model_validator
+
+from cgra.arch.abi import MEMORY_END
 
 Dtype = Literal[
     "bool",
@@ -21,6 +24,9 @@ Dtype = Literal[
     "complex128",
 ]
 DTYPES: tuple[str, ...] = get_args(Dtype)
+TENSOR_DTYPES = tuple(name for name in DTYPES if not name.startswith("complex"))
+# It takes a model's weights, its inputs and its outputs.
+MODEL_FUNCTION = "infer"
 
 _Count = Annotated[int, Field(ge=0, lt=1 << 63)]
 _Sizes = Annotated[list[_Count], Field(min_length=1, max_length=3)]
@@ -65,12 +71,33 @@ class Launch(BaseModel):
     scratch: list[Scratch]
 
 
+class Tensor(BaseModel):
+    name: str
+    dtype: Dtype
+    shape: list[_Count] = Field(max_length=64)
+
+    @model_validator(mode="after")
+    def _fits_memory(self) -> Self:
+        if math.prod(filter(None, self.shape)) >= MEMORY_END:
+            raise ValueError("no memory holds a tensor of this shape")
+        return self
+
+
+class Model(BaseModel):
+    """What an ONNX model was compiled for."""
+
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    faults: list[str]  # what its function means by returning 1, 2 and so on
+
+
 class Signature(BaseModel):
     name: str  # in the source
     unsupported: str = ""  # why it cannot be called, in place of the other keys
     result: Value | None = None
     parameters: list[Value] = []
     launch: Launch = Launch(required_local_size=None, sizes=None, constants={}, rank=0, scratch=[])
+    model: Model | None = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -24,6 +24,7 @@ from cgra.commands.running import (
     split_program_arguments,
 )
 from cgra.driver.added_passes import added_passes
+from cgra.driver.inference import is_model
 from cgra.driver.mappers import BUILT_IN
 from cgra.driver.options import DEFAULT_MAPPER, OFFLOAD_MODES, PASSES, Options
 from cgra.nest.dumps import printing_after
@@ -44,7 +45,7 @@ def compile_parser() -> argparse.ArgumentParser:
     parser.epilog = "With --run, arguments after -- go to the program."
     repeated: dict[str, Any] = {"action": "append", "default": []}
     add = parser.add_argument
-    kinds = ".ll, .bc, .c, .cpp, .o, .a, compile_commands.json, .cl or .dot"
+    kinds = ".ll, .bc, .c, .cpp, .o, .a, compile_commands.json, .cl, .onnx or .dot"
     add("inputs", metavar="INPUT", type=Path, nargs="+", help=kinds)
     machines = ", ".join(shipped_machines())
     add("--arch", metavar="MACHINE", required=True, help=f"a machine file, or one of {machines}")
@@ -52,6 +53,7 @@ def compile_parser() -> argparse.ArgumentParser:
     add("-o", metavar="OUT.cgra", dest="package", type=Path, help="default: named after the input")
     add("-I", metavar="DIR", dest="includes", help="look for headers here", **repeated)
     add("-D", metavar="NAME[=VALUE]", dest="defines", help="define a macro", **repeated)
+    add("--size", metavar="NAME=N[,N...]", help="fix a size or an input of a model", **repeated)
     add("--run", action="store_true", help="simulate and verify the result")
 
     add = parser.add_argument_group("offloading").add_argument
@@ -80,6 +82,7 @@ def compile_parser() -> argparse.ArgumentParser:
     add("--plot", metavar="OUT.png", type=Path, help="draw the placement (.png, .svg or .pdf)")
     add("--print-after", metavar="PASS,...", help=f"any of {', '.join(STAGES)}", **repeated)
     add("--dot", metavar="OUT.dot", type=Path, help="write the data-flow graphs")
+    add("--emit-c", metavar="OUT.c", type=Path, help="write the C that a model is converted to")
     add_run_options(parser)
     add_observer_options(parser)
     return parser
@@ -101,6 +104,7 @@ def compile_options(flags: argparse.Namespace) -> Options:
         profile=flags.profile,
         mapper=flags.mapper,
         plugins=flags.plugin,
+        sizes=flags.size,
     )
 
 
@@ -121,6 +125,8 @@ def main(arguments: Sequence[str]) -> int:
     flags = compile_parser().parse_intermixed_args(with_bare_explain(ours))
     options = compile_options(flags)
     stages, graphs_only = _stages(flags, options), _are_graphs(flags)
+    if (flags.size or flags.emit_c) and not is_model(flags.inputs):
+        raise InputError(f"{'--size' if flags.size else '--emit-c'}: no input is an ONNX model")
     if flags.write_profile:
         return _write_profile(flags, options, argv)
     if not flags.run:
@@ -128,6 +134,7 @@ def main(arguments: Sequence[str]) -> int:
     if not graphs_only:
         flags.package = flags.package or Path(f"{flags.inputs[0].stem}.cgra")
     outputs = [flags.package, flags.report, flags.plot, flags.dot, flags.export_mapping]
+    outputs.append(flags.emit_c)
     read = [*flags.inputs, *flags.plugin, flags.arch, flags.import_mapping, flags.profile]
     check_run_outputs(flags, outputs, read)
     if flags.plot:
@@ -157,7 +164,7 @@ def _write_profile(flags: argparse.Namespace, options: Options, argv: Sequence[s
     from cgra.frontend.read import read_program
     from cgra.sim.run import DEFAULT_CYCLE_LIMIT
 
-    if are_kernels(flags.inputs) or _are_graphs(flags):
+    if are_kernels(flags.inputs) or is_model(flags.inputs) or _are_graphs(flags):
         raise InputError(f"--write-profile: {flags.inputs[0]} is no C, C++ or IR program")
     if flags.run or flags.package or flags.report or flags.plot or flags.profile:
         raise InputError("--write-profile: it compiles nothing; then compile with --profile")
@@ -217,7 +224,14 @@ def _compile(
 ) -> dict[str, Any]:
     from cgra.driver.compile import are_kernels, compile_program
 
-    if are_kernels(flags.inputs):
+    if is_model(flags.inputs):
+        from cgra.driver.models import Model
+
+        model = Model(flags.inputs, options)
+        compilation, source = model.compile(machine, model.shapes_in(flags.input))
+        if flags.emit_c:
+            write_file(flags.emit_c, source.text)
+    elif are_kernels(flags.inputs):
         from cgra.driver.kernels import KernelCompiler
 
         kernels = KernelCompiler(flags.inputs, machine, options)

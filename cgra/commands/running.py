@@ -2,11 +2,11 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from cgra import progress
 from cgra.arch.errors import InputError, blaming
@@ -16,6 +16,9 @@ from cgra.commands.common import check_outputs
 from cgra.commands.observer import Observer
 from cgra.reports.explanation import explain_loops, loops_at
 from cgra.reports.run_summary import summarise_run
+
+if TYPE_CHECKING:
+    from cgra.sim.host_call import Call
 
 _MOST_CYCLES = 1 << 62
 
@@ -84,7 +87,8 @@ def simulate(
 
     If it `is_quiet`, a verified run prints only its notes.
     """
-    from cgra.driver.npz import read_call, write_results
+    from cgra.driver.inference import interface_of, outputs_of
+    from cgra.driver.npz import read_call, write_arrays, write_results
     from cgra.sim.run import DEFAULT_CYCLE_LIMIT, run_package
 
     with blaming(flags.package):
@@ -92,7 +96,9 @@ def simulate(
     loops_at(loops, flags.explain or "")  # a mistyped place should not cost a run
     call, keys = None, list[str]()
     has_kernels = any("launch" in signature for signature in package.signatures.values())
-    if flags.call or flags.input or flags.output or launch_sizes(flags) or has_kernels:
+    if model := interface_of(package.signatures):
+        call = _inference(model, package, flags, argv)
+    elif flags.call or flags.input or flags.output or launch_sizes(flags) or has_kernels:
         function = flags.call or package.function
         call, keys = read_call(package.signatures, function, flags.input, launch_sizes(flags))
     if flags.rtl or flags.vcd:
@@ -115,7 +121,12 @@ def simulate(
             vcd=flags.vcd,
             advance=advance,
         )
-    if call and flags.output and run.verified:
+    if model and run.verified:
+        with blaming(flags.input or "the made-up inputs"):
+            outputs = outputs_of(model, run.outcome)
+        if flags.output:
+            write_arrays(flags.output, outputs)
+    elif call and flags.output and run.verified:
         write_results(flags.output, call, keys, run.outcome)
     if is_quiet and run.verified:
         sys.stderr.writelines(f"{flags.package}: note: {notice}\n" for notice in run.notices)
@@ -123,12 +134,24 @@ def simulate(
     shared = (run.stdout if sys.stdout.isatty() else b"", run.stderr)
     lines = [""] * any(output and not output.endswith(b"\n") for output in shared)
     lines += [f"note: {notice}" for notice in run.notices]
-    if run.outcome.value is not None:
+    if run.outcome.value is not None and not model:
         lines.append(f"returned {run.outcome.value}")
     observer.say("\n".join([*lines, summarise_run(run.report, package.machine.name, loops)]), run)
     if flags.explain is not None and loops:
         observer.say(explain_loops(loops, flags.explain, run.report))
     return run.report
+
+
+def _inference(
+    model: Mapping[str, Any], package: Package, flags: argparse.Namespace, argv: Sequence[str]
+) -> "Call":
+    from cgra.driver.inference import MADE_UP, read_inference
+
+    if argv or launch_sizes(flags) or flags.call not in (None, package.function):
+        raise InputError("a model takes only --input: no --call, launch sizes or arguments")
+    if not flags.input:
+        progress.note(f"note: {MADE_UP}")
+    return read_inference(model, package.weights, flags.input)
 
 
 def _build_verilog(package: Package, trace: bool) -> None:

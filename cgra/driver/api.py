@@ -17,25 +17,29 @@ from cgra.arch.files import write_file
 from cgra.arch.loader import load_machine
 from cgra.arch.package import Package, read_package, write_package
 from cgra.driver.arguments import bind
+from cgra.driver.inference import inference_call, interface_of, is_model, outputs_of
 from cgra.sim.host_call import Call
 from cgra.sim.run import DEFAULT_CYCLE_LIMIT, RunResult, run_package
 
 if TYPE_CHECKING:
+    from cgra.arch.machine import Machine
+    from cgra.driver.compile import Compilation
     from cgra.driver.kernels import KernelCompiler
     from cgra.driver.mappings import FinalMappings
+    from cgra.driver.models import Model, Shapes
 
 PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class Result:
-    value: bool | int | float | None  # what the function returned, or the program's exit status
+    value: Any  # what the function returned, the program's exit status, or a model's outputs
     report: dict[str, Any] = dataclasses.field(repr=False)
     stdout: bytes = dataclasses.field(repr=False)
 
 
 class Program:
-    """A compiled program. Its attributes say how `call` and `run` simulate it."""
+    """A compiled program. Its attributes say how it is simulated."""
 
     engine = "compiled"
     cycle_limit = DEFAULT_CYCLE_LIMIT
@@ -57,6 +61,7 @@ class Program:
 
     def call(self, function: str, /, *arguments: Any, **named: Any) -> Result:
         """Call a function in a fresh process. Arrays change in place, once the run is verified."""
+        self._refuse_model()
         call = bind(self._package.signatures, function, arguments, named)
         run = self._simulate(call=call)
         _copy_back(call, run)
@@ -64,9 +69,18 @@ class Program:
 
     def run(self, *argv: PathLike | int | float, stdin: bytes | str = b"") -> Result:
         """Run `main` with these command-line arguments."""
+        self._refuse_model()
         text = stdin.encode() if isinstance(stdin, str) else stdin
         run = self._simulate(argv=[str(argument) for argument in argv], stdin=text)
         return Result(run.report["exit_status"], self.report | {"run": run.report}, run.stdout)
+
+    def infer(self, /, *inputs: Any, **named: Any) -> Result:
+        """Run an ONNX model. The result's value has its outputs, by name."""
+        if (interface := interface_of(self._package.signatures)) is None:
+            raise InputError("the program is no ONNX model; use call or run")
+        run = self._simulate(call=inference_call(interface, self._package.weights, inputs, named))
+        outputs = outputs_of(interface, run.outcome)
+        return Result(outputs, self.report | {"run": run.report}, run.stdout)
 
     def save(self, path: PathLike) -> None:
         """Write the package, for `cgra-sim` or `cgra.load`."""
@@ -77,6 +91,10 @@ class Program:
         if (mappings := self._compiled[2]) is None:
             raise InputError("a package holds no graphs; export the mapping after cgra.compile")
         write_file(Path(path), mappings.to_json())
+
+    def _refuse_model(self) -> None:
+        if isinstance(self, _Model) or interface_of(self._package.signatures):
+            raise InputError("the program is an ONNX model; run it with infer")
 
     def _simulate(self, **request: Any) -> RunResult:
         run = run_package(
@@ -116,6 +134,30 @@ class _Kernels(Program):
         raise InputError("OpenCL kernels have no main; launch one with call")
 
 
+class _Model(Program):
+    """A model with open sizes is compiled for each set of shapes that it is given. The report and
+    the package are those of the latest."""
+
+    def __init__(self, model: "Model", machine: "Machine") -> None:
+        self._model, self._machine = model, machine
+        self._by_shapes: dict[object, Compilation] = {}
+
+    @cached_property
+    def _compiled(self) -> tuple[Package, dict[str, Any], "FinalMappings"]:  # type: ignore[override]
+        return self._compiled_for({})  # which says how to fix the sizes
+
+    def infer(self, /, *inputs: Any, **named: Any) -> Result:
+        self._compiled = self._compiled_for(self._model.shapes(inputs, named))
+        return super().infer(*inputs, **named)
+
+    def _compiled_for(self, shapes: "Shapes") -> tuple[Package, dict[str, Any], "FinalMappings"]:
+        key = tuple(shapes.values())
+        if key not in self._by_shapes:
+            self._by_shapes[key], _ = self._model.compile(self._machine, shapes)
+        compilation = self._by_shapes[key]
+        return compilation.package, compilation.report, compilation.mappings
+
+
 def compile(
     inputs: PathLike | Sequence[PathLike],
     arch: PathLike = "1024pe",
@@ -123,18 +165,27 @@ def compile(
     overrides: str | Sequence[str] | Mapping[str, object] = (),
     **options: Any,
 ) -> Program:
-    """Compile C, C++, OpenCL or IR files for a machine. The options are those of `cgra-compile`."""
+    """Compile C, C++, OpenCL, IR or an ONNX model for a machine, with `cgra-compile`'s options."""
     from cgra.driver.compile import are_kernels, compile_program
+    from cgra.driver.models import Model
     from cgra.driver.options import Options
 
     known = [field.name for field in dataclasses.fields(Options)]
     for name in options:
         if name not in known:
             raise InputError(f"there is no option {name}; choose from {', '.join(known)}")
-    for name in {"includes", "defines", "loops", "plugins"} & options.keys():
+    for name in {"includes", "defines", "loops", "plugins", "sizes"} & options.keys():
         options[name] = _texts(options[name])
     machine = load_machine(os.fspath(arch), _texts(overrides))
     paths = [Path(text) for text in _texts(inputs)]
+    if is_model(paths):
+        model = Model(paths, Options(**options))
+        if model.has_open_sizes:
+            return _Model(model, machine)
+        compilation, _ = model.compile(machine, {})
+        return Program(compilation.package, compilation.report, compilation.mappings)
+    if options.get("sizes"):
+        raise InputError("sizes: only an ONNX model has sizes to fix")
     if are_kernels(paths):
         from cgra.driver.kernels import KernelCompiler
 

@@ -16,11 +16,13 @@ from cgra.codegen.host.build import build_baseline, build_host
 from cgra.driver.ahead import c_library_ahead
 from cgra.driver.choices import Choices
 from cgra.driver.kernel_mapper import KernelMapper
+from cgra.driver.layers import with_layers
 from cgra.driver.mappings import FinalMappings
 from cgra.driver.nests import NestCompiler, Outcome
 from cgra.driver.options import Options
 from cgra.driver.report import compile_report
 from cgra.frontend.latitude import find_latitude
+from cgra.frontend.onnx.source import ModelSource
 from cgra.frontend.operations import contracted, with_bodies, with_operations
 from cgra.frontend.read import Source, read_program
 from cgra.frontend.source import language_of
@@ -101,6 +103,9 @@ def compile_source(
         lines,
         find_latitude(source),
     )
+    if isinstance(source, ModelSource):
+        package = with_layers(package, source)
+        report = package.report
     seconds = {"total": time.perf_counter() - started, "mapping": mapper.seconds}
     return Compilation(
         package, {"schema": 1, **report, "seconds": seconds}, tuple(nests.outcomes), nests.final

@@ -30,12 +30,9 @@ def read_call(
     kernel's `sizes` override the file's.
     """
     function = function or _only_function(signatures)
-    entries = (_read(path) if path else {}) | dict(sizes)
+    entries = (read_arrays(path) if path else {}) | dict(sizes)
     entries.pop(_RESULT, None)  # so that one call's output can be the next one's input
-    keys = [f"arr_{n}" for n in range(sum(bool(re.fullmatch(r"arr_\d+", k)) for k in entries))]
-    if missing := [key for key in keys if key not in entries]:
-        raise InputError(f"{path}: has no {missing[0]}, but has later arguments")
-    named = {key: value for key, value in entries.items() if key not in keys}
+    values, named = split_arguments(entries, path)
     signature = find_signature(signatures, function)[1]
     if named and not any("name" in parameter for parameter in signature["parameters"]):
         raise InputError(
@@ -43,12 +40,24 @@ def read_call(
             "save the arguments in order, as in numpy.savez(file, n, x, y)"
         )
     try:
-        call = bind(signatures, function, [entries[key] for key in keys], named)
+        call = bind(signatures, function, values, named)
     except InputError as error:
         raise InputError(
             f"{path}: {error}" if path else f"{error}; give --input FILE.npz"
         ) from None
+    keys = [f"arr_{n}" for n in range(len(values))]
     return call, keys + parameter_names(signature)[len(keys) :]
+
+
+def split_arguments(
+    entries: Mapping[str, Any], path: Path | None
+) -> tuple[list[Any], dict[str, Any]]:
+    """Those that were saved in order, and those by name."""
+    keys = [f"arr_{n}" for n in range(sum(bool(re.fullmatch(r"arr_\d+", k)) for k in entries))]
+    if missing := [key for key in keys if key not in entries]:
+        raise InputError(f"{path}: has no {missing[0]}, but has later arguments")
+    named = {key: value for key, value in entries.items() if key not in keys}
+    return [entries[key] for key in keys], named
 
 
 def write_results(path: Path, call: Call, keys: list[str], outcome: Outcome) -> None:
@@ -58,6 +67,10 @@ def write_results(path: Path, call: Call, keys: list[str], outcome: Outcome) -> 
     }
     if call.result:
         entries[_RESULT] = np.array(outcome.value, call.result)
+    write_arrays(path, entries)
+
+
+def write_arrays(path: Path, entries: Mapping[str, Any]) -> None:
     # Not numpy.savez, whose own parameters clash with names such as `file`.
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
@@ -75,7 +88,7 @@ def _only_function(signatures: Mapping[str, Any]) -> str:
     return symbols[0]
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_arrays(path: Path) -> dict[str, Any]:
     content = io.BytesIO(read_file(path, _LARGEST_BYTES))
     if not zipfile.is_zipfile(content):
         raise InputError(f"{path}: not a whole .npz file; write it with numpy.savez")

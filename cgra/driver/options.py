@@ -52,6 +52,7 @@ class Options:
     profile: str | Path | None = None  # from a run of the same program
     mapper: str = DEFAULT_MAPPER
     plugins: Sequence[str | Path | Plugin] = ()  # files, or the names of entry points
+    sizes: Sequence[str] = ()  # "name=value", for those that a model leaves open
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "plugins", self.loaded_plugins)

@@ -24,11 +24,13 @@ from cgra.arch.loader import load_machine
 from cgra.arch.package import Package
 from cgra.codegen.host.build import build_baseline
 from cgra.driver.compile import compile_source
+from cgra.driver.inference import interface_of, outputs_of, read_inference
 from cgra.driver.npz import read_call
 from cgra.driver.options import Options
 from cgra.explore.energy import count_events
 from cgra.explore.point import Figures, Job, Measurement, Point, Workload, code_digest
 from cgra.frontend.latitude import find_latitude
+from cgra.frontend.onnx.source import ModelSource
 from cgra.frontend.operations import with_operations
 from cgra.frontend.read import read_program
 from cgra.sim.run import RunResult, run_baseline, run_package
@@ -48,6 +50,8 @@ def measure(point: Point, baseline: KnownBaseline | None = None) -> Measurement:
         package = compile_source(point.workload.source, point.machine, point.options).package
         with _run_of(point.workload) as request:
             run = run_package(package, **request, known=baseline)
+        if model := interface_of(package.signatures):
+            outputs_of(model, run.outcome)  # it may have refused its inputs
     except (InputError, RunError) as error:
         return Measurement(status="failed", reason=str(error))
     except MemoryError:
@@ -80,9 +84,11 @@ def _run_of(workload: Workload) -> Iterator[dict[str, Any]]:
     source = workload.source
     with tempfile.TemporaryDirectory(dir=".") as folder, contextlib.chdir(folder):
         call, npz = None, None if workload.npz is None else Path("input.npz")
-        if workload.call or npz:
-            if npz:
-                npz.write_bytes(workload.npz or b"")
+        if npz:
+            npz.write_bytes(workload.npz or b"")
+        if isinstance(source, ModelSource) and (model := interface_of(source.signatures)):
+            call = read_inference(model, source.weights, npz)
+        elif workload.call or npz:
             call, _ = read_call(source.signatures, workload.call or source.function, npz, {})
         for name, content in workload.files.items():
             Path(name).write_bytes(content)

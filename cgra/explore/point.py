@@ -62,7 +62,7 @@ class Point:
         machine = self.machine.model_dump(mode="json", exclude={"name"})
         options = vars(self.options) | {"disable": sorted(self.options.disabled)}
         # What these do is in the source.
-        del options["includes"], options["defines"]
+        del options["includes"], options["defines"], options["sizes"]
         options["plugins"] = [plugin.digest for plugin in self.options.loaded_plugins]
         if self.options.places_itself and not options["plugins"]:  # as in older journals
             del options["mapper"], options["plugins"]

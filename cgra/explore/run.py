@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cgra import progress
-from cgra.arch.errors import blaming
+from cgra.arch.errors import InputError, blaming
 from cgra.arch.files import read_file
 from cgra.arch.loader import ImpossibleMachine
 from cgra.arch.machine import Machine
 from cgra.driver.compile import are_kernels
+from cgra.driver.inference import is_model
 from cgra.driver.kernels import Kernels
+from cgra.driver.models import Model
 from cgra.driver.options import Options
 from cgra.explore.cluster import Cluster
 from cgra.explore.designs import Design, appraise, impossible
@@ -20,7 +22,7 @@ from cgra.explore.journal import Journal
 from cgra.explore.point import Measurement, Point, Workload, code_digest
 from cgra.explore.strategies import strategy_for
 from cgra.explore.study import Choice, Program, Study
-from cgra.frontend.read import read_program
+from cgra.frontend.read import Source, read_program
 
 _MAX_DATA_BYTES = 1 << 30
 
@@ -117,7 +119,7 @@ class Exploration:
 
     def _workload(self, program: Program, options: Options) -> Workload:
         """The front end runs here, and once, as it needs the user's files but not the machine."""
-        key = program.name, options.includes, options.defines, options.function
+        key = program.name, options.includes, options.defines, options.function, options.sizes
         if key not in self._workloads:
             # Paths end up in the IR, and a point must stay the same wherever the study starts.
             with blaming(program.place), contextlib.chdir(self.study.folder):
@@ -131,7 +133,12 @@ class Exploration:
 
 
 def _read(program: Program, options: Options, content: Callable[[Path], bytes]) -> Workload:
-    if are_kernels(program.inputs):
+    if is_model(program.inputs):
+        if program.call or program.arguments or program.stdin or program.files:
+            raise InputError("a model takes only input and options")
+        model = Model(program.inputs, options)
+        source: Source = model.source(model.shapes_in(program.input))
+    elif are_kernels(program.inputs):
         source = Kernels(program.inputs, options).source(program.call, program.input, {})
     else:
         source = read_program(program.inputs, options.includes, options.defines, options.function)

@@ -32,6 +32,7 @@ _OPTIONS: dict[str, Callable[[Field], object]] = {
     "function": Field.text,
     "includes": Field.texts,
     "defines": Field.texts,
+    "sizes": Field.texts,
     "loops": Field.texts,
     "disable": Field.texts,
     "offload": lambda each: each.text().lower(),

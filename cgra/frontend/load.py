@@ -95,7 +95,7 @@ def _printed(
         return _read_text(path, content)
     if suffix == ".bc":
         raise InputError(f"{path}: not LLVM bitcode; write it with clang -c -emit-llvm")
-    kinds = ".ll, .bc, .c, .cpp, .cl, an object, an archive or compile_commands.json"
+    kinds = ".ll, .bc, .c, .cpp, .cl, .onnx, an object, an archive or compile_commands.json"
     raise InputError(f"{path}: unknown kind of input; expected {kinds}")
 
 

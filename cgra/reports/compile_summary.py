@@ -6,7 +6,7 @@ from typing import Any
 
 from cgra.arch.loops import LoopEntry, loop_entries
 from cgra.reports.explanation import explain_loops, loops_at
-from cgra.reports.loop_names import beside, loop_names
+from cgra.reports.loop_names import beside, layer_name, loop_names
 from cgra.reports.plain import one_line, wrapped
 from cgra.reports.table import table
 
@@ -64,7 +64,8 @@ def _remarks(loops: Sequence[LoopEntry]) -> list[str]:
     places: dict[tuple[str | None, str | None], dict[str, None]] = defaultdict(dict)
     for loop in loops:
         if loop.status == "host":
-            places[loop.reason, loop.remedy][loop.location] = None
+            layer = f" ({layer_name(loop)})" if loop.layers else ""
+            places[loop.reason, loop.remedy][loop.location + layer] = None
     lines = []
     for (reason, remedy), (first, *others) in places.items():
         listed = ", ".join([first, *(beside(other, first) for other in others)])

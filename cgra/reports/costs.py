@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cgra.arch.loops import LoopEntry
-from cgra.reports.loop_names import function_name, loop_names
+from cgra.reports.loop_names import function_name, layer_name, loop_names
 from cgra.reports.plain import one_line
 
 # Above this a nest is as fast as one could hope, unless it takes much of the run.
@@ -94,6 +94,8 @@ def _outside_loops(entry: dict[str, Any], function: str, loops: Sequence[LoopEnt
         place = f", from {one_line(entry['location'])}" if entry["location"] else ""
         name, cause = f"{function}{place}", Cause("library code runs on the host")
     else:
+        layer = next((x for x in loops if x.layers and x.function == entry["function"]), None)
+        function = layer_name(layer) if layer else function
         name, cause = f"{function}, outside loops", Cause("only loops run on the array")
     own = [loop for loop in on_host if loop.function == entry["function"]]
     untagged = [x for x in own if not entry["location"] or "inlined" not in x.model_fields_set]

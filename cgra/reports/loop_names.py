@@ -25,6 +25,8 @@ def loop_names(loops: Sequence[LoopEntry]) -> list[str]:
 
 
 def _name(loop: LoopEntry, copies: Sequence[LoopEntry], number: int) -> str:
+    if loop.layers:
+        return f"{loop.location} in {layer_name(loop)}"
     name = loop.location or f"loop {number}"
     # Without debug information, a location is the function and a block.
     if loop.function and not name.startswith(f"{loop.function}:"):
@@ -37,6 +39,14 @@ def _name(loop: LoopEntry, copies: Sequence[LoopEntry], number: int) -> str:
             shares_line = any(other.call == frame.call for other in others)
             calls.append(beside(frame.call, loop.location) + f":{frame.column}" * shares_line)
     return one_line(f"{name}, from {' '.join(calls)}" if calls else name)
+
+
+def layer_name(loop: LoopEntry) -> str:
+    """`Conv features.0 and 3 more`. A long name is a path, whose end says the most."""
+    first, *others = loop.layers
+    name = first.removesuffix(f"/{loop.operator}")
+    name = name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
+    return one_line(f"{loop.operator} {name}" + f" and {len(others)} more" * bool(others))
 
 
 def function_name(symbol: str) -> str:

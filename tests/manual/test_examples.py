@@ -11,10 +11,12 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from manual.pages import PAGES, ROOT, blocks, run
 
 import cgra
+from apps.models.networks import Builder
 from cgra.arch.fabric import build_fabric
 from cgra.arch.loader import load_machine
 from cgra.explore.coefficients import load_coefficients
@@ -45,6 +47,11 @@ def save_image(path):
     np.savez(path, image, image)
 
 
+def save_model(path):
+    net = Builder()
+    onnx.save(net.model(net.node("Relu", net.input("image", ["batch", 3, 32, 32]), name="y")), path)
+
+
 # By the name under which a command or an example uses it, unless the page has made it.
 GIVEN = {
     "app.c": lambda path: path.write_text(APP),
@@ -53,6 +60,7 @@ GIVEN = {
     "graph.dot": lambda path: shutil.copy(ROOT / "apps/fuzz_readers/samples/foreign.dot", path),
     "blur.cl": lambda path: shutil.copy(ROOT / "apps/opencl/blur.cl", path),
     "in.npz": save_image,
+    "net.onnx": save_model,
     r"build/explore/pareto/d\d+.yaml": lambda path: path.write_text("extends: 16pe"),
 }
 
@@ -78,7 +86,7 @@ def read_fragment(block):
     if block.language == "dot":
         read_dot(path, build_fabric(load_machine("16pe")))
     elif "programs:" in block.code:
-        for name in re.findall(r"[\w/]+\.(?:c|cl|ll|pgm|npz)\b", block.code):
+        for name in re.findall(r"[\w/]+\.(?:c|cl|ll|onnx|pgm|npz)\b", block.code):
             Path(name).parent.mkdir(exist_ok=True)
             Path(name).touch()
         read_study(path)

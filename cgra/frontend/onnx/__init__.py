@@ -1,0 +1,1 @@
+"""ONNX models as C. Only `source` can be imported without the extra `onnx`."""
