@@ -1,5 +1,6 @@
 """A C compiler's command line, sorted into what clang gets, what the link gets, and the rest."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -76,6 +77,11 @@ class CommandLine:
         return any(flag[0] in names for flag in (*self.flags, *self.dependencies))
 
 
+def as_argument(text: str) -> str:
+    """Text from a file, such that a process gets it as UTF-8 in any locale."""
+    return os.fsdecode(text.encode(errors="surrogateescape"))
+
+
 def split_words(text: str) -> list[str]:
     try:
         return shlex.split(text.replace("\\\n", ""))
@@ -99,7 +105,7 @@ def expand_responses(words: Sequence[str], folder: Path = Path()) -> list[str]:
             text = decode_text(content, "surrogateescape")
             if "\0" in text:
                 raise InputError("it has a zero byte; save it as UTF-8")
-            pending += reversed(split_words(text))
+            pending += reversed(split_words(as_argument(text)))
         except (InputError, UnicodeDecodeError) as error:
             raise InputError(f"{path}: not a list of arguments: {error}") from None
     return expanded

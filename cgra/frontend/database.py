@@ -15,7 +15,13 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from cgra.arch.errors import InputError, blaming
 from cgra.arch.files import read_text
-from cgra.frontend.command_line import File, expand_responses, parse_command_line, split_words
+from cgra.frontend.command_line import (
+    File,
+    as_argument,
+    expand_responses,
+    parse_command_line,
+    split_words,
+)
 from cgra.frontend.compiler import CompileError, Job, language_for
 from cgra.frontend.load import as_input
 from cgra.frontend.source import NOTE
@@ -81,18 +87,21 @@ def read_database(path: Path) -> list[Entry]:
 
 
 def _entry(path: Path, number: int, fields: _Fields) -> Entry:
-    place, folder = f"{path}: entry {number}", path.parent / fields.directory
+    place = f"{path}: entry {number}"
     with blaming(place):
         words = fields.arguments or split_words(fields.command or "")
         if not words:
             raise InputError("it has neither arguments nor a command")
-        if re.search("[\0\ud800-\udc7f\udd00-\udfff]", "".join([str(folder), fields.file, *words])):
+        texts = [fields.directory, fields.file, *words]
+        if re.search("[\0\ud800-\udc7f\udd00-\udfff]", "".join(texts)):
             raise InputError("it has a character that no file name or argument can have")
+        directory, file, *words = map(as_argument, texts)
+        folder = path.parent / directory
         if re.fullmatch(r"(.*[/\\-])?cl(\.exe)?", words[0], re.IGNORECASE):
             raise InputError("its flags are for Microsoft's compiler; configure with gcc or clang")
         if not os.path.isdir(folder):
             raise InputError(f"there is no folder {folder}; configure the project again here")
-        return Entry(place, folder, Path(os.path.realpath(folder / fields.file)), tuple(words))
+        return Entry(place, folder, Path(os.path.realpath(folder / file)), tuple(words))
 
 
 def compile_entries(

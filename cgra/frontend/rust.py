@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cgra.frontend.lending import with_functions
 from cgra.frontend.toolchain import run_clang, source_header_flags
-from cgra.llvm.listing import NAME, Function, Listing, split_result
+from cgra.llvm.listing import NAME, Function, Listing, split_list, split_result
 
 _RUNTIME = Path(__file__).with_suffix(".c")
 _PERSONALITY = "rust_eh_personality"
@@ -63,9 +63,8 @@ def _told_their_caller(listing: Listing) -> set[str]:
 
 
 def _types(function: Function) -> tuple[str, list[str]]:
-    result = function.prototype().partition(" (")[0]
-    kinds = (re.match(r"<?[{\[<].*[}\]>]|\S+", argument) for argument in function.header.arguments)
-    return result, [kind[0] for kind in kinds if kind]
+    result, _, parameters = function.prototype().partition(" (")
+    return result, split_list(parameters)[0]
 
 
 def _body(listing: Listing, function: Function, is_located: bool, number: int) -> list[str]:

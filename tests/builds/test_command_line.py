@@ -1,6 +1,7 @@
 """cgra-cc up to the object file."""
 
 import io
+import os
 import re
 import subprocess
 import sys
@@ -161,6 +162,14 @@ def test_a_precompiled_header_is_used():
 def test_it_says_what_it_is(line, answer, capfd):
     cc(line)
     assert re.match(answer, capfd.readouterr().out)
+
+
+def test_a_response_file_reaches_clang_in_an_ascii_locale():
+    Path("a.rsp").write_bytes("-E -P -DS='\"é\"' a.c".encode())
+    write({"a.c": "S\n"})
+    command = [sys.executable, "-c", "from cgra.commands.cc import main; main(['@a.rsp'])"]
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert subprocess.check_output(command, env=ascii_only).strip() == '"é"'.encode()
 
 
 def test_compiling_imports_nothing_heavy():
