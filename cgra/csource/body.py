@@ -10,6 +10,7 @@ from cgra.arch.errors import InputError
 from cgra.llvm.flow import Flow, NaturalLoop
 from cgra.llvm.listing import unquote
 from cgra.llvm.module import Instruction, Operand
+from cgra.llvm.types import IrType, integer
 from cgra.llvm.whole import Symbol
 from cgra.nest.tree import Unsupported
 
@@ -25,6 +26,7 @@ _MADE_UP = re.compile(
     r"|compoundliteral|vecext|vecins|foldExtExtBinop|reltable|atomic-\w+|vaarg|ext|offset(?=\.idx)"
     r"|reass|brmerge|switch|cleanup|bin|rdx|broadcast|next|n(?=\.)|v|t|tmp|)\d*(\..*)?"
 )
+_LONG = integer(64)
 Blocks = dict[str, list[Instruction]]
 
 
@@ -39,6 +41,10 @@ def result_of(instruction: Instruction) -> Operand:
 
 def use(user: Instruction, position: int, operand: Operand) -> None:
     user.operands = (*user.operands[:position], operand, *user.operands[position + 1 :])
+
+
+def number(value: int, type_: IrType = _LONG) -> Operand:
+    return Operand(type_, bits=value % (1 << type_.bits))
 
 
 def signed_constant(operand: Operand) -> int | None:

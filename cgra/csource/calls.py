@@ -1,15 +1,20 @@
 """Calls, and the whole vectors and aggregates that they pass."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from cgra.csource import integers, types
 from cgra.csource.expressions import PRIMARY, UNARY, Expr, assigned, call, cast, unary
+from cgra.csource.spelling import comment, string_literal
+from cgra.csource.strings import string_at
 from cgra.csource.types import ADDRESS, INT, CType, pointer
 from cgra.csource.unit import Unit, is_vector_register
 from cgra.llvm.module import Instruction, Operand, Passed, Prototype
 from cgra.llvm.types import IrType
 from cgra.nest.tree import Unsupported
 
+_SHOWN_BYTES = 32
 _FOREIGN_CONVENTIONS = {"win64cc", "x86_vectorcallcc", "x86_regcallcc", "swiftcc", "ghccc"}
 
 
@@ -33,7 +38,16 @@ def called(unit: Unit, instruction: Instruction, value_of: Callable[[Operand], E
         _argument(unit, value_of(operand), how, next(fixed, None))
         for operand, how in zip(operands, passed, strict=True)
     ]
-    return call(function, signature.result, *arguments)
+    return call(function, signature.result, *map(partial(_annotated, unit), arguments, operands))
+
+
+def _annotated(unit: Unit, argument: Expr, operand: Operand) -> Expr:
+    """With the start of the text that it points to, inside a larger constant."""
+    found = string_at(operand, unit.module) if operand.expression else None
+    if not found or not found.isascii() or not " ".join(found.decode().split()).isprintable():
+        return argument
+    shown = string_literal(found[:_SHOWN_BYTES]) + "..." * (len(found) > _SHOWN_BYTES)
+    return replace(argument, text=f"{argument.text} {comment(shown)}")
 
 
 def _agree(stated: Prototype, declared: Prototype) -> bool:
@@ -64,10 +78,8 @@ def _argument(unit: Unit, value: Expr, passed: Passed, parameter: CType | None) 
     if passed.copied:
         type_ = unit.passed_type(passed)
         return unary("*", cast(value, pointer(type_, value.type.is_const)), type_)
-    if kind.kind == "int" and kind.bits not in types.WIDTHS:
-        value = integers.view(value, kind.bits, False)
     if parameter:
-        return assigned(value, parameter)
+        return integers.held(value, kind, parameter)
     if kind.kind == "float" and kind.bits < 64:
         raise Unsupported(f"C cannot pass a {kind.text} as a variable argument")
     if kind.kind != "int" or types.promoted(value.type).bits == kind.bits:
@@ -79,10 +91,8 @@ def _argument(unit: Unit, value: Expr, passed: Passed, parameter: CType | None) 
 
 def packed(unit: Unit, type_: IrType, lanes: Sequence[Expr]) -> Expr:
     def braced(part: IrType, rest: Iterator[Expr]) -> str:
-        if part.kind == "int" and part.bits not in types.WIDTHS:
-            return integers.view(next(rest), part.bits, False).text
         if part.kind in ("int", "float", "ptr"):
-            return assigned(next(rest), types.scalar(part)).text
+            return integers.held(next(rest), part, types.scalar(part)).text
         members = (braced(part.member(index), rest) for index in range(part.member_count))
         return "{" + ", ".join(members) + "}"
 

@@ -15,9 +15,11 @@ from cgra.csource.types import ADDRESS, CHAR, CType, pointer
 from cgra.csource.unit import Unit, is_static
 from cgra.csource.values import Values
 from cgra.llvm.module import Operand
+from cgra.llvm.types import integer
 from cgra.llvm.whole import Symbol
 from cgra.nest.tree import Unsupported
 
+_SEGMENT_BYTES = 256  # from which a variable of mixed contents gets names for its parts
 _LINKED_OPS = ("getelementptr", "ptrtoint", "inttoptr", "blockaddress")
 
 
@@ -54,9 +56,15 @@ class Data:
             return
         has_contents = symbol.is_defined and symbol.initial and not is_blank(symbol.initial)
         kept = (storage if has_contents else blank_storage)(self.unit, symbol.type, accesses)
+        if not symbol.is_defined and symbol.type.text in ("i8", "[0 x i8]"):  # of any size
+            element = (accesses.commonest() or (integer(8),))[0]
+            kept = Storage(accesses.held(element), 0)
         self.kept[symbol] = kept
         address = kept.address(self.unit.names[symbol.name], _is_const(symbol))
         self.unit.addresses[symbol.name] = address
+        is_mixed = kept.element.kind == "other" or len({x for x, _ in accesses.counts}) > 1
+        if symbol.is_defined and is_mixed and symbol.type.size >= _SEGMENT_BYTES:
+            self.unit.segments[address.text] = self.unit.names[symbol.name]
 
     def definitions(self) -> list[str]:
         lines, declared = [], set()

@@ -6,13 +6,13 @@ from functools import partial
 
 from cgra.csource import integers, types
 from cgra.csource.body import Body, has_effect, incoming, refusing, source_stem
-from cgra.csource.counters import Counter, with_counters
+from cgra.csource.counters import with_counters
 from cgra.csource.exceptions import without_exceptions
-from cgra.csource.expressions import Expr, Interval, as_character, assigned
+from cgra.csource.expressions import UNARY, Expr, Interval, as_character, assigned
 from cgra.csource.facts import predicate_of, with_known_signs
 from cgra.csource.folding import folded_values
 from cgra.csource.graph import Graph, Node
-from cgra.csource.guesses import Guesses
+from cgra.csource.guesses import DECISIVE, Guesses
 from cgra.csource.induction import step_of, with_one_counter_a_loop
 from cgra.csource.intrinsics import LAST_PARAMETER
 from cgra.csource.jumps import structured
@@ -20,21 +20,20 @@ from cgra.csource.lanes import in_scalars
 from cgra.csource.nesting import nested
 from cgra.csource.poison import trusted_values
 from cgra.csource.printing import Printer, Variable, wrapped
+from cgra.csource.ranges import phi_ranges
+from cgra.csource.spelling import identifier
 from cgra.csource.statements import Assign, Line, Simple, marker, own_text, walk
 from cgra.csource.storage import Storage, blank_storage
 from cgra.csource.strings import spell_out_strings
 from cgra.csource.switches import with_switches
 from cgra.csource.types import CHAR, CType, pointer
-from cgra.csource.unit import Signature, Unit
-from cgra.csource.values import Values, held
+from cgra.csource.unit import PART, Signature, Unit
+from cgra.csource.values import Values
 from cgra.csource.webs import shared_variables
 from cgra.llvm.module import Instruction
 from cgra.llvm.types import IrType
 from cgra.llvm.whole import Symbol
 from cgra.nest.tree import Unsupported
-
-_DECISIVE = 1000  # as a leaning towards a signed type
-_MAX_TRIPS = 1 << 53  # of one run of a loop: a hundred days at one a nanosecond
 
 
 class Function:
@@ -56,7 +55,7 @@ class Function:
         self.webs = {} if can_return_twice else shared_variables(self.body, self.folded)
         for counter in self.counters.values():
             if (sign := predicate_of(counter.test)[0]) in "su":
-                self.guesses.leanings[counter.phi.name] += _DECISIVE if sign == "s" else -_DECISIVE
+                self.guesses.leanings[counter.phi.name] += DECISIVE if sign == "s" else -DECISIVE
 
     def type_of(self, name: str, type_: IrType, value: Expr | None = None) -> CType:
         """For the variable that holds a value."""
@@ -111,6 +110,8 @@ class _Writer:
             self._add_copies(label, nodes)
         graph = Graph(nodes)
         graph.simplify()
+        # A jump into the middle of a cycle may come back to a scope that it has left.
+        unscoped = set() if self.body.flow.is_reducible else graph.shared_variables()
         statements = structured(nested(graph), self.entered)
         texts = [*map(own_text, walk(statements)), *(x.type.name for x in self.variables.values())]
         texts += (kept.element.name for _, kept, _ in self.locals)
@@ -120,11 +121,12 @@ class _Writer:
         header = self.signature.declare(self.unit.names[self.function.symbol.name], names)
         lines = [*wrapped(f"{prefix}{header} {{", " " * 8)]
         lines += (f"    {kept.declare(printer.name(x), align)};" for x, kept, align in self.locals)
-        lines += printer.body(statements, self.body.flow.is_reducible)
+        lines += printer.body(statements, unscoped)
         return "\n".join([*lines, "}"]).replace(LAST_PARAMETER, names[-1] if names else "")
 
     def _new(self, type_: CType, stem: str) -> Expr:
-        self.variables[text := marker(len(self.variables))] = Variable(type_, stem)
+        text, stem = marker(len(self.variables)), stem and identifier(stem).replace(PART, "_")
+        self.variables[text] = Variable(type_, stem)
         return Expr(text, type_)
 
     def _home(self, name: str, type_: CType) -> Expr:
@@ -132,15 +134,10 @@ class _Writer:
         if name not in self.homes:
             web = self.function.webs.get(name, [name])
             sources = [self.body.definitions[member] for member in web]
-            counts = any(
-                step_of(self.body, x, y) for x in sources if x.op == "phi" for y in x.operands
-            )
+            phis, loads = ([x for x in sources if x.op == op] for op in ("phi", "load"))
+            counts = any(step_of(self.body, phi, x) for phi in phis for x in phi.operands)
             # clang names the address of a field, and not what is loaded from it.
-            addresses = (
-                self.body.definition(x.operands[0], "getelementptr")
-                for x in sources
-                if x.op == "load"
-            )
+            addresses = (self.body.definition(x.operands[0], "getelementptr") for x in loads)
             fields = [address.name for address in addresses if address]
             unnamed = "p" if type_.kind == "pointer" else "" if counts else "v"
             stem = source_stem([name, *web, *fields]) or unnamed
@@ -205,7 +202,7 @@ class _Writer:
                 node.cases = [as_character(case, node.test) for case, _ in kept]
                 node.targets = [last.labels[0], *(target for _, target in kept)]
                 if node.test.type == types.BOOL:
-                    node.test = Expr(f"(int){node.test.at(15)}", types.INT)
+                    node.test = Expr(f"(int){node.test.at(UNARY)}", types.INT)
 
     def _statement(self, instruction: Instruction) -> list[Simple]:
         name, type_ = instruction.name, instruction.type
@@ -219,18 +216,16 @@ class _Writer:
             return []
         if instruction.op == "phi":
             counter = self.function.counters.get(instruction.block)
-            if counter and counter.phi is instruction and type_.kind == "int":
-                self._bound(counter)
-            self._bound_by_time(instruction)
+            self.ranges |= phi_ranges(self.body, instruction, counter, self.values)
             if self.ranges.get(name, (0, 0))[0] < 0:
-                self.function.guesses.leanings[name] += _DECISIVE
+                self.function.guesses.leanings[name] += DECISIVE
             home = self._home(name, self.function.type_of(name, type_))
             known = home.within(*self.ranges[name]) if name in self.ranges else home
             self._know(name, _canonical(known, type_))
             return []
         value = self.values.compute(instruction)
         if has_effect(instruction) and not (name and self.body.users[name]):
-            return [Line(f"(void){value.at(15)}" if instruction.op == "load" else value.text)]
+            return [Line(f"(void){value.at(UNARY)}" if instruction.op == "load" else value.text)]
         home = self._home(name, self.function.type_of(name, type_, value))
         if type_.kind == "int":
             value = value if type_.bits in types.WIDTHS else integers.view(value, type_.bits, False)
@@ -238,50 +233,12 @@ class _Writer:
         self._know(name, home)
         return [] if value.text == home.text else [Assign(home, assigned(value, home.type))]
 
-    def _bound(self, counter: Counter) -> None:
-        """The next value's interval has the start too, since its test will be made of that."""
-        predicate, bits, step = predicate_of(counter.test), counter.phi.type.bits, counter.step
-        if predicate[1:] != ("lt" if step > 0 else "gt"):
-            return
-        signed, sources = (
-            predicate[0] == "s",
-            (incoming(counter.phi, counter.entry), counter.test.operands[1]),
-        )
-        start, bound = (integers.view(self.values.of(x), bits, signed) for x in sources)
-        least, most = integers.limits(bits, signed)
-        low, high = (start.low, bound.high - 1) if step > 0 else (bound.low + 1, start.high)
-        following = counter.following
-        cannot_wrap = (
-            signed and "nsw" in following.flags and following.name in self.function.trusted
-        )
-        if low <= high and (cannot_wrap or least <= low + step <= high + step <= most):
-            self.ranges[counter.phi.name] = low, high
-            ends = (start.low, start.high, max(low + step, least), min(high + step, most))
-            self.ranges[following.name] = min(ends), max(ends)
-
-    def _bound_by_time(self, phi: Instruction) -> None:
-        """A counter of 64 bits stays near its start, whatever ends its loop."""
-        steps = [step_of(self.body, phi, operand) for operand in phi.operands]
-        if phi.type.text != "i64" or sorted(map(abs, steps)) != [0, 1]:
-            return
-        source = phi.labels[steps.index(0)]
-        if self.body.flow.rank[source] >= self.body.flow.rank[phi.block]:
-            return
-        start = self.values.of(incoming(phi, source))
-        low, high = start.low - _MAX_TRIPS * (-1 in steps), start.high + _MAX_TRIPS * (1 in steps)
-        if start.fits(-_MAX_TRIPS << 2, _MAX_TRIPS << 2):
-            least, most = self.ranges.get(phi.name, (low, high))
-            self.ranges[phi.name] = (low, high) if most > high or least < low else (least, most)
-
     def _add_copies(self, label: str, nodes: dict[str, Node]) -> None:
         phis = self.body.phis(label)
         for source in self.body.flow.predecessors[label] if phis else ():
             with refusing(self.function.symbol, phis[0]):
-                pairs = [(self.homes[x.name], x, incoming(x, source)) for x in phis]
-                copies = [
-                    Assign(home, held(self.values.of(operand), phi.type, home.type))
-                    for home, phi, operand in pairs
-                ]
+                pairs = [(self.homes[phi.name], incoming(phi, source)) for phi in phis]
+                copies = [Assign(home, self.values.held(x, home.type)) for home, x in pairs]
             lines = self._in_turn([x for x in copies if x.value.text != x.target.text])
             if nodes[source].test is None:
                 nodes[source].lines += lines

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from cgra.csource.expressions import Expr, binary, negation
-from cgra.csource.statements import MARKER, Assign, Line, Simple, read_text
+from cgra.csource.statements import MARKER, Assign, Line, Simple, own_text, read_text
 from cgra.csource.types import BOOL
 from cgra.llvm.flow import Flow
 
-_MAX_VISITS = 200  # in a search for what reads or writes a variable
+_MAX_VISITS = 500  # in a search for what reads or writes a variable
 _MAX_TEST_LENGTH = 200
 _MAX_LEVELS = 5
 
@@ -34,6 +34,14 @@ class Graph:
 
     def successors(self) -> dict[str, list[str]]:
         return {label: node.targets for label, node in self.nodes.items()}
+
+    def shared_variables(self) -> set[str]:
+        """Those that more than one node mentions."""
+        counts: Counter[str] = Counter()
+        for node in self.nodes.values():
+            texts = [*map(own_text, node.lines), node.test.text if node.test else ""]
+            counts.update(set(MARKER.findall(" ".join(texts))))
+        return {variable for variable, count in counts.items() if count > 1}
 
     def simplify(self) -> None:
         self._reduce()
@@ -106,6 +114,11 @@ class _Hoister:
     def __init__(self, graph: Graph) -> None:
         self.nodes, self.flow = graph.nodes, Flow(graph)
         self.loops = {loop.header: loop for loop in self.flow.all_loops()}
+        self.readers: dict[str, set[str]] = defaultdict(set)  # or that once were
+        for label, node in self.nodes.items():
+            self._note_reads(
+                label, [*map(read_text, node.lines), node.test.text if node.test else ""]
+            )
         self.entries_below: dict[str, list[str]] = defaultdict(list)
         for entry in (x for loop in self.loops.values() for x in self.flow.entries(loop)):
             for above in islice(self.flow.dominators(entry), _MAX_LEVELS):
@@ -136,6 +149,7 @@ class _Hoister:
         if not all(self._is_kept(copy, label, top) for copy in copies):
             return
         above.lines += copies
+        self._note_reads(top, map(read_text, copies))
         node.lines = []
         nearby = self.entries_below[top]
         for other in (*above.targets, *self.flow.predecessors[node.targets[0]], *nearby):
@@ -148,23 +162,25 @@ class _Hoister:
                 if not _writes(lines[:same], copy) and self._is_kept(copy, other, top):
                     del lines[same]
 
+    def _note_reads(self, label: str, texts: Iterable[str]) -> None:
+        for variable in MARKER.findall(" ".join(texts)):
+            self.readers[variable].add(label)
+
     def _is_live(self, variable: str, top: str) -> bool:
         """After the lines of a node."""
-        pending = [top]
-        seen: set[str] = set()
+        if (test := self.nodes[top].test) and variable in test.text:
+            return True
+        pending = [
+            x for x in self.readers[variable] if _first_use(self.nodes[x], variable) == "read"
+        ]
+        seen = set(pending)
         while pending:
-            node = self.nodes[pending.pop()]
-            if (node.test and variable in node.test.text) or len(seen) > _MAX_VISITS:
-                return True
-            for target in set(node.targets) - seen:
-                seen.add(target)
-                for line in self.nodes[target].lines:
-                    if variable in read_text(line):
-                        return True
-                    if isinstance(line, Assign) and line.target.text == variable:
-                        break
-                else:
-                    pending.append(target)
+            for source in self.flow.predecessors[pending.pop()]:
+                if source == top or len(seen) > _MAX_VISITS:
+                    return True
+                if source not in seen and _first_use(self.nodes[source], variable) != "write":
+                    seen.add(source)
+                    pending.append(source)
         return False
 
     def _is_kept(self, copy: Assign, label: str, top: str) -> bool:
@@ -180,6 +196,15 @@ class _Hoister:
                 seen.add(source)
                 pending.append(source)
         return True
+
+
+def _first_use(node: Node, variable: str) -> str | None:
+    for line in node.lines:
+        if variable in read_text(line):
+            return "read"
+        if isinstance(line, Assign) and line.target.text == variable:
+            return "write"
+    return "read" if node.test and variable in node.test.text else None
 
 
 def _writes(lines: Iterable[Simple], copy: Assign) -> bool:

@@ -17,6 +17,7 @@ from cgra.llvm.types import IrType, integer
 
 _SIGNED = ("sdiv", "srem", "ashr", "sext", "sitofp", "fptosi", "smin", "smax", "abs")
 _UNSIGNED = ("udiv", "urem", "lshr", "zext", "uitofp", "fptoui", "umin", "umax", "fshl", "fshr")
+DECISIVE = 1000  # a leaning that outweighs all others
 Element = tuple[IrType, bool]  # and whether it is aligned
 
 

@@ -4,11 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from cgra.csource.body import Body, incoming, pruned, result_of, signed_constant, source_stem
+from cgra.csource.body import (
+    Body,
+    incoming,
+    number,
+    pruned,
+    result_of,
+    signed_constant,
+    source_stem,
+)
 from cgra.csource.facts import Facts, predicate_of
 from cgra.llvm.flow import NaturalLoop
 from cgra.llvm.module import Instruction, Operand
-from cgra.llvm.types import IrType, integer
+from cgra.llvm.types import integer
 
 DERIVED = "derived"  # the flag of what stands for such a variable
 _LONG, _BYTE = integer(64), integer(8)
@@ -57,17 +65,13 @@ def with_one_counter_a_loop(body: Body) -> Body:
     return pruned(body)
 
 
-def _number(value: int, type_: IrType) -> Operand:
-    return Operand(type_, bits=value % (1 << type_.bits))
-
-
 def _offset(body: Body, value: Operand) -> tuple[Operand, int]:
     """As another value and a constant."""
-    if (number := signed_constant(value)) is not None:
-        return _number(0, value.type), number
+    if (amount := signed_constant(value)) is not None:
+        return number(0, value.type), amount
     source = body.definition(value, "add", "getelementptr")
-    if source and len(source.operands) == 2 and (number := signed_constant(source.operands[1])):
-        return source.operands[0], number * (1 if source.op == "add" else source.element.size)
+    if source and len(source.operands) == 2 and (amount := signed_constant(source.operands[1])):
+        return source.operands[0], amount * (1 if source.op == "add" else source.element.size)
     return value, 0
 
 
@@ -111,7 +115,7 @@ def _trips(body: Body, walker: Induction, bound: Operand, is_last: bool) -> Oper
     for origin, first in ((start, 0), _offset(body, start)):
         trips, rest = divmod(last - first, step)
         if base == origin and not rest and 0 < trips + is_last < 1 << 48:
-            return _number(trips + is_last, _LONG)
+            return number(trips + is_last, _LONG)
     if start.bits != 0:
         total = body.definition(bound, "add", "getelementptr")
         if not total or len(total.operands) != 2 or start not in total.operands:
@@ -131,10 +135,10 @@ def _trips(body: Body, walker: Induction, bound: Operand, is_last: bool) -> Oper
 
 def _count_trips(body: Body, walker: Induction, trips: Operand) -> Induction:
     name, header, block = f"{walker.phi.name}#trip", walker.loop.header, body.blocks[walker.latch]
-    one, flags = _number(1, _LONG), frozenset(["nsw"])
+    one, flags = number(1, _LONG), frozenset(["nsw"])
     following = Instruction("add", f"{name}#next", _LONG, (Operand(_LONG, name), one), flags)
     labels = walker.phi.labels
-    operands = (result_of(following) if x == walker.latch else _number(0, _LONG) for x in labels)
+    operands = (result_of(following) if x == walker.latch else number(0, _LONG) for x in labels)
     phi = Instruction("phi", name, _LONG, tuple(operands), labels=labels)
     test = replace(body.definitions[block[-1].operands[0].name], name=f"{name}#test")
     test.operands, test.flags = (result_of(following), trips), frozenset([predicate_of(test)])
@@ -166,13 +170,13 @@ def _derive(
         kind, value = _LONG, result_of(added[0])
     if factor != 1:
         flags = {DERIVED, "nsw"} if walks and abs(factor) <= _MAX_STRIDE else {DERIVED}
-        operands = (value, _number(factor, kind))
+        operands = (value, number(factor, kind))
         added.append(Instruction("mul", f"{phi.name}#scaled", kind, operands, frozenset(flags)))
     if offset := (first or 0) - origin * factor:
         # If it is the leader's next value, it overflows only when both increments would.
         is_next = is_twin and offset == leader.step
         promised = follower.following.flags & leader.following.flags if is_next else frozenset()
-        operands = (result_of(added[-1]) if added else value, _number(offset, kind))
+        operands = (result_of(added[-1]) if added else value, number(offset, kind))
         added.append(Instruction("add", f"{phi.name}#moved", kind, operands, promised | {DERIVED}))
     value = result_of(added[-1]) if added else value
     if first is None:

@@ -13,6 +13,7 @@ from cgra.csource.expressions import (
     Expr,
     Interval,
     as_character,
+    assigned,
     binary,
     cast,
     conditional,
@@ -21,6 +22,7 @@ from cgra.csource.expressions import (
     unary,
 )
 from cgra.csource.types import BOOL, INT, WIDTHS, CType, common, integer, promoted
+from cgra.llvm.types import IrType
 
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
@@ -68,6 +70,13 @@ def either_view(value: Expr, bits: int) -> Expr:
 
 def truncated(value: Expr, bits: int) -> Expr:
     return view(value, 1, False) if bits == 1 else value
+
+
+def held(value: Expr, kind: IrType, type_: CType) -> Expr:
+    """A value of any kind, as it is written to be kept in something of a C type."""
+    if kind.kind == "int" and kind.bits not in WIDTHS:
+        value = view(value, kind.bits, False)
+    return assigned(value, type_)
 
 
 def _working(bits: int, signed: bool) -> CType:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from cgra.csource.body import Blocks, Body, pruned, refusing, result_of
+from cgra.csource.body import Blocks, Body, number, pruned, refusing, result_of
 from cgra.llvm.module import Instruction, Operand, has_no_effect
 from cgra.llvm.types import POINTER, VOID, IrType, integer
 from cgra.nest.tree import Unsupported
@@ -37,10 +37,6 @@ Lanes = list[Operand]
 def in_scalars(body: Body, block_number: Callable[[str], int]) -> Body:
     """`block_number` gives what stands for the address of a block."""
     return pruned(Body(body.symbol, _Splitter(body, block_number).run()))
-
-
-def _number(value: int, type_: IrType = _LONG) -> Operand:
-    return Operand(type_, bits=value % (1 << type_.bits))
 
 
 class _Splitter:
@@ -106,7 +102,7 @@ class _Splitter:
         if operand.members:
             return [lane for member in operand.members for lane in self.lanes(member)]
         if operand.string is not None:
-            return [_number(byte, type_.members[0]) for byte in operand.string]
+            return [number(byte, type_.members[0]) for byte in operand.string]
         return [Operand(lane.type, bits=operand.bits) for lane in type_.lanes()]
 
     def pack(self, operand: Operand) -> Operand:
@@ -133,7 +129,7 @@ class _Splitter:
         values = [self.lanes(operand) for operand in operands if operand.type.text != "label"]
         match op:
             case "alloca" if not is_entry or (operands and operands[0].bits is None):
-                count = values[0][0] if values else _number(1)
+                count = values[0][0] if values else number(1)
                 return [self.add(replace(instruction, op="allocate", operands=(count,)))]
             case "indirectbr":
                 return self.computed_jump(instruction, values[0][0])
@@ -174,18 +170,18 @@ class _Splitter:
     def at(self, index: Operand, position: int, then: Operand, otherwise: Operand) -> Operand:
         if index.bits is not None or position >> index.type.bits:
             return then if index.bits == position else otherwise
-        is_here = self.emit("icmp", _BIT, index, _number(position, index.type), flag="eq")
+        is_here = self.emit("icmp", _BIT, index, number(position, index.type), flag="eq")
         return self.emit("select", then.type, is_here, then, otherwise)
 
     def computed_jump(self, jump: Instruction, address: Operand) -> Lanes:
         labels = tuple(dict.fromkeys(jump.labels))
-        cases = [_number(self.block_number(label)) for label in labels[1:]]
+        cases = [number(self.block_number(label)) for label in labels[1:]]
         operands = (self.emit("ptrtoint", _LONG, address), *cases)
         op = "switch" if labels else "unreachable"
         return [self.add(Instruction(op, operands=operands, labels=labels))]
 
     def offset(self, address: Operand, offset: int) -> Operand:
-        step = Instruction("getelementptr", "", POINTER, (address, _number(offset)))
+        step = Instruction("getelementptr", "", POINTER, (address, number(offset)))
         return self.add(replace(step, element=integer(8))) if offset else address
 
     def access(self, instruction: Instruction, address: Operand, stored: Lanes) -> Lanes:
@@ -223,10 +219,10 @@ class _Splitter:
             for position in range(start // old, (start + new - 1) // old + 1):
                 piece, distance = sources[position], position * old - start
                 if distance < 0:
-                    piece = self.emit("lshr", piece.type, piece, _number(-distance, piece.type))
+                    piece = self.emit("lshr", piece.type, piece, number(-distance, piece.type))
                 piece = self.converted(piece, word)
                 if distance > 0:
-                    piece = self.emit("shl", word, piece, _number(distance, word))
+                    piece = self.emit("shl", word, piece, number(distance, word))
                 pieces.append(piece)
             joined = reduce(lambda low, high: self.emit("or", word, low, high), pieces)
             results.append(self.converted(joined, type_.element))
@@ -268,7 +264,7 @@ class _Splitter:
         if name in ("masked.load", "masked.gather", "masked.store", "masked.scatter"):
             return self.masked(name, values)
         if name in ("is.constant", "objectsize"):  # nothing is known
-            return [_number(-(name == "objectsize" and not values[1][0].bits), type_)]
+            return [number(-(name == "objectsize" and not values[1][0].bits), type_)]
         results = type_.members if type_.kind == "struct" else (type_,)
         if any(len(value) not in (1, len(x.lanes())) for value in values for x in results):
             raise Unsupported("C has nothing for this intrinsic")

@@ -4,10 +4,11 @@
 |---|---|
 | `exceptions`, `lanes` | leave scalar instructions that C has |
 | `strings`, `switches`, `induction`, `counters`, `facts` | undo what optimisers did |
-| `folding`, `poison`, `webs`, `guesses` | choose expressions, variables and their types |
-| `values`, with `integers`, `addresses`, `calls` and `intrinsics` | write each expression |
+| `folding`, `poison`, `webs`, `guesses`, `ranges` | choose expressions, variables and their types |
+| `values`, with `integers`, `addresses`, `calls`, `intrinsics`, `atomics` | write each expression |
 | `graph`, `nesting`, `jumps` | turn branches into statements |
 | `printing` | choose scopes and names |
+| `data`, `storage`, `linkage` | write variables and declarations |
 """
 
 import re
@@ -134,14 +135,16 @@ class _File:
             if symbol.prototype and symbol not in given and symbol.name in needed
         ]
         helpers = list(self.unit.helpers.values())
+        macros = {helper for helper in helpers if helper.startswith("#define")}
         sections = [
             preamble.strip("\n"),
             *(self.given[source_name(symbol)].strip("\n") for symbol in given),
             *(f"__asm__({string_literal(line)});" for line in self.unit.module.assembly),
             *_grouped(list(self.unit.types.values())),
-            "\n".join([*(x for x in helpers if "\n" not in x), *prototypes]),
+            "\n".join([*(x for x in helpers if "\n" not in x and x not in macros), *prototypes]),
             *(helper for helper in helpers if "\n" in helper),
             *_grouped(variables),
+            "\n".join(sorted(macros, key=lambda macro: (len(macro.split()[1]), macro))),
             *bodies,
             *starters,
         ]

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -71,16 +71,16 @@ class Printer:
             found |= self.mentions(inner)
         return found
 
-    def body(self, statements: list[Statement], can_scope: bool) -> Iterator[str]:
-        """Scopes need a flow that enters each of them at its top."""
-        used = {marker: None for statement in statements for marker in self.mentions(statement)}
-        undeclared = [marker for marker in used if marker not in self.names]
+    def body(self, statements: list[Statement], unscoped: Container[str]) -> Iterator[str]:
+        """`unscoped` has the variables that must be declared at the top."""
         for statement in walk(statements):
             if isinstance(statement, Label):
                 self.labels[statement.label] = f"label{len(self.labels) + 1}"
-        if not can_scope:
-            yield from (f"{_INDENT}{self._declared(marker)};" for marker in undeclared)
-        yield from self._block(statements, set(undeclared) if can_scope else set(), 1)
+        used = {marker: None for statement in statements for marker in self.mentions(statement)}
+        for marker in used:
+            if marker in unscoped and marker not in self.names:
+                yield f"{_INDENT}{self._declared(marker)};"
+        yield from self._block(statements, used.keys() - self.names.keys(), 1)
 
     def _declared(self, marker: str) -> str:
         return self.variables[marker].type.declare(self.name(marker))
@@ -111,14 +111,13 @@ class Printer:
             }
             here = [marker for marker in first[statement] if marker not in inner]
             declares = isinstance(statement, Assign) and statement.target.text in here
-            if here and position and isinstance(statements[position - 1], Label):
-                yield _INDENT * depth + ";"  # a label cannot stand before a declaration
             for marker in here:
                 if not (isinstance(statement, Assign) and marker == statement.target.text):
                     yield self._line(f"{self._declared(marker)};", depth)
             declared += here
             if isinstance(statement, Label):
-                end = ";" * (position == len(statements) - 1)
+                # A label must stand before a statement, and a declaration is none.
+                end = ";" * all(first[x] for x in statements[position + 1 : position + 2])
                 yield f"{_INDENT * (depth - 1)}{self.labels[statement.label]}:{end}"
             else:
                 yield from self._statement(statement, inner, declares, depth)

@@ -22,7 +22,7 @@ def spell_out_strings(body: Body, module: WholeModule) -> None:
         callee = module.symbols.get(call.operands[0].name) if call.op == "call" else None
         if not callee or callee.is_defined or not callee.prototype:
             continue
-        strings = {at: _string(x, module) for at, x in enumerate(call.operands) if at}
+        strings = {at: string_at(x, module) for at, x in enumerate(call.operands) if at}
         if _FORMATTERS.fullmatch(call.callee):
             format_ = strings.get(len(callee.prototype.parameters))
             if format_ is None or not _WHOLE_STRINGS_ONLY.fullmatch(format_):
@@ -34,7 +34,8 @@ def spell_out_strings(body: Body, module: WholeModule) -> None:
                 use(call, position, Operand(POINTER, string=string))
 
 
-def _string(address: Operand, module: WholeModule) -> bytes | None:
+def string_at(address: Operand, module: WholeModule) -> bytes | None:
+    """Without its zero."""
     offset, step = 0, address.expression
     if step and step.op == "getelementptr" and step.element.text == "i8":
         address, offset = step.operands[0], signed_constant(step.operands[1]) or -1

@@ -21,6 +21,7 @@ _LIBRARY = re.compile(
     |st[rp](len|cpy|chr|cmp)|f?put[sc]|putchar|fwrite|[cm]alloc|free|main""",
     re.VERBOSE,
 )
+PART = "_at_"  # in the names of macros, and so in no local one
 _RESERVED_PREFIX = "cgra_"
 _REGISTER_BYTES = (8, 16)
 
@@ -54,6 +55,8 @@ class Unit:
         self.names: dict[str, str] = {}
         self.signatures: dict[str, Signature] = {}
         self.addresses: dict[str, Expr] = {}  # of variables
+        self.segments: dict[str, str] = {}  # names, by the text of the address
+        self._parts: dict[object, Expr] = {}
         self.types: dict[str, str] = {}  # definitions, each after those that it uses
         self.helpers: dict[str, str] = {}
         self.accessed: set[CType] = set()
@@ -125,6 +128,15 @@ class Unit:
             return call(f"__builtin_{name}", signature.result, *arguments)
         self.helpers[name] = signature.declare(name) + ";"
         return call(name, signature.result, *arguments)
+
+    def part(self, segment: str, offset: int, place: Expr) -> Expr:
+        """A name for what lies at a fixed place in a segment. It was once a variable."""
+        type_ = place.type
+        key = (segment, offset, type_.kind, type_.bits, type_.is_unaligned)
+        if key not in self._parts:
+            stem = f"{self.segments[segment]}{PART}{offset:x}"
+            self._parts[key] = Expr(self.helper(stem, f"#define $ ({place.text})"), type_)
+        return self._parts[key]
 
     def unaligned(self, type_: CType) -> CType:
         stem = "unaligned " + ("pointer" if type_.kind == "pointer" else type_.name)

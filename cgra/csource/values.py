@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from cgra.csource import calls, integers, intrinsics, types
 from cgra.csource.addresses import Address
+from cgra.csource.atomics import atomic
 from cgra.csource.body import refusing, signed_constant
 from cgra.csource.expressions import (
     NULL,
+    UNARY,
     Expr,
-    assigned,
     assignment,
     binary,
     call,
@@ -27,21 +28,12 @@ from cgra.csource.unit import Unit
 from cgra.llvm.module import Instruction, Operand
 from cgra.llvm.types import IrType
 from cgra.llvm.whole import Symbol
-from cgra.nest.tree import Unsupported
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%"},
     **{"and": "&", "or": "|", "xor": "^"},
 }
 _UNORDERED = {"ult": ">=", "ule": ">", "ugt": "<=", "uge": "<"}
-_ORDERINGS = {"unordered": "relaxed", "monotonic": "relaxed"}
-_FETCHES = ("add", "sub", "and", "or", "xor", "nand")
-_UPDATES = {
-    **{"fadd": "old + value", "fsub": "old - value", "xchg": "value"},
-    **{"fmax": "__builtin_fmax(old, value)", "fmin": "__builtin_fmin(old, value)"},
-    **dict.fromkeys(("max", "umax"), "old > value ? old : value"),
-    **dict.fromkeys(("min", "umin"), "old < value ? old : value"),
-}
 _FAR = 1 << 59  # bytes; sums of less do not overflow
 _MAX_FACTOR_BITS = 4  # a shift by more is seldom meant as a product
 
@@ -82,12 +74,12 @@ class Values:
         if "alias" in symbol.words and symbol.initial:
             return self.of(symbol.initial)
         if symbol.prototype:
-            return Expr(f"(void *){self.unit.names[name]}", ADDRESS, 15)
+            return Expr(f"(void *){self.unit.names[name]}", ADDRESS, UNARY)
         return self.unit.addresses[name]
 
     def held(self, operand: Operand, type_: CType) -> Expr:
         """As it is written to be kept in something of a type."""
-        return held(self.of(operand), operand.type, type_)
+        return integers.held(self.of(operand), operand.type, type_)
 
     def address(self, operand: Operand, is_accessed: bool = True) -> Address:
         symbol = self.unit.module.symbols.get(operand.name)
@@ -130,15 +122,12 @@ class Values:
         if part and part.op in ("shl", "mul", "add") and index.type.bits == 64:
             first, second = part.operands
             is_promised = "nsw" in part.flags and part.name in self.trusted
-            parts = [self.of(first), self.of(second), value]
-            is_exact = is_promised or all(
-                x.fits(-_FAR // abs(stride), _FAR // abs(stride)) for x in parts
-            )
+            parts, far = (self.of(first), self.of(second), value), _FAR // abs(stride)
+            is_exact = is_promised or all(x.fits(-far, far) for x in parts)
             if part.op == "add" and in_bytes and (is_exact or stride == 1):
                 address = replace(address, in_bounds=address.in_bounds and is_exact)
-                return self._indexed(
-                    self._indexed(address, first, stride, True), second, stride, True
-                )
+                address = self._indexed(address, first, stride, True)
+                return self._indexed(address, second, stride, True)
             if part.op != "add" and is_exact and (amount := signed_constant(second)):
                 factor = 1 << amount % 64 if part.op == "shl" else amount
                 return self._indexed(address, first, stride * factor, in_bytes)
@@ -186,7 +175,7 @@ class Values:
             case "member":
                 return calls.member(values[0], operands[0].type, instruction.indices)
             case "atomicrmw" | "cmpxchg" | "fence":
-                return self._atomic(instruction)
+                return atomic(self.unit, instruction, self.of)
             case "va_arg":
                 result = self.unit.value_type(type_)
                 return Expr(f"__builtin_va_arg({calls.va_list(values[0])}, {result.name})", result)
@@ -242,9 +231,8 @@ class Values:
         if type_.kind == "ptr":
             steps = (self.folded.get(operand.name) for operand in instruction.operands)
             may_wrap = any(step and "inbounds" not in step.flags for step in steps)
-            if predicate in ("eq", "ne") or not (
-                predicate[0] == "s" or may_wrap or NULL in (left, right)
-            ):
+            needs_numbers = predicate[0] == "s" or may_wrap or NULL in (left, right)
+            if predicate in ("eq", "ne") or not needs_numbers:
                 return binary(integers.RELATIONS[predicate[-2:]], *_alike(left, right), BOOL)
             left, right = cast(left, ULONG), cast(right, ULONG)
         same_sign = "samesign" in instruction.flags
@@ -261,13 +249,16 @@ class Values:
         if "volatile" in access.flags:
             return Address(cast(address.pointer(), ADDRESS)).element(element.qualified("volatile"))
         place = address.element(element)
+        is_fixed = address.base.text in self.unit.segments and not address.terms
+        if is_fixed and address.offset >= 0 and "(" in place.text:
+            place = self.unit.part(address.base.text, address.offset, place)
         self.unit.accessed.add(place.type)
         return place
 
     def _load(self, load: Instruction) -> Expr:
         type_ = load.type
         if load.orderings:
-            return self._atomic(load)
+            return atomic(self.unit, load, self.of)
         if _is_partial(type_):
             address = self.address(load.operands[0]).pointer()
             return intrinsics.partial_load(self.unit, address, type_)
@@ -277,48 +268,13 @@ class Values:
     def _store(self, store: Instruction) -> Expr:
         stored, address = store.operands
         if store.orderings:
-            return self._atomic(store)
+            return atomic(self.unit, store, self.of)
         if _is_partial(stored.type):
             value = self.held(stored, types.scalar(stored.type))
             return intrinsics.partial_store(self.unit, self.of(address), value, stored.type)
         place = self._place(store, stored.type, self.is_signed(stored.name))
         place = replace(place, type=plain(place.type))
         return Expr(assignment(place, self.held(stored, place.type)), VOID)
-
-    def _atomic(self, access: Instruction) -> Expr:
-        op, words = access.op, access.orderings or sorted(access.flags & {"acquire", "release"})
-        word = words[0] if len(words) == 1 else "seq_cst"
-        order = Expr(f"__ATOMIC_{_ORDERINGS.get(word, word).upper()}", types.INT)
-        if op == "fence":
-            return call("__atomic_thread_fence", VOID, order)
-        address, *others = access.operands[::-1] if op == "store" else access.operands
-        kind = others[0].type if others else access.type
-        if kind.bits > 64:
-            raise Unsupported("an atomic operation on more than 64 bits needs another library")
-        type_ = types.scalar(kind, not access.flags & {"umax", "umin"})
-        place = cast(self.of(address), pointer(type_))
-        values = [self.held(operand, type_) for operand in others]
-        if op == "cmpxchg":
-            return call("__sync_val_compare_and_swap", type_, place, *values)
-        if op != "atomicrmw":
-            return call(f"__atomic_{op}_n", type_ if op == "load" else VOID, place, *values, order)
-        (update,) = access.flags - {"volatile"}
-        if update in _FETCHES:
-            return call(f"__atomic_fetch_{update}", type_, place, *values, order)
-        if update not in _UPDATES:
-            raise Unsupported("C has no such atomic operation")
-        helper = self.unit.inline(
-            f"atomic_{update}",
-            type_,
-            {"p": pointer(type_), "value": type_},
-            type_.declare("old;"),
-            type_.declare("new;"),
-            "__atomic_load(p, &old, __ATOMIC_RELAXED);",
-            f"do new = {_UPDATES[update]};",
-            "while (!__atomic_compare_exchange(p, &old, &new, 0, __ATOMIC_SEQ_CST, 0));",
-            "return old;",
-        )
-        return call(helper, type_, place, *values)
 
     def _allocation(self, alloca: Instruction, count: Expr) -> Expr:
         size = integers.view(count, alloca.operands[0].type.bits, False)
@@ -330,12 +286,6 @@ class Values:
         room = call("__builtin_alloca", ADDRESS, integers.arithmetic("+", size, literal(spare), 64))
         raised = integers.arithmetic("+", cast(room, ULONG), literal(spare), 64)
         return cast(integers.bitwise("&", raised, literal(~spare), 64), ADDRESS)
-
-
-def held(value: Expr, kind: IrType, type_: CType) -> Expr:
-    if kind.kind == "int" and kind.bits not in types.WIDTHS:
-        value = integers.view(value, kind.bits, False)
-    return assigned(value, type_)
 
 
 def plain(type_: CType) -> CType:

@@ -22,10 +22,21 @@ typedef int32_t any_int32 __attribute__((may_alias));
 #define int32_t any_int32
 #endif
 
+struct layout {
+    void *f0;
+    char f8[300];
+} __attribute__((packed));
+
 int32_t printf(void *, ...);
 void act(int32_t);
+void complain(void *);
 
+extern int32_t optind[];
+static const char rodata[12] = {1, 2, 0, 37, 115, 58, 32, 37, 100, 10, 0, 7};
 int16_t table[32];
+static struct layout segment = {.f0 = &segment};
+
+#define segment_at_20 (((int32_t *)&segment)[8])
 
 void scale(int32_t n, float *a, float by) {
     for (int64_t i = 0; i < n; i++) {
@@ -86,4 +97,9 @@ void swaps(char *a, char *b) {
         b = a;
         a = next;
     }
+}
+
+void in_a_segment(void) {
+    segment_at_20 = optind[0];
+    complain((void *)(rodata + 3) /* "%s: %d\n" */);
 }

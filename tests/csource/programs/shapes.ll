@@ -121,3 +121,14 @@ body:
 end:
   ret void
 }
+
+@segment = internal global <{ ptr, [300 x i8] }> <{ ptr @segment, [300 x i8] zeroinitializer }>
+@optind = external global i8
+declare void @complain(ptr)
+
+define void @in_a_segment() {
+  %1 = load i32, ptr @optind
+  store i32 %1, ptr getelementptr (i8, ptr @segment, i64 32)
+  call void @complain(ptr getelementptr (i8, ptr @rodata, i64 3))
+  ret void
+}
