@@ -1,15 +1,17 @@
 """The run-time checks that different pointers do not overlap, and that the nest's own hold."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from itertools import combinations
 
 from cgra.analysis.aliasing import never_alias
+from cgra.analysis.alignment import alignment_conditions
 from cgra.analysis.dependence import Dependences
 from cgra.analysis.estimates import LoopStack
 from cgra.analysis.ranges import Check, NestAnalyses, Ranges
 from cgra.analysis.subscripts import Reference, extent, references
 from cgra.nest.build import all_of, any_of, op, select, substitute, word
+from cgra.nest.edit import invariants
 from cgra.nest.infix import condition_text
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Input, Load, Loop, Nest, Require, Unsupported, accesses, varying
@@ -68,7 +70,16 @@ def source_checks(facts: NestAnalyses) -> list[Check]:
                         raise Unsupported(f"cannot check before the loop that {reason}")
 
     visit((facts.nest.loop,))
-    return [*entry_checks(facts.nest), *ranges.checks]
+    return [*entry_checks(facts.nest), *ranges.checks, *_alignment_checks(facts.nest)]
+
+
+def _alignment_checks(nest: Nest) -> Iterator[Check]:
+    for size in sorted(nest.doubted_sizes):
+        conditions = alignment_conditions(nest, size, invariants(nest))
+        if conditions is None:
+            raise Unsupported("cannot check before the loop that the pointers it loads are aligned")
+        reason = f"its accesses of {size} bytes are aligned"
+        yield from (Check("source", condition, reason) for condition in conditions)
 
 
 def overlap_checks(

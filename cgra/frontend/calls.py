@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from cgra.arch.errors import InputError
-from cgra.frontend.translated import adapt_translation, is_translated
-from cgra.llvm.listing import NAME, Call, Function, Listing, unquote
+from cgra.frontend.translated import adapt_translation
+from cgra.llvm.listing import NAME, Call, Function, Listing, is_translated, unquote
 
 _V_FUNCTION = re.compile(r"@(__)?v(f|s|sn|as|d|w|fw|sw)?(printf|scanf)(_chk)?$|@v(err|warn)x?$")
 _RENAMES = (

@@ -24,10 +24,6 @@ declare ptr @__cgra_x86_order(ptr, i32 signext, i32 signext, i32 signext, i32 si
 """
 
 
-def is_translated(text: str) -> bool:
-    return 'producer: "cgra-translate"' in text
-
-
 def adapt_translation(
     listing: Listing, path: Path, defined: set[str], unportable: str
 ) -> dict[str, str]:

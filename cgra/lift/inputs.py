@@ -12,7 +12,7 @@ from cgra.lift.float_environment import environment_of
 from cgra.lift.hints import Constants, hints_of
 from cgra.lift.intrinsics import intrinsic_name
 from cgra.lift.lanes import Lanes, evaluate
-from cgra.lift.memory import touches_memory
+from cgra.lift.memory import Trust, touches_memory
 from cgra.lift.objects import ALLOCATORS, Source
 from cgra.lift.packed import Pairs, is_packed
 from cgra.llvm.module import DERIVING, Instruction, Operand, Parameter, has_no_effect
@@ -44,6 +44,7 @@ class Inputs:
         self.likely_sizes: dict[Value, int] = {}  # of the objects behind loaded pointers
         self._likely = hints_of(site.module)
         self.regrouping: set[Value] = set()  # the counters of loops whose pragmas allow that
+        self.trust = Trust()
         self._pairs = Pairs()
         self._steady: set[Value] = set()
 

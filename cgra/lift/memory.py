@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from cgra.analysis.constant_ranges import trailing_zeros
 from cgra.analysis.scope import ValueScope
@@ -27,13 +28,22 @@ def touches_memory(instruction: Instruction) -> bool:
     return instruction.op in ("load", "store") or name in MEMORY_INTRINSICS
 
 
+@dataclass
+class Trust:
+    """The sizes of accesses that are taken to be aligned where the IR does not say so."""
+
+    sizes: frozenset[int] = frozenset()
+    used: set[int] = field(default_factory=set)
+
+
 class Accesses:
     """Appends what one instruction does to a loop's body."""
 
     def __init__(
-        self, body: list[Statement], pointers: set[Value], guard: Value, location: str
+        self, body: list[Statement], pointers: set[Value], trust: Trust, guard: Value, location: str
     ) -> None:
         self.body, self.pointers, self.guard, self.location = body, pointers, guard, location
+        self.trust = trust
 
     def lower(self, instruction: Instruction, args: Sequence[Lanes]) -> Lanes:
         name = intrinsic_name(instruction.callee) or instruction.op
@@ -56,6 +66,8 @@ class Accesses:
             offset = lane.offset if len(addresses) == 1 else 0
             address = op("add", addresses[index % len(addresses)], offset)
             aligned = min(alignment, offset & -offset or alignment)
+            if aligned < (size := lane.type.stored_bytes) and size in self.trust.sizes:
+                self.trust.used.add(aligned := size)
             mask = rest[0][index] if rest else TRUE
             if not is_load:
                 self._store(args[0][index], lane.type, address, aligned, mask)

@@ -9,13 +9,14 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
+from cgra.analysis.alignment import alignment_conditions
 from cgra.analysis.reductions import find_reductions
 from cgra.analysis.scope import INTEGER_COMPARISONS
 from cgra.lift.arithmetic import choose
 from cgra.lift.hints import likeliest
 from cgra.lift.inputs import Inputs, is_pure_call
 from cgra.lift.lanes import Lanes, as_one_value
-from cgra.lift.memory import Accesses, touches_memory
+from cgra.lift.memory import Accesses, Trust, touches_memory
 from cgra.lift.partial_sums import gather_partial_sums
 from cgra.llvm.flow import Flow
 from cgra.llvm.module import Instruction, has_no_effect
@@ -23,18 +24,20 @@ from cgra.llvm.regions import Region
 from cgra.llvm.sites import PARALLEL, REGROUP, SIMD, Resumable, Site
 from cgra.nest.build import all_of, conjuncts, negate, op, select, word
 from cgra.nest.dumps import dump, once_for
-from cgra.nest.edit import with_loops
+from cgra.nest.edit import invariants, with_loops
 from cgra.nest.flags import undefined
 from cgra.nest.text import nest_text
 from cgra.nest.ties import untied
 from cgra.nest.traced import sources, with_sources
 from cgra.nest.tree import (
     Carried,
+    Load,
     Loop,
     Nest,
     Promise,
     Statement,
     Unsupported,
+    accesses,
     loops,
     operands,
     statements,
@@ -47,6 +50,7 @@ from cgra.passes.simplify.scalar_evolution import scalar_evolution
 
 # Reading and planning a nest take time that grows steeply with its depth.
 _MAX_DEPTH = 8
+_WORD_SIZES = (2, 4, 8)
 
 # What an edge from one node to another yields; None where it does not matter.
 Arrival = Callable[[str, str], Lanes | None]
@@ -56,7 +60,34 @@ def nest_of(site: Site, gathers_sums: bool = True, whole_vectors: bool = False) 
     """The outputs are the lanes of `site.live_outs()`, then, if there are several exit blocks,
     the position of the one that is taken. A `Resumable` gets marks: see `cgra.passes.resume`."""
     refuse_early(site)
-    inputs = Inputs(site, whole_vectors)
+    trusted = frozenset(_WORD_SIZES if site.module.is_translated else ())
+    while True:
+        inputs = Inputs(site, whole_vectors)
+        inputs.trust = Trust(trusted)
+        nest, lost = _with_alignment_checks(_lifted(site, inputs, gathers_sums), inputs)
+        if not lost:
+            break
+        trusted -= lost
+    with once_for(site.loop):
+        dump("lift", site.location, lambda: nest_text(nest))
+    return nest
+
+
+def _with_alignment_checks(nest: Nest, inputs: Inputs) -> tuple[Nest, set[int]]:
+    """Also the sizes of accesses for which no check will do, and which must go in pieces."""
+    known, lost = invariants(nest), set()
+    loaded = {x.value for x in accesses([nest.loop]) if isinstance(x, Load)} & nest.pointers
+    for size in sorted(inputs.trust.used):
+        if (conditions := alignment_conditions(nest, size, known)) is not None:
+            nest = replace(nest, checks=tuple(dict.fromkeys((*nest.checks, *conditions))))
+        elif alignment_conditions(nest, size, known | loaded) is not None:
+            nest = replace(nest, doubted_sizes=nest.doubted_sizes | {size})
+        else:
+            lost.add(size)
+    return nest, lost
+
+
+def _lifted(site: Site, inputs: Inputs, gathers_sums: bool) -> Nest:
     _read_inputs(site, inputs)
     conditions = inputs.conditions()
     (preheader,) = site.flow.entries(site.loop)
@@ -88,10 +119,7 @@ def nest_of(site: Site, gathers_sums: bool = True, whole_vectors: bool = False) 
         varied=frozenset(inputs.varied),
         likely_sizes=inputs.likely_sizes,
     )
-    nest = _drop_unused_inputs(nest)
-    with once_for(site.loop):
-        dump("lift", site.location, lambda: nest_text(nest))
-    return nest
+    return _drop_unused_inputs(nest)
 
 
 def _regrouped(counters: Collection[Value], loop: Loop) -> Loop:
@@ -314,8 +342,8 @@ class _LoopGraph:
             for index, operand in enumerate(instruction.operands):
                 if self.inputs.whole_vectors and operand.type.element.kind == "ptr":
                     args[index] = untied(args[index])
-            accesses = Accesses(self.body, self.inputs.pointers, guard, location)
-            self.inputs.values[instruction.name] = lanes = accesses.lower(instruction, args)
+            memory = Accesses(self.body, self.inputs.pointers, self.inputs.trust, guard, location)
+            self.inputs.values[instruction.name] = lanes = memory.lower(instruction, args)
             if instruction.op == "load":
                 self.inputs.loaded(instruction, args[0][0], lanes)
         else:

@@ -62,6 +62,11 @@ def split_result(line: str) -> tuple[str | None, str]:
     return (match[1], match[2]) if match else (None, line.strip())
 
 
+def is_translated(text: str) -> bool:
+    """Whether IR, or a node of its metadata, says that it was made from machine code."""
+    return 'producer: "cgra-translate"' in text
+
+
 def branch_targets(line: str) -> list[str]:
     return re.findall(f"label (%{NAME})", line)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cgra.llvm.listing import NAME, Listing, attached
+from cgra.llvm.listing import NAME, Listing, attached, is_translated
 from cgra.llvm.profile import Profile
 from cgra.llvm.types import VOID, IrType
 
@@ -191,6 +191,10 @@ class Module:
     @property
     def metadata(self) -> dict[str, str]:
         return self.listing.metadata
+
+    @cached_property
+    def is_translated(self) -> bool:
+        return any(map(is_translated, self.metadata.values()))
 
     @cached_property
     def references(self) -> dict[str, list[str]]:

@@ -161,6 +161,8 @@ class Nest:
     shapes: Mapping[Value, Shape] = field(default_factory=dict)
     # For some loaded pointers, the likely bytes of the object behind each.
     likely_sizes: Mapping[Value, int] = field(default_factory=dict)
+    # The sizes of accesses whose alignment rests on loaded pointers. Each version has to check it.
+    doubted_sizes: frozenset[int] = frozenset()
 
     @property
     def is_generated(self) -> bool:

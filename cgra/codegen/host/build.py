@@ -10,8 +10,7 @@ from cgra.codegen.host.link import link
 from cgra.frontend.float_environment import FloatEnvironment, constrain
 from cgra.frontend.load import parse_module
 from cgra.frontend.toolchain import optimise, run_clang
-from cgra.frontend.translated import is_translated
-from cgra.llvm.listing import NAME, Listing, split_result
+from cgra.llvm.listing import NAME, Listing, is_translated, split_result
 
 _RUNTIME = ("support", "heap", "customs", "foreign", "libstdcxx")
 _FAST_MATH = r"(?:(?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn) )+"
