@@ -32,6 +32,15 @@ RETURNED = _words("RAX", "RDX", "YMM0", "XMM1")
 AREA, AREA_BYTES = ("area", 0), ("area", 1)
 
 
+def word_name(cell: Cell) -> str:
+    """A name for a parameter, such as rdi, xmm0, xmm0_1 for its second word, or stack8."""
+    if cell in VECTOR_WORDS:
+        number, word = divmod(VECTOR_WORDS.index(cell), 4)
+        return f"xmm{number}" + f"_{word}" * bool(word)
+    names = {word_of(name): name.lower() for name in (*INTEGER_ARGUMENTS, "RAX", "R10")}
+    return (names | {AREA: "area", AREA_BYTES: "area_bytes"}).get(cell, f"stack{cell[1]}")
+
+
 def is_argument(cell: Cell) -> bool:
     return cell in (*PASSED, AREA_BYTES) or (cell[0] == "frame" and cell[1] > 0)
 

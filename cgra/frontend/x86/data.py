@@ -9,6 +9,7 @@ from cgra.frontend.x86.layout import Region, Symbol, Target
 
 # Data may point to code that was not translated. Calling that stops the program.
 _UNTRANSLATED = "@untranslated.code"
+_MOST_ZEROS = 1 << 20
 _TRAP = f"""define internal void {_UNTRANSLATED}() {{
   call void @llvm.trap()
   unreachable
@@ -31,6 +32,7 @@ class Data:
     def __init__(self, image: Image, functions: Mapping[int, str]) -> None:
         self.image, self.functions = image, functions
         self.used: dict[Region, str] = {}
+        self.fillers: list[str] = []  # functions that must run before all others
         self._texts: dict[str, str] = {}
         self._aliases: dict[str, str] = {}
 
@@ -137,7 +139,21 @@ class Data:
         kind = {"writable": "global", "thread": "thread_local global"}.get(region.kind, "constant")
         linkage = "weak" if region.is_weak else "internal"
         head = f"{self.used[region]} = {linkage} {kind} <{{ {types} }}>"
-        return f"{head} <{{ {values} }}>, align {region.alignment}"
+        zeros = region.size - len(region.content)
+        if not (self.image.is_program and region.kind == "writable" and zeros > _MOST_ZEROS):
+            return f"{head} <{{ {values} }}>, align {region.alignment}"
+        # Or else every executable that is made from it would hold all the zeros.
+        name, start = self.used[region], f"{self.used[region]}.start"
+        given, whole = fields[:-1], f"[{_padding(region) + region.size} x i8]"
+        type_ = f"<{{ {', '.join(type_ for type_, _ in given)} }}>"
+        size = f"ptrtoint (ptr getelementptr ({type_}, ptr null, i64 1) to i64)"
+        self.fillers.append(f"{name[1:]}.fill")
+        return f"""{name} = internal global {whole} zeroinitializer, align {region.alignment}
+{start} = private constant {type_} <{{ {", ".join(map(" ".join, given))} }}>
+define internal void {name}.fill() {{
+  call void @llvm.memcpy.p0.p0.i64(ptr {name}, ptr {start}, i64 {size}, i1 false)
+  ret void
+}}"""
 
     def _fields(self, region: Region) -> Iterator[tuple[str, str]]:
         def plain(start: int, end: int) -> Iterator[tuple[str, str]]:

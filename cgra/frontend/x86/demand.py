@@ -31,6 +31,7 @@ from cgra.frontend.x86.variadic import CLOBBERED, outgoing_bytes
 NATIVE_ARGUMENTS = tuple(map(word_of, (*INTEGER_ARGUMENTS, *FLOAT_ARGUMENTS)))
 NATIVE_RESULTS = (word_of("RAX"), word_of("XMM0"))
 NOT_THROUGH_POINTERS = (word_of("RAX"), word_of("R10"))
+Word = tuple[str, Cell]  # one that a function "takes" or "gives"
 
 
 @dataclass(eq=False)
@@ -42,6 +43,7 @@ class Function:
     gives: dict[Cell, int] = field(default_factory=dict)
     callers: list[tuple["Function", OpenCall]] = field(default_factory=list)
     needs: set[Value] = field(default_factory=set)
+    pointers: set[Word] = field(default_factory=set)
 
     @property
     def is_inferred(self) -> bool:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from cgra.arch.errors import InputError
+from cgra.frontend.x86.calls import incoming
 from cgra.frontend.x86.code import DIVISIONS, Effect, Position
 from cgra.frontend.x86.data import Data, global_name
 from cgra.frontend.x86.debug import DebugInfo
@@ -61,7 +62,6 @@ class Module:
     data: Data
     debug: DebugInfo
     called: dict[str, Signature] = field(default_factory=dict)
-    defined: dict[str, Signature] = field(default_factory=dict)  # with their pointers known
 
     def trap(self, problem: InputError) -> str:
         """The call that stops the program and says why."""
@@ -175,9 +175,7 @@ class FunctionWriter:
             is_usable = re.fullmatch(r"[A-Za-z_]\w*", name) and signature.names.count(name) == 1
             name = f"%{name}" if is_usable and name.isascii() else f"%argument.{index}"
             parameters.append(f"{text}{' noalias' * type_.is_restrict} {name}")
-            for value in self.values:
-                if value.op == "parameter" and value.data[0] == index:
-                    self._define(value, name, self.entry)
+            self._define(incoming("parameter", type_, index), name, self.entry)
         functions = self.module.data.image.functions
         attributes = "uwtable" if functions and functions.landings else "nounwind"
         if self.catches:
@@ -212,9 +210,7 @@ class FunctionWriter:
         self.names[value, self._type(value)], self.homes[value] = name, home
 
     def _type(self, value: Value) -> str:
-        if value.op == "parameter":
-            return str(self.code.signature.parameters[value.data[0]].llvm)
-        if value.op == "result":
+        if value.op in ("parameter", "result"):
             return str(value.data[1].llvm)
         if value.op == "gep" or value in self.pointers:
             return "ptr"
@@ -386,7 +382,6 @@ class FunctionWriter:
         self.bodies[block].append(self._located(text, block))
 
     def _call(self, block: Block, effect: Effect, callee: Signature) -> None:
-        callee = self.module.defined.get(callee.name, callee)
         if callee.name == _RESUME and self.catches:
             return  # the block ends in a `resume`
         self.module.called.setdefault(callee.name, callee)

@@ -8,7 +8,7 @@ type lacks, such as the second half of a structure that is returned, pass throug
 
 from collections.abc import Iterator
 
-from cgra.frontend.x86.convention import AREA_BYTES, Cell, word_of
+from cgra.frontend.x86.convention import AREA_BYTES, Cell, word_name, word_of
 from cgra.frontend.x86.data import global_name
 from cgra.frontend.x86.demand import (
     NATIVE_ARGUMENTS,
@@ -33,11 +33,11 @@ def _type(cell: Cell) -> str:
 
 
 def _word(cell: Cell) -> str:
-    return f"%{cell[0]}.{cell[1]}"
+    return f"%{word_name(cell)}"
 
 
 def _variable(cell: Cell, role: str) -> str:
-    return f"@{role}.{cell[0]}.{cell[1]}"
+    return f"@{role}.{word_name(cell)}"
 
 
 class Entries:
@@ -90,6 +90,9 @@ class Entries:
                 continue
             part = f"%part.{index}" if signature.more_results else "%all"
             body += [f"{part} = extractvalue {type_} %all, {index}"] * bool(signature.more_results)
+            if signature.results[index].kind == "pointer":
+                body.append(f"{part}.bits = ptrtoint ptr {part} to i64")
+                part += ".bits"
             if cell in NATIVE_RESULTS:
                 member = f"{_type(cell)} {part}, {NATIVE_RESULTS.index(cell)}"
                 body.append(f"%both.{index} = insertvalue {_RESULT} {whole}, {member}")

@@ -1,6 +1,6 @@
 """Give each function the signature that its demands imply, and its calls their operands."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 
 from cgra.frontend.x86.calls import OPEN, frame_top, incoming
@@ -12,6 +12,7 @@ from cgra.frontend.x86.convention import (
     RETURNED,
     VECTOR_WORDS,
     Cell,
+    word_name,
 )
 from cgra.frontend.x86.demand import NATIVE_ARGUMENTS, Demand, Function
 from cgra.frontend.x86.flow import Block
@@ -49,26 +50,30 @@ class Interfaces:
     def gives(self, function: Function) -> Words:
         return {cell: function.gives[cell] for cell in RETURNED if cell in function.gives}
 
-    def signature(self, function: Function, pointers: Collection[int] = ()) -> Signature:
-        """`pointers` are the positions of the parameters that are."""
+    def signature(self, function: Function) -> Signature:
         if not function.is_inferred:
             return function.signature
-        types = [word_type(*word) for word in self.takes(function).items()]
-        types = [POINTER if at in pointers and x is LONG else x for at, x in enumerate(types)]
-        types[:0] = [POINTER] * (function is self.demand.indirect)
-        results = tuple(word_type(*word) for word in self.gives(function).items())
+
+        def typed(side: str, words: Words) -> list[CType]:
+            known = {cell for own, cell in function.pointers if own == side}
+            return [POINTER if x in known else word_type(x, bits) for x, bits in words.items()]
+
+        types = [POINTER] * (function is self.demand.indirect)
+        types += typed("takes", self.takes(function))
+        results = tuple(typed("gives", self.gives(function)))
         return replace(
             OPEN,
             name=self.name_of(function.entry),
             parameters=tuple(types),
-            names=(None,) * len(types),
+            names=(None,) * (function is self.demand.indirect)
+            + tuple(map(word_name, self.takes(function))),
             result=results[0] if results else None,
             more_results=results[1:],
         )
 
-    def code(self, function: Function, pointers: Collection[int] = ()) -> Code:
+    def code(self, function: Function) -> Code:
         """The function in its final form, but for its pointers."""
-        lifted, signature = function.lifted, self.signature(function, pointers)
+        lifted, signature = function.lifted, self.signature(function)
         assert lifted is not None
         meanings: dict[Value, Value] = {}
         for index, cell in enumerate(self.takes(function)):
@@ -106,13 +111,13 @@ class Interfaces:
         call = lifted.calls[position]
         callee = self.demand.inferred[call.callee]
         operands = [self.demand.argument(call, *word) for word in self.takes(callee).items()]
-        results = []
-        for index, (cell, bits) in enumerate(self.gives(callee).items()):
-            results.append(incoming("result", word_type(cell, bits), (position, index)))
+        results, signature = [], self.signature(callee)
+        for index, cell in enumerate(self.gives(callee)):
+            results.append(incoming("result", signature.results[index], (position, index)))
             meanings[incoming("result", LONG, (position, cell))] = zext(results[-1], 64)
         return replace(
             effect,
-            callee=self.signature(callee),
+            callee=signature,
             operands=(*filter(None, [call.target]), *operands),
             results=tuple(results),
         )

@@ -60,9 +60,9 @@ def addresses(code: Code, values: list[Value]) -> Iterator[Value]:
             else:
                 pairs = zip(effect.operands, effect.callee.parameters, strict=True)
                 yield from (value for value, type_ in pairs if type_.kind == "pointer")
-        result = code.signature.result
-        if result and result.kind == "pointer" and not block.successors:
-            yield from code.endings[block]
+        if not block.successors:
+            pairs = zip(code.endings[block], code.signature.results, strict=False)
+            yield from (value for value, type_ in pairs if type_.kind == "pointer")
 
 
 class Starts:

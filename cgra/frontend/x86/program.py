@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +13,6 @@ from cgra.frontend.load import parse_module
 from cgra.frontend.names import resolve_function
 from cgra.frontend.x86.calls import Callees
 from cgra.frontend.x86.checks import check_addresses, check_arguments
-from cgra.frontend.x86.code import Code
 from cgra.frontend.x86.constants import find_numbers
 from cgra.frontend.x86.data import Data
 from cgra.frontend.x86.debug import DebugInfo
@@ -28,7 +26,8 @@ from cgra.frontend.x86.image import Image, reading
 from cgra.frontend.x86.interfaces import Interfaces
 from cgra.frontend.x86.layout import Routine
 from cgra.frontend.x86.linked_file import needed_libraries
-from cgra.frontend.x86.pointers import Typed, recover_pointers
+from cgra.frontend.x86.pointer_words import with_pointers
+from cgra.frontend.x86.pointers import Typed
 from cgra.frontend.x86.segments import crosses_segments
 from cgra.frontend.x86.signatures import (
     INT,
@@ -45,6 +44,7 @@ _TARGET = 'target triple = "x86_64-unknown-linux-gnu"'
 _STRINGS = replace(POINTER, element=POINTER)
 _MAIN = Signature("main", INT, (INT, _STRINGS, _STRINGS), ("argc", "argv", "envp"))
 _WITHOUT_ROUTINES = "if the functions work without, pass --no-constructors"
+_FILLING_PRIORITY = 1
 _RECURSION_LIMIT = 100_000
 
 
@@ -117,7 +117,7 @@ class _Translator:
             demand.take_address(entry)
         demand.solve()
         has_routines = constructors and (exports or image.is_program or self._sees_state())
-        lists = self._routines() if has_routines else []
+        first, last = self._routines() if has_routines else ([], [])
         definitions = self._definitions()
         helpers, library = support(module.called)
         called = {signature.name: signature for signature in library} | module.called
@@ -127,6 +127,8 @@ class _Translator:
             if name not in definitions and name not in OWN
         ]
         data = module.data.lines(exports, [*called, *definitions])
+        first[:0] = [(_FILLING_PRIORITY, name) for name in module.data.fillers]
+        lists = [*routine_list("global_ctors", first), *routine_list("global_dtors", last)]
         parts = [_TARGET, *data, *definitions.values(), *helpers, *lists, *imports]
         with reading(image.path, "the dynamic section"):
             metadata = module.debug.lines(needed_libraries(image.elf))
@@ -183,13 +185,13 @@ class _Translator:
             numbers, self.guessed = find_numbers(image, list(map(self.interfaces.code, functions)))
             if numbers:
                 raise _MistookNumbers(*numbers)
-        pointers: dict[str, set[int]] = defaultdict(set)
-        typed = {function: self._typed(function, pointers) for function in functions}
+        typed = with_pointers(self.interfaces, functions)
+        for function, found in typed.items():
+            self._check(function, found)
         for function in self.demand.declared if image.is_program else ():
             if problem := inevitable_problem(self.demand, self.refused, function):
                 raise self._blamed(function, problem)
-        module.defined = {x.code.signature.name: x.code.signature for x in typed.values()}
-        entries = self._entries({x: found.code.signature for x, found in typed.items()})
+        entries = self._entries()
         definitions = {}
         for function, found in typed.items():
             signature = found.code.signature
@@ -203,50 +205,35 @@ class _Translator:
                 definitions[signature.name] = FunctionWriter(module, found).text(linkage)
         return definitions | entries
 
-    def _typed(self, function: Function, pointers: dict[str, set[int]]) -> Typed:
-        """`pointers` has the parameters to which a pointer is passed, and gains more."""
-        own = pointers[self.interfaces.signature(function).name]
-        code = self.interfaces.code(function, own)
-        typed = recover_pointers(code)
+    def _check(self, function: Function, typed: Typed) -> None:
+        assert function.lifted is not None
         if crosses_segments(self.image, typed.code):
             raise _CrossesSegments
         try:
-            self._check(function, code, typed)
+            for problem in function.lifted.findings.problems.values():
+                if not self.image.is_program:
+                    raise problem
+            if not function.is_inferred and function.signature is not _MAIN:
+                check_arguments(self.interfaces.code(function))
+            check_addresses(self.image, typed, set(self.named))
         except InputError as error:
             if not self.image.is_program:
                 raise self._blamed(function, error) from None
             self.refused[function] = error
-        for effect in (effect for found in typed.code.effects.values() for effect in found):
-            if effect.callee and effect.callee.kind == "inferred":
-                passed = enumerate(effect.operands)
-                pointers[effect.callee.name].update(at for at, x in passed if typed.is_pointer(x))
-        used = {value.data[0] for value in typed.pointers if value.op == "parameter"}
-        signature = self.interfaces.signature(
-            function, used | {at for at, x in enumerate(code.signature.parameters) if x is POINTER}
-        )
-        return replace(typed, code=replace(typed.code, signature=signature))
-
-    def _check(self, function: Function, code: Code, typed: Typed) -> None:
-        assert function.lifted is not None
-        for problem in () if self.image.is_program else function.lifted.findings.problems.values():
-            raise problem
-        if not function.is_inferred and function.signature is not _MAIN:
-            check_arguments(code)
-        check_addresses(self.image, typed, set(self.named))
 
     def _blamed(self, function: Function, error: InputError) -> InputError:
         if function not in self.routines:
             return error
         return InputError(f"{error}\nthat is in the {self.routines[function]}; {_WITHOUT_ROUTINES}")
 
-    def _entries(self, signatures: dict[Function, Signature]) -> dict[str, str]:
+    def _entries(self) -> dict[str, str]:
         """What calls through pointers need, by name. Also says which entry each address means."""
         entries, taken = Entries(self.interfaces), self.demand.taken
         definitions = {f"variable.{at}": text for at, text in enumerate(entries.variables())}
         if self.demand.indirect.callers:
             definitions[self._name(INDIRECT)] = entries.caller()
         for address, function in taken.items():
-            signature = signatures[function]
+            signature = self.interfaces.signature(function)
             names = [
                 x.name for x in self.image.exported if x.address == address and x.name != "main"
             ]
@@ -268,19 +255,14 @@ class _Translator:
         callees = (x.callee for code in codes for found in code.effects.values() for x in found)
         return uses_variables or "main" in own or any(x and x.name not in own for x in callees)
 
-    def _routines(self) -> list[str]:
+    def _routines(self) -> Iterator[list[tuple[int, str]]]:
+        """The constructors and then the destructors, by priority and name."""
         image = self.image
-        lines: list[str] = []
-        lists = {
-            ("constructor", "global_ctors"): image.constructors,
-            ("destructor", "global_dtors"): image.destructors,
-        }
-        for (kind, list_name), found in lists.items():
+        for kind, found in (("constructor", image.constructors), ("destructor", image.destructors)):
             routines = own_routines(self.decoder, found)
             distinct = {routine.target.address: routine for routine in routines}
             names = {entry: self._routine(kind, routine) for entry, routine in distinct.items()}
-            lines += routine_list(list_name, routines, names)
-        return lines
+            yield [(routine.priority, names[routine.target.address]) for routine in routines]
 
     def _routine(self, kind: str, routine: Routine) -> str:
         """Lifts a constructor or destructor, and gives its name."""

@@ -1,7 +1,7 @@
 """The file's constructors and destructors, as the module's own."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby
 
 from cgra.arch.errors import InputError
@@ -59,17 +59,15 @@ def _word(instruction: Instruction) -> str:
     return "HOOK" if mnemonic == "MOV" and (is_hook or is_absent) else mnemonic
 
 
-def routine_list(
-    list_name: str, routines: list[Routine], names: Mapping[int, str]
-) -> Iterator[str]:
-    """The IR that lists constructors or destructors.
+def routine_list(list_name: str, routines: list[tuple[int, str]]) -> Iterator[str]:
+    """The IR that lists constructors or destructors, which are given by priority and name.
 
     LLVM defines no order within a priority, so one function makes the calls of each.
     """
     entries = []
-    for priority, group in groupby(routines, lambda routine: routine.priority):
+    for priority, group in groupby(routines, lambda routine: routine[0]):
         name = f"@{list_name}.{priority}"
-        calls = (f"  call void {global_name(names[routine.target.address])}()" for routine in group)
+        calls = (f"  call void {global_name(callee)}()" for _, callee in group)
         yield "\n".join([f"define internal void {name}() {{", *calls, "  ret void", "}"])
         entries.append(f"{{ i32, ptr, ptr }} {{ i32 {priority}, ptr {name}, ptr null }}")
     if entries:
