@@ -76,7 +76,9 @@ def nest_of(site: Site, gathers_sums: bool = True, whole_vectors: bool = False) 
 def _with_alignment_checks(nest: Nest, inputs: Inputs) -> tuple[Nest, set[int]]:
     """Also the sizes of accesses for which no check will do, and which must go in pieces."""
     known, lost = invariants(nest), set()
-    loaded = {x.value for x in accesses([nest.loop]) if isinstance(x, Load)} & nest.pointers
+    # A version may know a pointer that is loaded from one place, or from a table of rows.
+    loads = (x for x in accesses([nest.loop]) if isinstance(x, Load) and x.value in nest.pointers)
+    loaded = {x.value for x in loads if inputs.site.children or x.address.symbols <= known}
     for size in sorted(inputs.trust.used):
         if (conditions := alignment_conditions(nest, size, known)) is not None:
             nest = replace(nest, checks=tuple(dict.fromkeys((*nest.checks, *conditions))))
