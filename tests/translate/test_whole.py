@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from translate.kit import link_translation, needs_x86, run
+from translate.kit import compile_c, link_translation, needs_x86, run
 
 import cgra
 from cgra.arch.errors import InputError, RunError
@@ -102,7 +102,8 @@ def test_a_number_among_fixed_addresses_stays_a_number(tmp_path):
       kept = cells + 7654321, limit = 10000000; *kept = 5;
       printf("%ld %d %ld %d", sum(cells + 7654320, 6543210), 8765432, limit, cells[7654321]); }"""
     translation = translate(built(tmp_path, source, "gcc -O1 -s -no-pie -fno-pie"))
-    assert run(linked(tmp_path, translation)) == b"6548 8765432 10000000 5"
+    assert run(program := linked(tmp_path, translation)) == b"6548 8765432 10000000 5"
+    assert program.stat().st_size < 1 << 20
 
 
 def test_calls_are_not_inlined_and_take_only_what_they_need(tmp_path):
@@ -157,3 +158,20 @@ def test_a_named_function_may_report_an_error_and_have_an_array_of_variable_leng
     translation = translate(built(tmp_path, source, "gcc -O2 -g -c"), ["f"])
     (tmp_path / "caller.c").write_text('int f(int); int main() { printf("%d", f(9)); }')
     assert run(linked(tmp_path, translation, "-w", tmp_path / "caller.c")) == b"9 > 3, 73"
+
+
+@pytest.mark.parametrize(("skipped", "launches"), [(0, 1), (1, 0)])
+def test_the_host_checks_an_alignment_that_nothing_states(skipped, launches, tmp_path):
+    path = compile_c(
+        tmp_path, "void f(float *x) { for (int i = 0; i < 99; i++) x[i] *= 3; }", "-O1"
+    )
+    (tmp_path / "f.ll").write_text(translate(path, ["f"], prototypes=["void f(void *x)"]).text)
+    (tmp_path / "main.c").write_text(
+        f"""#include <string.h>
+        void f(void *); _Alignas(4) char bytes[400];
+        int main(void) {{ float x = 5; memcpy(bytes + {skipped} + 8, &x, 4); f(bytes + {skipped});
+          memcpy(&x, bytes + {skipped} + 8, 4); return x; }}"""
+    )
+    inputs = [tmp_path / "main.c", tmp_path / "f.ll"]
+    result = cgra.compile(inputs, "16pe", function="f", offload="always", effort=0.1).run()
+    assert (result.value, result.report["run"]["launches"]) == (15, launches)
