@@ -7,10 +7,12 @@ Saturated adds a rotating read and write in each PE, and a load or store in each
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from apps.bench.results import Table
+from apps.bench.runs import Runs
 from cgra.arch import abi, context
 from cgra.arch.context import Configuration, Stream, TileConfig, word_layout
 from cgra.arch.control import COUNT, Control, Instruction, configure_immediate, encode_program
@@ -89,6 +91,13 @@ def measure_engines(
     engines: Sequence[str] = _SIMULATORS, saturated: bool = False
 ) -> dict[str, float]:
     return {engine: cycles_per_second(engine, _CYCLES[engine], saturated) for engine in engines}
+
+
+def tables(runs: Runs) -> Iterator[Table]:
+    """Cycles a second with 1024 PEs busy, and with their registers and all memory units too"""
+    busy, saturated = measure_engines(), measure_engines(saturated=True)
+    rows = [[f"`{name}`", f"{busy[name]:,.0f}", f"{saturated[name]:,.0f}"] for name in busy]
+    yield Table("engines", ("engine", "busy", "saturated"), rows)
 
 
 if __name__ == "__main__":

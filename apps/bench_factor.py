@@ -1,18 +1,20 @@
 """Branch factoring against none and against a naive pairing of equal operators.
 
-Slots are the mapped operations for each copy of the body, selects included.
- Cycles are simulated and verified.
+Slots are the mapped operations for each copy of the body, selects included. Cycles are
+simulated and verified.
 """
 
-import math
-import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 from unittest import mock
 
 import cgra
+from apps.bench.results import Table
+from apps.bench.runs import Runs
 from cgra import progress
 from cgra.analysis.aliasing import Aliasing
 from cgra.analysis.scope import ValueScope
@@ -24,7 +26,6 @@ from cgra.nest.tree import Loop, varying
 from cgra.nest.value import I1, walk
 from cgra.passes.arms import Arms
 from cgra.passes.factor import exclusive_pairs
-from cgra.reports.table import table
 
 APPS = Path(__file__).parent
 PROGRAMS = [APPS / "workloads/tonemap.c", *sorted((APPS / "branchy").glob("*.c"))]
@@ -78,24 +79,38 @@ def measure(source: Path, arch: str, method: str) -> tuple[int, int]:
     return round(loop["ops"] / loop["copies"]), program.run().report["run"]["cycles"]
 
 
+def _with_each_method(source: Path, arch: str) -> list[tuple[int, int]]:
+    return [measure(source, arch, method) for method in METHODS]
+
+
+def _table(sources: Sequence[Path], measured: Sequence[list[tuple[int, int]]]) -> Table:
+    rows, ratios = [], []
+    for source, methods in zip(sources, measured, strict=True):
+        slots, cycles = zip(*methods, strict=True)
+        ratios.append([cycles[2] / count for count in cycles[:2]])
+        rows.append([f"`{source.stem}`", *(f"{count:,}" for count in (*slots, *cycles))])
+    figures = {
+        f"saved_against_{method}": f"{1 - geometric_mean(column):.1%}"
+        for method, column in zip(METHODS, zip(*ratios, strict=True), strict=False)
+    }
+    headings = ("program", "slots: none", *METHODS[1:], "cycles: none", *METHODS[1:])
+    return Table("factor", headings, rows, figures)
+
+
+def tables(runs: Runs) -> Iterator[Table]:
+    """Branch factoring on 16pe"""
+    sources = runs.chosen or PROGRAMS
+    yield _table(sources, runs.map(partial(_with_each_method, arch="16pe"), sources, "factoring"))
+
+
 @command("bench_factor")
 def main(arguments: Sequence[str]) -> None:
     parser = argument_parser("bench_factor", __doc__)
     parser.add_argument("programs", nargs="*", type=Path, default=PROGRAMS)
     parser.add_argument("--arch", default="16pe")
     options = parser.parse_args(arguments)
-    rows, ratios = [], []
-    for source in progress.track(options.programs, "measuring"):
-        slots, cycles = zip(
-            *(measure(source, options.arch, method) for method in METHODS), strict=True
-        )
-        ratios.append([cycles[2] / cycle for cycle in cycles[:2]])
-        rows.append([source.stem, *map(str, slots), *(f"{cycle:,}" for cycle in cycles)])
-    headings = [f"{what}, {method}" for what in ("slots", "cycles") for method in METHODS]
-    print(*table(["program", *headings], rows), sep="\n")
-    for method, column in zip(METHODS, zip(*ratios, strict=True), strict=False):
-        saved = 1 - math.exp(statistics.fmean(map(math.log, column)))
-        print(f"cycles saved against {method}: {saved:.1%} (geometric mean)")
+    sources = progress.track(options.programs, "measuring")
+    print(_table(options.programs, [_with_each_method(source, options.arch) for source in sources]))
 
 
 if __name__ == "__main__":

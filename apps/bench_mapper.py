@@ -12,7 +12,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import accumulate, pairwise
@@ -21,7 +21,9 @@ from typing import Any
 
 import numpy as np
 
-from apps.usage import usage_of
+from apps.bench.results import Table
+from apps.bench.runs import Runs
+from apps.bench.usage import usage_of
 from cgra.arch.context import word_layout
 from cgra.arch.fabric import Fabric, build_fabric
 from cgra.arch.loader import load_machine
@@ -39,7 +41,6 @@ from cgra.mapper.kernels.words import CHANGE_BITS, Words, price_words
 from cgra.mapper.mapping import Mapping
 from cgra.mapper.registers import waits_by_tile
 from cgra.mapper.search import load_kernels, map_graph
-from cgra.reports.table import table
 
 APPS = Path(__file__).parent
 LARGE_PROGRAMS = (APPS / "workloads" / "chacha.c", *sorted((APPS / "large").glob("*.c")))
@@ -84,32 +85,33 @@ def _compile(*arguments: object) -> tuple[dict[str, Any], float, int]:
     return report, usage.cpu_seconds, round(usage.peak_mib)
 
 
-def _show(headings: Sequence[str], rows: Iterable[Sequence[object]], *remarks: str) -> None:
-    lines = table(headings, [list(map(str, row)) for row in rows], left=1)
-    print("\n".join([*lines, *remarks, ""]), flush=True)
+def _table(
+    name: str, headings: Sequence[str], rows: Iterable[Sequence[object]], **figures: object
+) -> Table:
+    cells = [list(map(str, row)) for row in rows]
+    return Table(name, headings, cells, {key: str(figure) for key, figure in figures.items()})
 
 
-def _share(flags: Sequence[bool]) -> str:
-    return f"{sum(flags)} of {len(flags)}"
-
-
-def peer(graphs: Path) -> None:
+def peer(graphs: Path) -> Iterator[Table]:
     with open(graphs / "peer.tsv", newline="") as file:
         runs = list(csv.DictReader(file, delimiter="\t"))
     results = [_map(graphs / run["graph"], run["machine"]) for run in runs]
     pairs = list(zip(runs, results, strict=True))
     at_bound = [result.ii == int(run["lower_bound"]) for run, result in pairs]
     rivals = [(int(run["peer_ii"]), our.ii) for run, our in pairs if run["peer_result"] == "ok"]
-    _show(
+    yield _table(
+        "peer",
         ("graph", "machine", "nodes", "bound", "II", "seconds", "peer II", "peer seconds", "peer"),
         (
             (run["graph"], run["machine"], our.nodes, run["lower_bound"], our.ii,
              f"{our.seconds:.3f}", run["peer_ii"], run["peer_cpu_seconds"], run["peer_result"])
             for run, our in pairs
         ),
-        f"at the lower bound: {_share(at_bound)}",
-        f"no higher than the peer: {_share([ours <= theirs for theirs, ours in rivals])}",
-        f"lower than the peer: {_share([ours < theirs for theirs, ours in rivals])}",
+        cases=len(runs),
+        at_bound=sum(at_bound),
+        mapped_by_peer=len(rivals),
+        lower=sum(ours < theirs for theirs, ours in rivals),
+        higher=sum(ours > theirs for theirs, ours in rivals) or "none",
     )  # fmt: skip
 
     rows = []
@@ -120,32 +122,36 @@ def peer(graphs: Path) -> None:
         rows.append((run["graph"], *figures))
     paths = sorted({run["graph"] for run in runs})
     slowest = max(_map(graphs / path, "mesh32").seconds for path in paths)
-    _show(
+    yield _table(
+        "peer_times",
         ("on mesh16", "seconds.mapping", "whole process", "peer's process", "peer / mapping"),
         rows,
-        "the peer's times are those in peer.tsv",
-        f"the slowest of its {len(paths)} graphs on mesh32: {slowest:.2f} s",
+        most_mapping=f"{max(float(row[1]) for row in rows):.2f}",
+        most_process=f"{max(float(row[2]) for row in rows):.1f}",
+        most_on_mesh32=f"{slowest:.2f}",
     )
 
 
-def suites(graphs: Path) -> None:
+def suites(graphs: Path) -> Iterator[Table]:
     paths = [p for suite in ("express", "cgra-me") for p in sorted((graphs / suite).glob("*.dot"))]
     results = {(path, mesh): _map(path, mesh) for path in paths for mesh in ("mesh8", "mesh32")}
     found = list(results.values())
-    _show(
+    yield _table(
+        "suites",
         ("graph", "machine", "nodes", "bound", "II", "optimal", "seconds"),
         (
             (path.stem, mesh, r.nodes, r.bound, r.ii, "yes" * r.optimal, f"{r.seconds:.2f}")
             for (path, mesh), r in results.items()
         ),
-        f"at the bound: {_share([r.ii == r.bound for r in found])}",
-        f"within 1 of it: {_share([r.ii <= r.bound + 1 for r in found])}",
-        f"proved optimal: {_share([r.optimal for r in found])}",
-        f"slowest: {max(r.seconds for r in found):.1f} s",
+        cases=len(found),
+        at_bound=sum(result.ii == result.bound for result in found),
+        one_above=sum(result.ii == result.bound + 1 for result in found),
+        optimal=sum(result.optimal for result in found),
+        most_seconds=f"{max(result.seconds for result in found):.1f}",
     )
 
 
-def exact(graphs: Path) -> None:
+def exact(graphs: Path) -> Iterator[Table]:
     fabric, rows = _fabric("mesh4"), []
     for path in sorted((graphs / "cgra-mapper").glob("*.dot")):
         (graph,) = read_dot(path, fabric)
@@ -159,10 +165,19 @@ def exact(graphs: Path) -> None:
         rows.append(
             (path.stem, len(graph.nodes), annealed.bounds.mii, annealed.ii, outcome, seconds)
         )
-    _show(("on mesh4", "nodes", "bound", "annealed II", "exact II", "seconds"), rows)
+    at_bound = [row for row in rows if row[4] == f"{row[2]}, proved"]
+    yield _table(
+        "exact",
+        ("on mesh4", "nodes", "bound", "annealed II", "exact II", "seconds"),
+        rows,
+        at_bound=len(at_bound),
+        most_nodes=max(row[1] for row in at_bound),
+        most_seconds=max(float(row[5]) for row in at_bound),
+        too_large=sum(row[4] == "too large" for row in rows),
+    )
 
 
-def scale() -> None:
+def scale() -> Iterator[Table]:
     source, rows = LARGE_PROGRAMS[0].read_text(), []
     with tempfile.TemporaryDirectory() as folder:
         for rounds in (4, 10, 20, 40):
@@ -173,10 +188,10 @@ def scale() -> None:
             include = "-I", LARGE_PROGRAMS[0].parent.resolve()
             report, process, peak = _compile(path, "--arch", "1024pe-flat", *include, *options)
             loop, mapping = _main_loop(report), report["seconds"]["mapping"]
-            figures = loop["ops"], loop["res_mii"], loop["ii"], f"{mapping:.1f}", f"{process:.1f}"
-            rows.append((rounds, *figures, peak))
-    headings = "ops", "bound", "II", "seconds.mapping", "whole process", "MiB"
-    _show(("ChaCha rounds on 1024pe-flat", *headings), rows)
+            size = f"{loop['ops']:,}", f"{loop['ii']} / {loop['res_mii']}"
+            rows.append((rounds, *size, f"{mapping:.1f}", f"{process:.1f}", peak))
+    headings = "operations", "II / bound", "`seconds.mapping`", "whole process", "peak MiB"
+    yield _table("scale", ("rounds", *headings), rows)
 
 
 def _main_loop(report: dict[str, Any]) -> dict[str, Any]:
@@ -209,7 +224,7 @@ def _stored(program: Path, *options: str) -> tuple[dict[str, Any], Storage, Stor
     return report, stored + bound_later, filled + bound_later
 
 
-def context_storage() -> None:
+def context_storage() -> Iterator[Table]:
     rows, totals = [], [Storage()] * 3
     for program in LARGE_PROGRAMS:
         before, routed, filled = _stored(program, "--disable", "similarity")
@@ -218,10 +233,11 @@ def context_storage() -> None:
         timing = f"{loop['ii']}/{max(loop['res_mii'], loop['rec_mii'])}", f"{extra:+.1%}"
         rows.append((program.stem, *_storage_figures(routed, filled, annealed), *timing))
         totals = [a + b for a, b in zip(totals, (routed, filled, annealed), strict=True)]
-    _show(
+    yield _table(
+        "filling",
         ("program", "plain", "segmented", "filled", "annealed", "below plain", "similarity",
          "in busy slots", "changes left", "II/bound", "cycles"),
-        [*rows, ("all", *_storage_figures(*totals))],
+        [*rows, ("all", *_storage_figures(*totals), "", "")],
     )  # fmt: skip
 
 
@@ -263,7 +279,7 @@ def _segment_bits(tables: Sequence[Words], cuts: Sequence[int]) -> int:
     return total
 
 
-def segments() -> None:
+def segments() -> Iterator[Table]:
     """From one segment a field, keep joining the neighbours that save the most bits."""
     fabric, rows = _fabric("1024pe"), []
     layout = word_layout(fabric, True)
@@ -280,7 +296,22 @@ def segments() -> None:
         for name, own in ("found", cuts), ("in use", present):
             names = " ".join("+".join(layout.fields[a:b]) for a, b in pairwise(own))
             rows.append((f"{title}, {name}: {names}", bits(own)))
-    _show(("segments", "bits"), rows)
+    yield _table("segments", ("segments", "bits"), rows)
+
+
+def scale_tables(runs: Runs) -> Iterator[Table]:
+    """ChaCha of more and more rounds on 1024pe-flat"""
+    load_kernels()
+    yield from scale()
+
+
+def graph_tables(runs: Runs) -> Iterator[Table]:
+    """The public graphs"""
+    assert runs.graphs is not None
+    load_kernels()
+    for part in peer, suites, exact:
+        for table in part(runs.graphs.resolve()):
+            yield Table(table.name, figures=table.figures)
 
 
 @command("bench_mapper")
@@ -293,18 +324,11 @@ def main(arguments: Sequence[str]) -> None:
     if set(PARTS[:3]) & set(parts) and not (flags.graphs and (flags.graphs / "peer.tsv").exists()):
         parser.error("GRAPHS must be the folder that holds peer.tsv")
     load_kernels()
-    if "peer" in parts:
-        peer(flags.graphs.resolve())
-    if "suites" in parts:
-        suites(flags.graphs)
-    if "exact" in parts:
-        exact(flags.graphs)
-    if "scale" in parts:
-        scale()
-    if "storage" in parts:
-        context_storage()
-    if "segments" in parts:
-        segments()
+    graphs = flags.graphs and flags.graphs.resolve()
+    tables = peer(graphs), suites(graphs), exact(graphs), scale(), context_storage(), segments()
+    for part, measured in zip(PARTS, tables, strict=True):
+        for table in measured if part in parts else ():
+            print(table, flush=True)
 
 
 if __name__ == "__main__":

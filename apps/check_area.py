@@ -8,14 +8,18 @@ own at the sizes that Yosys finds.
 import argparse
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from apps.bench.results import Table
+from apps.bench.runs import Runs
 from apps.synthesis import synthesise
 from cgra.arch.context import bits_for
+from cgra.arch.errors import InputError
 from cgra.arch.fabric import Fabric, Kind, Tile, build_fabric
 from cgra.arch.loader import load_machine
+from cgra.commands.common import command
 from cgra.explore.area import estimate_area, square_micrometres
 from cgra.explore.cells import Bill, sram
 from cgra.explore.chip_hardware import hardware_of
@@ -24,7 +28,6 @@ from cgra.explore.coefficients import load_coefficients
 from cgra.explore.pieces import Piece
 from cgra.explore.tile_hardware import tile_pieces
 from cgra.explore.units import op_circuit, unit_pieces
-from cgra.reports.table import table
 
 BASE = (
     "pe_types.floating.where=0",
@@ -86,7 +89,7 @@ ROWS = (
     Row("context", "32 contexts"),
     Row("context", "256 contexts", ("pe.contexts=256",)),
     Row("context", "960 store bits", ("pe.store_bits=960",)),
-    Row("unit"),
+    Row("unit", "streams, indexed and direct"),
     Row("unit", "no streams", ("memory_units.streams=false",)),
     Row(
         "shared",
@@ -94,13 +97,26 @@ ROWS = (
         ("register_files.f={registers: 16, read_ports: 4, write_ports: 2}",),
     ),
     Row("shared", "a row's bus", ("buses.b={each: row}",)),
-    Row("scratchpad"),
+    Row("scratchpad", "32 KiB"),
     Row("scratchpad", "none", ("scratchpad.size=0",)),
     Row("controller"),
     Row("sequencer"),
     Row("dma"),
     Row("direct"),
 )
+# The manual has the first row of each part, and these: the largest errors, and the operations that
+# the model was not corrected against.
+_ALSO_SHOWN = (
+    "mul", "division", "dot8", "hash step", "averages of bytes", "squared differences", "CRC step",
+    "greater bytes", "scaled index", "16-bit words", "none",
+)  # fmt: skip
+_TITLES = {
+    "context": "context store",
+    "unit": "memory unit",
+    "shared": "shared file",
+    "dma": "DMA",
+    "direct": "direct queue",
+}
 
 
 class _Module(NamedTuple):
@@ -185,22 +201,39 @@ def compare(row: Row) -> Comparison:
     )
 
 
-def main() -> None:
+def _cells(row: Row) -> list[str]:
+    if not shutil.which("yosys"):
+        raise InputError("this needs Yosys; install your system's yosys package")
+    estimate, yosys, levels, depth = compare(row)
+    areas = [f"{estimate:,.0f}", f"{yosys:,.0f}", f"{estimate / yosys - 1:+.0%}"]
+    depths = [f"{levels:.0f}" if levels else "", str(depth)]
+    return [_TITLES.get(row.part, row.part), row.label, *areas, *depths]
+
+
+def _table(rows: list[list[str]]) -> Table:
+    headings = ("part", "with", "area (µm²)", "Yosys", "error", "depth", "Yosys")
+    return Table("yosys", headings, rows, left=2)
+
+
+def tables(runs: Runs) -> Iterator[Table]:
+    """The estimates against Yosys"""
+    firsts = {row.part: row for row in reversed(ROWS)}.values()
+    shown = [row for row in ROWS if row in firsts or row.label in _ALSO_SHOWN]
+    yield _table(runs.map(_cells, shown, "modules"))
+
+
+@command("check_area")
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = list(dict.fromkeys(row.part for row in ROWS))
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts, help="only these")
-    wanted = parser.parse_args().parts
-    if not shutil.which("yosys"):
-        sys.exit("this needs Yosys; install your system's yosys package")
+    wanted = parser.parse_args(arguments).parts
     lines = []
     for row in (row for row in ROWS if row.part in wanted):
-        estimate, yosys, levels, depth = compare(row)
-        areas = [f"{estimate:,.0f}", f"{yosys:,.0f}", f"{estimate / yosys - 1:+.0%}"]
-        lines.append([row.part, row.label, *areas, f"{levels:.0f}" if levels else "", str(depth)])
+        lines.append(_cells(row))
         print(*lines[-1], sep=" | ", file=sys.stderr)
-    headings = ["part", "with", "um2", "Yosys", "error", "levels", "Yosys"]
-    print(*table(headings, lines, left=2), sep="\n")
+    print(_table(lines))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -7,7 +7,8 @@ import ctypes
 import math
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ import numpy as np
 from mpmath import mp
 
 import cgra
+from apps.bench.results import Table
+from apps.bench.runs import Runs
 from cgra.commands.common import argument_parser, command
 
 # The reference of each, and the range in which half of its samples lie. The rest are of any size.
@@ -50,6 +53,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[Range, ...]]] = {
     "fmod": (lambda x, y: mp.sign(x) * mp.fmod(abs(x), abs(y)), ((-1e6, 1e6), (-3, 3))),
 }
 TYPES: dict[str, Any] = {"float": np.float32, "double": np.float64}
+_SAMPLES = 8000
 _SPECIAL = (0.0, 0.5, 1.0, 2.0, 3.0, 1e30, math.inf)
 
 
@@ -119,25 +123,43 @@ def largest_error(name: str, kind: str, columns: Sequence[Any], got: Any) -> flo
     return worst
 
 
+def _errors(kind: str, names: Sequence[str], count: int, on_array: bool) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        compiled = program(names, kind, Path(folder), on_array)
+    errors = []
+    for name in names:
+        parts = zip(samples(name, kind, count), specials(name, kind), strict=True)
+        columns = [np.concatenate(part) for part in parts]
+        errors.append(largest_error(name, kind, columns, results(compiled, name, columns)))
+    return errors
+
+
+def _table(names: Sequence[str], by_type: Iterable[list[float]]) -> Table:
+    rows = [
+        [f"`{name}`", *(f"{error:.2f}" for error in errors)]
+        for name, *errors in zip(names, *by_type, strict=True)
+    ]
+    return Table("libm", ("function", *TYPES), rows)
+
+
+def tables(runs: Runs) -> Iterator[Table]:
+    """The math library's largest errors, in units of the last place"""
+    names = list(FUNCTIONS)
+    work = partial(_errors, names=names, count=_SAMPLES, on_array=True)
+    yield _table(names, runs.map(work, TYPES, "types"))
+
+
 @command("check_libm")
 def main(arguments: Sequence[str]) -> int:
     parser = argument_parser("python -m apps.check_libm", __doc__)
     parser.add_argument("names", nargs="*", default=list(FUNCTIONS), help="default: all")
-    parser.add_argument("--count", type=int, default=8000, help="samples of each (default 8000)")
+    parser.add_argument("--count", type=int, default=_SAMPLES, help="samples (default %(default)s)")
     parser.add_argument("--host", action="store_true", help="do not use the array")
     options = parser.parse_args(arguments)
     if unknown := set(options.names) - FUNCTIONS.keys():
         parser.error(f"there is no {min(unknown)}; choose from {', '.join(FUNCTIONS)}")
-    with tempfile.TemporaryDirectory() as folder:
-        programs = {x: program(options.names, x, Path(folder), not options.host) for x in TYPES}
-    print("| function | float | double |\n|---|--:|--:|")
-    for name in options.names:
-        errors = []
-        for kind, compiled in programs.items():
-            parts = zip(samples(name, kind, options.count), specials(name, kind), strict=True)
-            columns = [np.concatenate(part) for part in parts]
-            errors.append(largest_error(name, kind, columns, results(compiled, name, columns)))
-        print(f"| `{name}` | {errors[0]:.2f} | {errors[1]:.2f} |", flush=True)
+    errors = (_errors(kind, options.names, options.count, not options.host) for kind in TYPES)
+    print(_table(options.names, errors))
     return 0
 
 

@@ -5,15 +5,16 @@ docs/published.md has the sources, and says how far the figures compare.
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from apps.bench.results import Table
+from apps.bench.runs import Runs
 from cgra.arch.errors import RunError
 from cgra.arch.loader import load_machine
 from cgra.commands.common import command
 from cgra.driver.compile import compile_program
 from cgra.driver.options import Options
-from cgra.reports.table import table
 from cgra.sim.run import run_package
 
 SOURCE = Path(__file__).with_suffix(".c")
@@ -47,15 +48,25 @@ def figures(arch: str, function: str) -> tuple[int, int, int]:
     return loop["ops"], max(loop["res_mii"], loop["rec_mii"]), loop["ii"]
 
 
-@command("published")
-def main(arguments: Sequence[str]) -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args(arguments)
+def _intervals() -> Table:
     rows = [
-        [arch, function, *map(str, (*figures(arch, function), theirs))]
+        [f"`{arch}`", f"`{function}`", *map(str, (*figures(arch, function)[1:], theirs))]
         for arch, (_, iis) in PUBLISHED.items()
         for function, theirs in iis.items()
     ]
-    print(*table(("machine", "loop", "operations", "bound", "II", "published"), rows), sep="\n")
+    headings = ("machine", "loop", "our bound", "our II", "published II")
+    return Table("intervals", headings, rows, left=2)
+
+
+def tables(runs: Runs) -> Iterator[Table]:
+    """Our IIs beside the published ones"""
+    yield _intervals()
+
+
+@command("published")
+def main(arguments: Sequence[str]) -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args(arguments)
+    print(_intervals())
 
 
 if __name__ == "__main__":

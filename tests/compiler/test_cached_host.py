@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from apps import bench
+from apps.bench.runs import evaluated, independent_counts
 from cgra.arch.loader import load_machine
 from cgra.driver.options import Options
 from cgra.sim.run import run_package
@@ -68,7 +68,7 @@ def test_a_slow_host_gives_up_work_that_a_fast_one_keeps():
 
 def test_the_benchmark_does_not_take_counts_of_instructions_for_its_cycles():
     source, options = ROOT / "apps/workloads/vecadd.c", Options(function="kernel", effort=0.05)
-    result = bench.evaluated(source, "1024pe-cached", options, "")
-    counted = int(bench._independent_counts()[source.resolve()]["baseline_instructions"])
+    result = evaluated(source, "1024pe-cached", options, "")
+    counted = int(independent_counts()[source.resolve()]["baseline_instructions"])
     assert result.baseline == result.run["baseline_cycles"] > 1.2 * counted
     assert result.speedup == result.run["speedup"]

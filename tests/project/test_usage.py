@@ -1,6 +1,6 @@
 import pytest
 
-from apps.usage import usage_of
+from apps.bench.usage import usage_of
 from cgra.arch.errors import RunError
 
 

@@ -1,7 +1,7 @@
 """The benchmark's yardsticks."""
 
-from apps.bench import Result
-from apps.best_scalar import best_scalar_cycles
+from apps.bench.best_scalar import best_scalar_cycles
+from apps.bench.runs import Result
 
 
 def test_the_best_scalar_build_is_really_unrolled(tmp_path):

@@ -1,0 +1,1 @@
+"""The benchmarks, and the results file from which the manual takes its measured figures."""
