@@ -99,7 +99,7 @@ def test_the_text_does_not_depend_on_the_order_of_operands():
 
 
 def test_the_manuals_nest_loads_inside_an_expression():
-    (block,) = (block for block in blocks("commands") if block.language == "nest")
+    (block,) = (block for block in blocks("nests") if block.language == "nest")
     inner, store = parse_nest(block.code).loop.body
     assert [type(statement) for statement in inner.body] == [Load, Load]
     assert store.value is inner.carried[0].result
