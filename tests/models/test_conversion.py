@@ -82,6 +82,14 @@ def test_what_the_converter_alone_gets_wrong_is_right(tmp_path):
     check(model, {"x": random(1, 2, 8, 8)}, tmp_path, tolerance=3e-3)
 
 
+def test_quantised_weights_may_have_a_zero_point_for_each_column(tmp_path):
+    net = Builder()
+    x, b = net.input("x", [2, 3, 5], "uint8"), net.constant(50 * abs(random(5, 4)), "uint8")
+    zeros = [net.constant(zero, "uint8") for zero in ([3, 3, 3, 3], [0, 255, 7, 128])]
+    outputs = [net.node("MatMulInteger", x, b, net.constant(9, "uint8"), zero) for zero in zeros]
+    check(net.model(*outputs), {"x": np.arange(30, dtype=np.uint8).reshape(2, 3, 5) * 8}, tmp_path)
+
+
 def test_a_branch_on_a_size_is_taken_when_compiling(tmp_path):
     def arm(operator):
         result = helper.make_empty_tensor_value_info("z")

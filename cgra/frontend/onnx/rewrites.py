@@ -1,4 +1,4 @@
-"""Other forms for the layers whose C would be slow, on the host as on the array, or inexact."""
+"""Other forms for the layers whose C would be slow or inexact, or that the converter refuses."""
 
 import math
 import re
@@ -158,4 +158,28 @@ def _by_sizes(layer: Layer) -> Iterator[Layer]:
     yield replace(_part(layer, "Resize", inputs, result, **kept), opset=max(layer.opset, _OPSET))
 
 
-_REWRITES = {"AveragePool": _as_convolution, "Conv": _with_border, "Resize": _by_sizes}
+def _with_one_zero_point(layer: Layer) -> Iterator[Layer]:
+    """Quantisers give each column of weights a zero point, and the converter takes only one."""
+    a, b, a_zero, b_zero = (*layer.inputs, None, None)[:4]
+    result = layer.outputs[0]
+    assert a and b and result
+    if b_zero is None or b_zero.value is None or len(b.shape) != 2 or b_zero.shape != b.shape[1:]:
+        yield layer
+    elif np.all(b_zero.value == b_zero.value[0]):
+        yield replace(layer, inputs=(a, b, a_zero, Tensor.constant(np.array(b_zero.value[0]))))
+    else:  # a (b - zero) = a b - (the sums of a's rows) zero
+        product, excess = (Tensor(result.dtype, result.shape) for _ in range(2))
+        sums = Tensor(result.dtype, (*result.shape[:-1], 1))
+        ones = Tensor.constant(np.ones((b.shape[0], 1), b.dtype))
+        yield replace(layer, inputs=(a, b, a_zero), outputs=(product,))
+        yield replace(layer, inputs=(a, ones, a_zero), outputs=(sums,))
+        yield _part(layer, "Mul", (sums, Tensor.constant(b_zero.value.astype(np.int32))), excess)
+        yield _part(layer, "Sub", (product, excess), result)
+
+
+_REWRITES = {
+    "AveragePool": _as_convolution,
+    "Conv": _with_border,
+    "MatMulInteger": _with_one_zero_point,
+    "Resize": _by_sizes,
+}
