@@ -21,6 +21,7 @@ BENCHMARKS = {
     "compact": "apps.bench.machines:compact",
     "factor": "apps.bench_factor:tables",
     "opencl": "apps.bench_opencl:tables",
+    "networks": "apps.bench_onnx:tables",
     "libm": "apps.check_libm:tables",
     "estimates": "apps.bench.hardware:estimates",
     "dot_product": "apps.bench.hardware:dot_product",
