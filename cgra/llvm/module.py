@@ -11,7 +11,7 @@ from cgra.llvm.types import VOID, IrType
 
 _NO_EFFECT = (
     *("llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias"),
-    *("llvm.dbg.", "llvm.prefetch", "llvm.donothing"),
+    *("llvm.dbg.", "llvm.prefetch", "llvm.donothing", "llvm.sideeffect"),
 )
 DERIVING = ("getelementptr", "phi", "select")
 

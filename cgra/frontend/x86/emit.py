@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from cgra.arch.errors import InputError
 from cgra.frontend.x86.calls import incoming
 from cgra.frontend.x86.code import DIVISIONS, Effect, Position
+from cgra.frontend.x86.cycles import is_latch
 from cgra.frontend.x86.data import Data, global_name
 from cgra.frontend.x86.debug import DebugInfo
 from cgra.frontend.x86.flow import Block
@@ -455,6 +456,7 @@ class FunctionWriter:
         values = self.code.endings[block]
         labels = [f"label %{self._label(successor)}" for successor in block.successors]
         kind = block.steps[-1].kind if block.steps else "plain"
+        self.bodies[block] += ["call void @llvm.sideeffect()"] * is_latch(block)
         if kind == "trap":
             text = self._stopping(block)
         elif kind == "table":

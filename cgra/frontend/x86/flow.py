@@ -146,9 +146,15 @@ def _blocks(steps: Mapping[Point, Step]) -> list[Block]:
         while (following := block.steps[-1].successors) and following[0] not in blocks:
             block.steps.append(steps[following[0]])
         block.successors = [blocks[point] for point in following]
-    ordered = _reverse_postorder(Block([], successors=[blocks[start]]))
+    return in_order(Block([], successors=[blocks[start]]))
+
+
+def in_order(first: Block) -> list[Block]:
+    """The blocks that it leads to, each given its index and its predecessors."""
+    ordered = _reverse_postorder(first)
     for index, block in enumerate(ordered):
-        block.index = index
+        block.index, block.predecessors = index, []
+    for block in ordered:
         for successor in dict.fromkeys(block.successors):
             successor.predecessors.append(block)
     return ordered

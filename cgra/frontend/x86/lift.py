@@ -15,6 +15,7 @@ from cgra.frontend.x86 import calls
 from cgra.frontend.x86.calls import Callees, OpenCall
 from cgra.frontend.x86.code import Code, Position
 from cgra.frontend.x86.convention import Cell, word_of
+from cgra.frontend.x86.cycles import needs_mending, with_single_entries
 from cgra.frontend.x86.execute import execute
 from cgra.frontend.x86.flags import drop_unread_flags
 from cgra.frontend.x86.flow import INDIRECT, NOWHERE, Block, Flow, Point, Routes, Step
@@ -94,7 +95,22 @@ class _Lifter:
                 # What varied before there was more code still does.
                 known = {(block.steps[0].point, cell, half) for block, cell, half in varying}
             else:
-                return lifted
+                return self._with_plain_loops(lifted)
+
+    def _with_plain_loops(self, lifted: Lifted) -> Lifted:
+        """Only now, since the blocks that it adds would hide a call that does not return."""
+        if not needs_mending(lifted.code.blocks):
+            return lifted
+        blocks = with_single_entries(self.flow.blocks(self.entry, self.routes))
+        drop_unread_flags(blocks)
+        varying: set[tuple[Block, Cell, int]] = set()
+        while not (code := self._pass(blocks, varying)):
+            pass
+        mended = Lifted(code, self.exits, self.calls, self.findings, lifted.is_in_memory)
+        has_grown, found = self._resolve(mended), self.findings
+        is_same = found.problems.keys() == lifted.findings.problems.keys()
+        is_same &= set(found.growth) == set(lifted.findings.growth)
+        return mended if is_same and not has_grown else lifted
 
     def _cut_calls(self, blocks: list[Block]) -> bool:
         """Find the calls that cannot return, since the code after them expects another stack."""
