@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from cgra.nest.build import cast, conjuncts, negate, op
+from cgra.nest.build import all_of, cast, conjuncts, negate, op
 from cgra.nest.value import FALSE, TRUE, Value
 
 
@@ -62,3 +62,10 @@ def _differ(a: Value, b: Value) -> bool:
     if a.op != "eq" or b.op != "eq" or a is b:
         return False
     return a.args[0] is b.args[0] and a.args[1].is_const and b.args[1].is_const
+
+
+def absorbed(guard: Value) -> Value:
+    """The guard without the test that any lane is on, which gcc puts before a masked store."""
+    parts = conjuncts(guard)
+    kept = [x for x in parts if x.op != "or" or set(parts).isdisjoint(disjuncts(x))]
+    return guard if len(kept) == len(parts) else all_of(*kept)

@@ -160,6 +160,10 @@ class ValueScope:
             # LLVM's way to write that two counters are both 0.
             both = all_of(*(self.value(op("eq", part, 0)) for part in a.args))
             return both if name == "eq" else negate(both)
+        if is_zero_test and a.op == "and" and a.args[1] is word(1 << 31):
+            # Likewise, that a 32-bit index which it has widened is negative.
+            is_negative = op("slt", cast("trunc", self.value(a.args[0]), I32), 0)
+            return is_negative if name == "ne" else negate(is_negative)
         if not (widen or (self._is_plain(self.value(a)) and self._is_plain(self.value(b)))):
             return None
         x, y = self.number(a, name[0] != "u"), self.number(b, name[0] != "u")

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from cgra.analysis.alignment import alignment_conditions
+from cgra.analysis.conditions import facts
 from cgra.analysis.reductions import find_reductions
 from cgra.analysis.scope import INTEGER_COMPARISONS
 from cgra.lift.arithmetic import choose
@@ -22,7 +23,7 @@ from cgra.llvm.flow import Flow
 from cgra.llvm.module import Instruction, has_no_effect
 from cgra.llvm.regions import Region
 from cgra.llvm.sites import PARALLEL, REGROUP, SIMD, Resumable, Site
-from cgra.nest.build import all_of, conjuncts, negate, op, select, word
+from cgra.nest.build import all_of, negate, op, select, word
 from cgra.nest.dumps import dump, once_for
 from cgra.nest.edit import invariants, with_loops
 from cgra.nest.flags import undefined
@@ -175,7 +176,7 @@ def _used_symbols(nest: Nest) -> frozenset[Value]:
 def _relevant(conditions: list[Value], nest: Nest) -> tuple[Value, ...]:
     """Conditions that hold on entry stay as checks: later passes reason from them."""
     numbers = _used_symbols(nest) - nest.pointers
-    parts = conjuncts(all_of(*conditions))
+    parts = facts(all_of(*conditions))
     return tuple(x for x in parts if x.op in INTEGER_COMPARISONS and x.symbols <= numbers)
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 from cgra.analysis.aliasing import Aliasing, Place, accesses_in, enter
 from cgra.analysis.conditions import excludes, implies
-from cgra.analysis.scope import ValueScope
+from cgra.analysis.scope import ORDERS, ValueScope
 from cgra.nest.build import Substitution, cast, op, resize, select, substitute, word
-from cgra.nest.edit import roots
+from cgra.nest.edit import roots, with_loops
 from cgra.nest.traced import sources, temporaries
 from cgra.nest.tree import (
     Access,
@@ -25,7 +25,7 @@ from cgra.nest.tree import (
     rewrite,
     varying,
 )
-from cgra.nest.value import TRUE, Type, Value, symbol
+from cgra.nest.value import TRUE, Type, Value, const, symbol
 from cgra.passes.simplify.scalar_evolution import outermost_scope
 
 
@@ -42,6 +42,7 @@ class _Known:
 
 def forward(nest: Nest, optimistic: bool) -> Nest:
     aliasing, scope = Aliasing(nest, optimistic), outermost_scope(nest)
+    nest = replace(nest, loop=_with_float_stores(nest.loop, aliasing))
     known = [
         _Known(aliasing.at(address, value.type.bytes), value, TRUE, is_input=True)
         for value, address in sources(nest).items()
@@ -58,6 +59,26 @@ def forward(nest: Nest, optimistic: bool) -> Nest:
     loop = _without_dead_stores(loop, scope, aliasing, unread)
     outputs = tuple(map(forwarder.change, nest.outputs))
     return replace(nest, loop=loop, outputs=outputs, pointers=frozenset(aliasing.pointers))
+
+
+def _with_float_stores(root: Loop, aliasing: Aliasing) -> Loop:
+    """A zero has no type in machine code. Stored among floats, it is made one of them."""
+    found = [(aliasing.place(x).base, x.value.type, x) for x in accesses([root])]
+    floats = {(base, type_.bits) for base, type_, _ in found if type_.is_float and base}
+    constants = {
+        store: const(Type(type_.bits, is_float=True), store.value.bits)
+        for base, type_, store in found
+        if store.value.is_const and not type_.is_float and (base, type_.bits) in floats
+    }
+
+    def retyped(loop: Loop) -> Loop:
+        body = (
+            replace(x, value=constants[x]) if isinstance(x, Store) and x in constants else x
+            for x in loop.body
+        )
+        return replace(loop, body=tuple(body))
+
+    return with_loops(root, retyped) if constants else root
 
 
 def _part(known: _Known, place: Place, type_: Type) -> Value | None:
@@ -88,11 +109,13 @@ class _Forwarder:
         for access, scope in accesses_in(loop, outer):
             if isinstance(access, Store):
                 self._overwrite(known, self.aliasing.place(access), scope)
-        inherited = [
-            replace(content, guard=TRUE) if implies(loop.guard, content.guard) else content
-            for content in known
-        ]
         scope = enter(outer, loop)
+        holding = {
+            guard
+            for guard in {content.guard for content in known}
+            if implies(loop.guard, guard) or (guard.op in ORDERS and scope.value(guard) is TRUE)
+        }
+        inherited = [replace(x, guard=TRUE) if x.guard in holding else x for x in known]
         body = self._body(reloads, scope, inherited)
         for value, stand_in in stand_ins.items():
             change[value] = change(stand_in)

@@ -23,10 +23,12 @@ from cgra.nest.build import (
 from cgra.nest.edit import depth, invariants, resolver, rewrite_nest, size
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, Require, Statement, children, loops, rewrite
-from cgra.nest.value import FALSE, TRUE, Value, const, symbol, walk
+from cgra.nest.value import FALSE, I64, TRUE, Value, const, in_order, symbol, symbols_of, walk
+from cgra.passes.simplify.requirements import moderate
 from cgra.passes.simplify.scalar_evolution import outermost_scope, scalar_evolution
 
 _LARGE_SIZE = 1 << 12
+_SIDE_BITS = 19  # of one side of a matrix: two of them, as words, and a scale still fit
 _NO_OVERFLOW = "an index stays well below 2**31"
 
 
@@ -38,9 +40,13 @@ def assume_work(nest: Nest) -> Nest:
         assumed = scalar_evolution(replace(nest, checks=(*nest.checks, tests)))
         # Beside other loops, it must rule one out or be needed by them all.
         is_shared = all(set(conjuncts(tests)) <= set(conjuncts(x.guard)) for x in children(parent))
-        if is_shared or len(loops([assumed.loop])) < len(loops([nest.loop])):
+        if is_shared or _true_loops(assumed) < _true_loops(nest):
             nest = assumed
     return nest
+
+
+def _true_loops(nest: Nest) -> int:
+    return sum(not loop.runs_once for loop in loops(nest.loop.body))
 
 
 def _next_guard(nest: Nest, tried: set[Value]) -> tuple[Loop, Value] | None:
@@ -119,7 +125,25 @@ def assume_no_overflow(nest: Nest) -> Nest:
             loop, body=tuple(rewrite(statement, change) for statement in body), carried=carried
         )
 
-    return replace(nest, loop=visit(nest.loop, outermost_scope(nest)))
+    return _without_dead_versions(replace(nest, loop=visit(nest.loop, outermost_scope(nest))))
+
+
+def _without_dead_versions(nest: Nest) -> Nest:
+    """gcc tests two parts of one array for overlap even where they always do, as row i and its
+    element k. That shows once the products of sizes in their offsets cannot wrap."""
+    inner = loops(nest.loop.body)
+    tests = (x for x in walk(loop.guard for loop in inner) if x.op in ("slt", "sle"))
+    products = [x for x in tests if x.args[0].type == I64 and Poly.of(x.args[0]).degree > 1]
+    if not products:
+        return nest
+    counts = [loop.count for loop in loops([nest.loop]) if loop.count]
+    sizes = symbols_of([*products, *counts]) & invariants(nest) - nest.pointers
+    checks = (op("sle", word(0), margin) for margin in moderate(in_order(sizes), _SIDE_BITS))
+    assumed = scalar_evolution(replace(nest, checks=(*nest.checks, *checks)))
+    is_simpler = len(loops(assumed.loop.body)) < len(inner) and not any(
+        substitute(check, nest.hints) is FALSE for check in assumed.checks
+    )
+    return assumed if is_simpler else nest
 
 
 def _is_overflow_test(test: Value) -> bool:

@@ -7,10 +7,12 @@ begin at the iteration, and with the carried values, that the one before it left
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
+from cgra.analysis.conditions import facts
 from cgra.analysis.scope import ValueScope
 from cgra.nest.build import all_of, conjuncts, negate, op
-from cgra.nest.edit import inner_roots, roots
+from cgra.nest.edit import inner_roots
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Load, Loop, Statement, Store, accesses
 from cgra.nest.value import FALSE, TRUE, Value, symbols_of
@@ -54,16 +56,6 @@ class Case:
         else:
             self.claims.append(op("eq", (start - self.end).value(), 0))
         self.end = start + length
-
-    def taken(self, values: Sequence[Value]) -> list[Value]:
-        """The parts of the values, without the arms of selects that this case rules out."""
-        found, pending = dict[Value, None](), list(values)
-        while pending:
-            if (value := pending.pop()) not in found and value not in self.outcomes:
-                found[value] = None
-                outcome = self.outcomes.get(value.args[0]) if value.op == "select" else None
-                pending += value.args if outcome is None else [value.args[1 + (outcome is FALSE)]]
-        return list(found)
 
     def constant(self, poly: Poly) -> int:
         """What it is in the example."""
@@ -113,11 +105,12 @@ def _follow_loop(piece: Piece, template: Loop, case: Case, memory: Memory) -> No
 def _follow_copies(
     body: list[Statement], template: Loop, case: Case, memory: Memory, scope: ValueScope
 ) -> None:
-    idle = {x for x in body if any(case.outcomes.get(y) is FALSE for y in conjuncts(x.guard))}
-    body = [x for x in body if x not in idle and case.canonical(x.guard) is not FALSE]
+    body = [x for x in body if FALSE not in map(case.outcomes.get, conjuncts(x.guard))]
     if not body:
         return
-    scope, known = scope.assuming(case.condition), dict(case.canonical.known)
+    # What keeps the arrays apart does not depend on the remainder.
+    scope = _assuming(scope, all_of(*(x for x in facts(case.condition) if not is_rounded(x))))
+    known = dict(case.canonical.known)
     if _follow_rewritten(body, template, case, memory, scope):
         return
     case.canonical.known = known
@@ -125,6 +118,11 @@ def _follow_copies(
         return
     if any(isinstance(x, Store) and case.canonical(x.guard) is not FALSE for x in body):
         raise Mismatch
+
+
+@lru_cache(maxsize=16)
+def _assuming(scope: ValueScope, condition: Value) -> ValueScope:
+    return scope.assuming(condition)
 
 
 def _follow_rewritten(
@@ -147,8 +145,9 @@ def _follow_rewritten(
     addresses = [x.address for x in body if isinstance(x, Load | Store)]
     body = [positions.rewritten(statement, case.constant) for statement in body]
     if _computes_with_index(template):
-        parts, sizes = case.taken([*addresses, *roots(body)]), symbols_of(case.outcomes)
-        indices = positions.indices(parts, sizes, case.constant)
+        values = [*addresses, *(x.value for x in body if isinstance(x, Store))]
+        values += [y for x in body for y in conjuncts(x.guard) if y not in case.outcomes]
+        indices = positions.indices(values, symbols_of(case.outcomes), case.constant)
         case.canonical.known |= {old: case.canonical(new) for old, new in indices.items()}
     for done in positions.meaning:
         scope = scope.inside(done, None)

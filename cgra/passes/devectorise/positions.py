@@ -13,7 +13,7 @@ from cgra.analysis.scope import ValueScope
 from cgra.nest.build import cast, op, resize, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Load, Loop, Statement, Store
-from cgra.nest.value import I1, I64, Value, symbol
+from cgra.nest.value import I1, I64, Value, symbol, walk
 from cgra.passes.devectorise.reroll import slope
 from cgra.passes.simplify.requirements import is_rounded
 
@@ -98,16 +98,23 @@ class Positions:
     def indices(
         self, values: Sequence[Value], sizes: frozenset[Value], guess: Guess
     ) -> dict[Value, Value]:
-        """What the rounded counts among the values are, for where an index is computed with."""
+        """What the positions in the values are, for where an index is computed with."""
+
+        def is_position(value: Value) -> bool:
+            is_whole = value.op in ("and", "select") and value.type != I1
+            return is_whole and value.symbols <= sizes and is_rounded(value)
+
         found = {}
-        for value in values:
-            is_masked = value.op == "and" and value.type != I1 and value.args[1].is_const
-            if is_masked and value.args[1].signed < 0 and value.symbols <= sizes:
-                # What is left of the range after a rounded count is small, and known in each case.
-                moves = not is_rounded(value.args[0])
-                gap = Poly.of(resize(value, I64, True)) - (self.position - self.origin) * moves
-                self.claims.append(op("eq", gap.value(), guess(gap)))
-                found[value] = cast("trunc", (self.done * moves + guess(gap)).value(), value.type)
+        parts = [*values, *(arg for value in walk(values, is_position) for arg in value.args)]
+        for value in dict.fromkeys(filter(is_position, parts)):
+            # What is left of the range after a rounded count is small, and known in each case.
+            is_rest = value.op == "and" and (value.args[1].signed >= 0 or is_rounded(value.args[0]))
+            wide = Poly.of(resize(value, I64, signed=True))
+            base = unrounded(wide)
+            gap = wide - base - (self.position - self.origin) * (not is_rest)
+            self.claims.append(op("eq", gap.value(), guess(gap)))
+            index = base + self.done * (not is_rest) + guess(gap)
+            found[value] = cast("trunc", index.value(), value.type)
         return found
 
 

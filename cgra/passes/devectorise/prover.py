@@ -15,8 +15,10 @@ import z3
 from cgra.analysis.constant_ranges import ConstantRanges, Interval, limits
 from cgra.analysis.scope import INTEGER_COMPARISONS
 from cgra.nest.build import COMMUTATIVE, negate
+from cgra.nest.poly import Poly
 from cgra.nest.value import I1, Value, walk
 from cgra.passes.devectorise.cover import Example
+from cgra.passes.devectorise.positions import unrounded
 
 # In Z3's own units of work, which do not depend on the clock.
 _WORK_LIMIT = 2_000_000
@@ -36,6 +38,7 @@ class Prover:
     ) -> None:
         self.context, self.ranges, self.pointers = z3.Context(), ranges, pointers
         self._terms: dict[Value, Any] = {}
+        self._tests: dict[object, int] = {}
         self._serials = itertools.count()
         self._facts: list[Any] = []
         for fact in facts:
@@ -72,10 +75,16 @@ class Prover:
             return z3.BoolVal(bool(value.bits), self.context)
         if name in _LOGIC or name == "select":
             return _LOGIC.get(name, z3.If)(*args)
-        is_overlap_test = name[0] == "u" and not self.pointers.isdisjoint(value.symbols)
+        is_overlap_test = name in ("ult", "ule") and not self.pointers.isdisjoint(value.symbols)
         if is_overlap_test and name == "ule":
             return z3.Not(self._term(negate(value)))
-        if not args or value.args[0].type.is_float or is_overlap_test:
+        if is_overlap_test:
+            # Only whether it is the same test matters, which gcc may write in two widths.
+            sides = (name, *(unrounded(Poly.of(side)) for side in value.args))
+            number = self._tests.setdefault(sides, len(self._tests))
+            sorts = (*(arg.sort() for arg in args), z3.BoolSort(self.context))
+            return z3.Function(f"test{number}", *sorts)(*args)
+        if not args or value.args[0].type.is_float:
             return None
         if name == "trunc":
             return args[0] % 2 == 1

@@ -9,7 +9,7 @@ from cgra.analysis.aliasing import accesses_in
 from cgra.analysis.conditions import facts, implies
 from cgra.analysis.constant_ranges import MAX_COUNT
 from cgra.analysis.scope import ValueScope
-from cgra.nest.build import Substitution, all_of, any_of, conjuncts, make, negate, op
+from cgra.nest.build import Substitution, all_of, any_of, conjuncts, make, negate, op, word
 from cgra.nest.edit import once, roots
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
@@ -21,14 +21,14 @@ from cgra.nest.tree import (
     defined,
     rewrite,
 )
-from cgra.nest.value import FALSE, I1, TRUE, Value, const, symbol, walk
+from cgra.nest.value import FALSE, I1, TRUE, Value, const, in_order, symbol, symbols_of, walk
 from cgra.passes.devectorise.bounds import covering, fit_bounds
-from cgra.passes.devectorise.cover import Case, Mismatch, Step, follow
+from cgra.passes.devectorise.cover import Case, Example, Mismatch, Step, follow
 from cgra.passes.devectorise.leftovers import known_in
 from cgra.passes.devectorise.pieces import Piece, index_of, moving_accesses, operation
 from cgra.passes.devectorise.reroll import reindex
 from cgra.passes.devectorise.trace import Memory
-from cgra.passes.simplify.requirements import relevant_guard
+from cgra.passes.simplify.requirements import MODERATE, moderate, relevant_guard
 
 _MAX_CASES = 160
 _MAX_REFINEMENTS = 8
@@ -144,19 +144,37 @@ class Fusion:
         return self._loop(piece.start, count, piece.loop.guard, initial), [case]
 
     def _together(self) -> tuple[Loop, list[Case]]:
+        """Where a size is so large that the pieces' bounds wrap, the host may run the nest."""
+        counts = symbols_of(piece.loop.count or TRUE for piece in self.pieces)
+        sizes = in_order(counts & self.scope.checkable - self.scope.ranges.counts.keys())
+        margins = moderate(x for x in sizes if x not in self.memory.aliasing.pointers)
+        examples: list[tuple[Case, Example]] = []
+        try:
+            return self._cover([], examples)
+        except Mismatch:
+            if all(at(margin) >= 0 for _, at in examples for margin in margins):
+                raise
+        found = self._cover([op("sle", word(0), margin) for margin in margins], [])
+        self.kept += [Require(margin, reason=MODERATE) for margin in margins]
+        return found
+
+    def _cover(
+        self, assumed: list[Value], examples: list[tuple[Case, Example]]
+    ) -> tuple[Loop, list[Case]]:
+        """Adds the `examples` that it looks at."""
         from cgra.passes.devectorise.prover import Prover, Undecided  # Z3 is slow to import
 
         conditions = self._conditions()
-        prover = Prover(self._facts(), self.scope.ranges, self.memory.aliasing.pointers)
+        prover = Prover(self._facts() + assumed, self.scope.ranges, self.memory.aliasing.pointers)
         try:
             cases = []
             for evaluate in itertools.islice(prover.cases(conditions), _MAX_CASES + 1):
                 outcomes = {condition: const(I1, evaluate(condition)) for condition in conditions}
                 cases.append(Case(outcomes, evaluate, self.memory.canonical(outcomes)))
+            examples += [(case, case.evaluate) for case in cases]
             if len(cases) > _MAX_CASES:
                 raise Mismatch
             initial = self._follow_all(cases)
-            examples = [(case, case.evaluate) for case in cases]
             for _ in range(_MAX_REFINEMENTS):
                 start, count, guard = fit_bounds(self.template, self.pieces, examples)
                 example = prover.counterexample(covering(cases, start, count, guard))
@@ -194,7 +212,7 @@ class Fusion:
 
     def _follow_all(self, cases: list[Case]) -> list[Value]:
         """Returns the carried values from which the whole loop starts."""
-        guesses = []
+        guesses = [x for x in [self._initial(self.pieces[0])] if not self._uses_gone(x)]
         for case, piece in itertools.product(cases, self.pieces):
             initial = [*map(Substitution(case.outcomes), self._initial(piece))]
             guesses += [] if initial in guesses or self._uses_gone(initial) else [initial]
@@ -225,7 +243,8 @@ class Fusion:
         for index, load in enumerate(ahead):
             if not isinstance(load, Load):
                 continue
-            if load.value in used and len(self.steps) > 1 and not implies(shared, load.guard):
+            stands_in = load.value in used and load in self.memory.earlier
+            if stands_in and len(self.steps) > 1 and not implies(shared, load.guard):
                 raise Mismatch
             if load in self.kept or load in self.memory.earlier:
                 rest = once([*ahead[index:], loop], "")

@@ -17,6 +17,7 @@ from cgra.nest.tree import (
     Nest,
     Statement,
     Store,
+    accesses,
     children,
     operands,
 )
@@ -28,6 +29,7 @@ from cgra.passes.devectorise.pieces import Piece, match, moving_accesses
 from cgra.passes.devectorise.reroll import reindex, single_iterations, slope
 from cgra.passes.devectorise.rewrite import Fusion, Region, is_copy
 from cgra.passes.devectorise.trace import Memory
+from cgra.passes.devectorise.words import in_elements
 from cgra.passes.simplify.requirements import is_rounded
 from cgra.passes.simplify.scalar_evolution import outermost_scope
 
@@ -53,6 +55,16 @@ def _fuse_inside(loop: Loop, outer: ValueScope, aliasing: Aliasing) -> Loop:
 def _fuse_all(region: Region, scope: ValueScope, aliasing: Aliasing) -> Region:
     body = [_fuse_inside(x, scope, aliasing) if isinstance(x, Loop) else x for x in region[0]]
     region = body, region[1]
+    if any(map(_is_simple, body)):
+        cut = in_elements(*region, aliasing)
+        fused = cut and _fuse_level(cut, scope, aliasing)
+        if fused and len(accesses(fused[0])) < len(accesses(body)):
+            return fused
+    return _fuse_level(region, scope, aliasing)
+
+
+def _fuse_level(region: Region, scope: ValueScope, aliasing: Aliasing) -> Region:
+    body = region[0]
     # A loop over the whole range was compiled with the fewest assumptions; failing that, the last.
     simple = [x for x in reversed(body) if isinstance(x, Loop) and _is_simple(x)]
     for loop in sorted(simple, key=lambda x: x.count is None or is_rounded(x.count)):

@@ -123,10 +123,14 @@ class Trace:
         """Whether it has the same effects, and can fault only where the original would."""
         if _effects(self.writes) != _effects(original.writes):
             return False
+
+        def covers(theirs: Value, guard: Value) -> bool:
+            return implies(guard, theirs) or self.memory.are_equal(guard, theirs)
+
         canonical = self.memory.canonical({})
         earlier = {self.memory.place(load, canonical) for load in self.memory.earlier}
         return all(
-            place in earlier or any(implies(guard, x) for x in original.touched.get(place, ()))
+            place in earlier or any(covers(x, guard) for x in original.touched.get(place, ()))
             for place, guards in self.touched.items()
             for guard in guards
         )

@@ -1,14 +1,26 @@
 """Requirements: each is asked once, and as far out as it can go."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
 from cgra.analysis.conditions import facts
 from cgra.analysis.scope import INTEGER_COMPARISONS
-from cgra.nest.build import all_of, any_of, negate, op, word
+from cgra.nest.build import all_of, any_of, cast, negate, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, Require, Statement, varying
-from cgra.nest.value import I1, TRUE, Value, walk
+from cgra.nest.value import I1, I32, I64, TRUE, Value, walk
+
+MODERATE = "a size is far from wrapping around"
+
+
+def moderate(sizes: Iterable[Value], bits: int = 30) -> list[Value]:
+    """Margins which say that each size takes that many bits, or 10 more if it is a whole word."""
+    margins = []
+    for size in (size for size in sizes if size.type in (I32, I64)):
+        limit, wide = 1 << bits + 10 * (size.type == I64), Poly.of(cast("sext", size, I64))
+        margins += [(wide + limit).value(), (-wide + limit).value()]
+    return margins
 
 
 def _offset(require: Require) -> int:

@@ -7,7 +7,7 @@ loop leaves behind can make the loop around it regular, so the walk repeats unti
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cgra.analysis.conditions import facts
+from cgra.analysis.conditions import absorbed, facts
 from cgra.analysis.scope import Demands, ValueScope
 from cgra.nest.build import (
     Substitution,
@@ -89,7 +89,7 @@ def _body(body: Sequence[Statement], scope: ValueScope) -> list[Statement]:
             loop = _loop(statement, scope)
             result += [loop] if loop else []
             continue
-        guard = scope.value(statement.guard)
+        guard = absorbed(scope.value(statement.guard))
         if guard is FALSE:
             if isinstance(statement, Load):
                 scope.equals[statement.value] = const(statement.value.type, 0)
