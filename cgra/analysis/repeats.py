@@ -45,7 +45,12 @@ Array = tuple[Value | int | None, ...]
 
 def refuse_repeats(nest: Nest) -> None:
     for loop in loops([nest.loop]):
-        if not (loop.independent or loop.runs_once) and _Iteration(loop, nest).repeats():
+        # gcc makes such a loop of a `continue` that skips a test whose outcome is known.
+        may_run_once = bool(loop.exit.symbols) and varying(loop).isdisjoint(loop.exit.symbols)
+        if (
+            not (loop.independent or loop.runs_once or may_run_once)
+            and _Iteration(loop, nest).repeats()
+        ):
             subject = "it" if loop is nest.loop else f"the loop at {loop.location} inside it"
             raise Unsupported(
                 f"{subject} only repeats the same work, and the host runs every repeat"

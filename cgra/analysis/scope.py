@@ -336,6 +336,11 @@ class ValueScope:
                 if demands is not None:
                     demands += own or []
                 return poly
+        if name == "udiv" and value.type == I64 and args[1].is_const and args[1].signed > 0:
+            dividend = self.residue(args[0], None, depth)
+            quotient, remainder = dividend.divide(Poly.of(args[1]))
+            if not remainder and self.fits(dividend, I64, False, None):
+                return quotient
         if name == "or" and (total := self._disjoint_sum(value, depth)) is not None:
             return total
         simple = self.value(value)

@@ -40,7 +40,8 @@ class _Known:
     is_input: bool = False
 
 
-def forward(nest: Nest, optimistic: bool) -> Nest:
+def forward(nest: Nest, optimistic: bool, reloads_stores: bool = False) -> Nest:
+    """With `reloads_stores`, what an iteration stores for the next goes through memory too."""
     aliasing, scope = Aliasing(nest, optimistic), outermost_scope(nest)
     nest = replace(nest, loop=_with_float_stores(nest.loop, aliasing))
     known = [
@@ -51,7 +52,7 @@ def forward(nest: Nest, optimistic: bool) -> Nest:
         _Known(aliasing.place(load), load.value, scope.value(load.guard), is_input=True)
         for load in nest.setup
     ]
-    forwarder = _Forwarder(aliasing)
+    forwarder = _Forwarder(aliasing, reloads_stores)
     loop = forwarder.loop(nest.loop, scope, known)
     read = {aliasing.place(access).base for access in accesses([loop]) if isinstance(access, Load)}
     # A loaded or carried pointer could lead into any array.
@@ -95,8 +96,8 @@ def _part(known: _Known, place: Place, type_: Type) -> Value | None:
 
 
 class _Forwarder:
-    def __init__(self, aliasing: Aliasing) -> None:
-        self.aliasing = aliasing
+    def __init__(self, aliasing: Aliasing, reloads_stores: bool) -> None:
+        self.aliasing, self.reloads_stores = aliasing, reloads_stores
         self.change = Substitution()
 
     def loop(self, loop: Loop, outer: ValueScope, known: list[_Known]) -> Loop:
@@ -190,6 +191,10 @@ class _Forwarder:
             if changing.isdisjoint(statement.address.symbols)
         }
         for carried in loop.carried:
+            if self.reloads_stores and (reload := self._stored(carried, loop, outer, known)):
+                reloads.append(reload)
+                stand_ins[carried.value] = reload.value
+                continue
             used = [x for x in loads.values() if x.value in carried.next.symbols]
             if len(carried.next.symbols & changing) > len(used) or not self._is_read(carried, loop):
                 continue
@@ -206,6 +211,26 @@ class _Forwarder:
                 reloads.append(replace(load, value=value, address=earlier(load.address)))
             stand_ins[carried.value] = earlier(carried.next)
         return reloads, stand_ins
+
+    def _stored(
+        self, carried: Carried, loop: Loop, outer: ValueScope, known: list[_Known]
+    ) -> Load | None:
+        """A load of the carried value from where the iteration before has stored it."""
+        counter, changing = loop.counter, varying(loop) - {loop.counter}
+        for store in loop.body:
+            if not isinstance(store, Store) or (store.value, store.guard) != (carried.next, TRUE):
+                continue
+            if store.address.symbols & changing or carried.value in self.aliasing.pointers:
+                continue
+            address = substitute(store.address, {counter: op("sub", counter, 1)})
+            value = symbol(carried.value.type, carried.value.name)
+            load = Load(value, address, TRUE, store.location)
+            first = self.change(substitute(address, {counter: word(0)}))
+            place = self.aliasing.at(first, value.type.bytes)
+            starts_alike = self._find(known, place, load, loop.guard, True) is carried.init
+            if starts_alike and not self._is_overwritten(store, loop, outer):
+                return load
+        return None
 
     def _is_read(self, carried: Carried, loop: Loop) -> bool:
         return any(carried.value in value.symbols for value in roots([loop]))
@@ -227,10 +252,10 @@ class _Forwarder:
             return start is carried.init
         return outer.residue(start) == outer.residue(carried.init)
 
-    def _is_overwritten(self, load: Load, loop: Loop, outer: ValueScope) -> bool:
-        """Whether a store may overwrite what the load read before the next iteration starts."""
-        place = self.aliasing.place(load)
-        rest = replace(loop, body=loop.body[loop.body.index(load) :])
+    def _is_overwritten(self, earlier: Access, loop: Loop, outer: ValueScope) -> bool:
+        """Whether a later store may overwrite an access's place before the next iteration."""
+        place = self.aliasing.place(earlier)
+        rest = replace(loop, body=loop.body[loop.body.index(earlier) + 1 :])
         return any(
             self.aliasing.may_overlap(place, self.aliasing.place(access), scope)
             for access, scope in accesses_in(rest, outer)

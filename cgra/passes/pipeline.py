@@ -31,6 +31,7 @@ from cgra.passes.roles import split_roles
 from cgra.passes.short_loops import bound_short_loops
 from cgra.passes.simplify.pointers import settle_pointers
 from cgra.passes.simplify.prune import fingerprint
+from cgra.passes.simplify.requirements import is_rounded
 from cgra.passes.simplify.scalar_evolution import scalar_evolution
 from cgra.passes.totals import plain_totals
 from cgra.passes.unchanged import drop_unchanged
@@ -55,6 +56,16 @@ class Pass(NamedTuple):
     switch: str | None = None  # the name by which `--disable` leaves it out
 
 
+def _has_split_recurrence(nest: Nest) -> bool:
+    return any(
+        carried.next is store.value
+        for loop in loops(nest.loop.body)
+        if loop.count is not None and is_rounded(loop.count)
+        for carried in loop.carried
+        for store in accesses(loop.body)
+    )
+
+
 def _devectorise(nest: Nest, given: Assumptions) -> Nest:
     """What was promised of a loop's iterations need not hold of their parts."""
     promised = accesses([loop for loop in loops([nest.loop]) if loop.promise])
@@ -65,6 +76,11 @@ def _devectorise(nest: Nest, given: Assumptions) -> Nest:
     plain = without_ties(nest)
     plain = nest if plain is nest else scalar_evolution(plain)
     changed = devectorise(plain, given.optimistic)
+    if given.optimistic and _has_split_recurrence(changed):
+        # Its pieces pass the recurrence on through memory. Once they are one, `promote` ends that.
+        reloaded = scalar_evolution(forward(changed, optimistic=True, reloads_stores=True))
+        fused = devectorise(reloaded, optimistic=True)
+        changed = fused if len(loops([fused.loop])) < len(loops([reloaded.loop])) else changed
     if fingerprint(changed) == fingerprint(plain):
         return nest
     changed = without_leftovers(changed)

@@ -11,6 +11,7 @@ from cgra.nest.tree import Loop
 from cgra.nest.value import Value, walk
 from cgra.passes.devectorise.cover import Case, Example, Mismatch
 from cgra.passes.devectorise.pieces import Piece, moving_accesses
+from cgra.passes.devectorise.positions import is_widened
 
 _MAX_FORMS = 12
 
@@ -94,6 +95,9 @@ def _undone(poly: Poly, atom: Value, scope: ValueScope) -> list[Poly]:
         return [poly.replace({atom: whole}) for whole in wholes()]
     if inner.op == "lshr" and inner.args[1].is_const:
         factor, scale = poly.coefficient(atom).constant or 0, 1 << inner.args[1].bits % 64
-        if factor and factor % scale == 0:
-            return [poly.replace({atom: 0}) + whole * (factor // scale) for whole in wholes()]
+        found = wholes() if factor % scale == 0 else plain_forms(wholes()[0])  # a count of bytes
+        divided = ((whole * factor).divide(Poly.of(scale)) for whole in found)
+        return [poly.replace({atom: 0}) + x for x, remainder in divided if factor and not remainder]
+    if is_widened(inner):
+        return [poly.replace({atom: scope.residue(inner.args[0].args[0])})]
     return []

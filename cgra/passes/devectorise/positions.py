@@ -23,6 +23,12 @@ _MAX_DEPTH = 12
 Guess = Callable[[Poly], int]
 
 
+def is_widened(value: Value) -> bool:
+    """Whether it is LLVM's way to extend the low half of a word."""
+    shifts = (value.op, value.args[0].op) if value.args else ()
+    return shifts == ("ashr", "shl") and value.args[1] is value.args[0].args[1] is word(32)
+
+
 @lru_cache(maxsize=1 << 10)
 def _unrounded_atom(atom: Value, depth: int) -> Poly:
     inner = atom.args[0] if atom.op in ("sext", "zext") else atom
@@ -31,6 +37,8 @@ def _unrounded_atom(atom: Value, depth: int) -> Poly:
     if inner.op in ("and", "lshr") and inner.args[1].is_const:
         is_extension = inner.op == "and" and inner.args[1].bits == 0xFFFFFFFF
         return unrounded(Poly.of(inner.args[0]), depth - 1) if is_extension else Poly()
+    if is_widened(inner):
+        return unrounded(Poly.of(inner.args[0].args[0]), depth - 1)
     if inner.op == "select":
         arms = (unrounded(ValueScope().residue(arm), depth - 1) for arm in inner.args[1:])
         return min(arms, key=lambda arm: (len(arm.terms) - bool(arm.offset), arm.offset))

@@ -14,6 +14,7 @@ from cgra.nest.build import (
     all_of,
     cast,
     conjuncts,
+    make,
     negate,
     op,
     resize,
@@ -37,7 +38,7 @@ from cgra.nest.tree import (
     loops,
     varying,
 )
-from cgra.nest.value import FALSE, I1, I64, TRUE, Value, const, symbols_of
+from cgra.nest.value import FALSE, I1, I64, TRUE, Value, const, symbols_of, walk
 from cgra.passes.simplify.counts import solve_count
 from cgra.passes.simplify.induction import proved_step
 from cgra.passes.simplify.prune import fingerprint, prune
@@ -225,6 +226,36 @@ def _close_induction_variables(loop: Loop, changing: frozenset[Value], scope: Va
                 first.type == I64 and Poly.of(first) == Poly.of(carried.init)
             ):
                 equals[carried.value] = earlier
+        elif line := _guessed_line(carried, loop.counter, changing, scope):
+            equals[carried.value] = line
+
+
+def _guessed_line(
+    carried: Carried, counter: Value, changing: frozenset[Value], scope: ValueScope
+) -> Value | None:
+    """The line through a carried value's first two values, if it stays on that by induction.
+
+    gcc moves the end of an inner loop on from where that loop's pointer stopped, which LLVM writes
+    with the quotient that is its count.
+    """
+    value, next_ = carried.value, carried.next
+    if value.type != I64 or not changing & next_.symbols <= {value, counter}:
+        return None
+    if not any(name_of(x) in ("udiv", "lshr") and value in x.symbols for x in walk([next_])):
+        return None
+
+    def following(now: Poly, iteration: Value) -> Poly:
+        done = {value: now.value(), counter: iteration}
+        for part in walk([next_], done.__contains__):
+            args = tuple(done[arg] for arg in part.args)
+            new = make(name_of(part), part.type, args) if args else part
+            done[part] = scope.residue(new).value() if new.type == I64 else new
+        return Poly.of(done[next_])
+
+    start = scope.residue(carried.init)
+    step = following(start, word(0)) - start
+    line = start + step * counter
+    return line.value() if following(line, counter) == line + step else None
 
 
 def _unchanged(loop: Loop, known: dict[Value, Value], scope: ValueScope) -> dict[Carried, Value]:
