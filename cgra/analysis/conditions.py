@@ -67,5 +67,15 @@ def _differ(a: Value, b: Value) -> bool:
 def absorbed(guard: Value) -> Value:
     """The guard without the test that any lane is on, which gcc puts before a masked store."""
     parts = conjuncts(guard)
-    kept = [x for x in parts if x.op != "or" or set(parts).isdisjoint(disjuncts(x))]
+    kept = [x for x in parts if not set(parts).intersection(_lanes(x)) - {x}]
     return guard if len(kept) == len(parts) else all_of(*kept)
+
+
+def _lanes(test: Value) -> list[Value]:
+    """Conditions that each imply the test. LLVM tests the bits of many values in one."""
+    if test.op not in ("ne", "slt") or not test.args[1].is_const or test.args[1].bits:
+        return disjuncts(test)
+    bits, zero = test.args
+    if bits.op == "and":
+        return [op(test.op, op("and", x, bits.args[1]), zero) for x in disjuncts(bits.args[0])]
+    return [op(test.op, x, zero) for x in disjuncts(bits)]

@@ -1,5 +1,6 @@
 """Loops that only look like a vector body and its remainder are left as they are."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import pytest
@@ -10,8 +11,9 @@ from cgra.analysis.scope import ValueScope
 from cgra.nest.build import cast, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Carried, Input, Load, Loop, Nest, Store, loops
-from cgra.nest.value import I32, I64, const, symbol
+from cgra.nest.value import I8, I16, I32, I64, const, symbol
 from cgra.passes.devectorise.canonical import Algebra
+from cgra.passes.devectorise.equality import Equality
 from cgra.passes.devectorise.pieces import match
 from cgra.passes.devectorise.search import devectorise
 from cgra.passes.devectorise.trace import Memory
@@ -100,3 +102,33 @@ def test_a_triangular_bound_orders_the_counters():
     ranges = ConstantRanges().inside(i, Poly.of(n)).inside(j, Poly.of(n) - i - 1)
     assert ranges.lower(Poly.of(n) - i - j) == 2
     assert ranges.lower(Poly.of(i) - j) < 0
+
+
+def clamped_difference(a, b, type_, limit):
+    return op("umin", op("abs", op("sub", cast("zext", a, type_), cast("zext", b, type_))), limit)
+
+
+@pytest.mark.parametrize(("source", "is_equal"), [(I8, True), (I16, False)])
+def test_narrow_lanes_equal_wide_ones_only_if_they_cannot_wrap(source, is_equal):
+    a, b = symbol(source, "a"), symbol(source, "b")
+    narrow, wide = (cast("trunc", clamped_difference(a, b, x, 200), I8) for x in (I16, I32))
+    assert Equality().holds(narrow, wide) == is_equal
+
+
+def test_values_that_differ_for_one_input_are_not_equal():
+    x = symbol(I32, "x")
+    assert Equality().holds(op("slt", x, 12345), op("sle", x, 12344))
+    assert not Equality().holds(op("slt", x, 12345), op("sle", x, 12345))
+    assert not Equality().holds(op("slt", x, op("add", x, 1)), op("ne", op("or", x, 1), 0))
+
+
+@pytest.mark.parametrize(("resume", "sizes"), [(0, [2]), (1, [2, 2])])
+def test_arrays_must_resume_at_the_same_place(resume, sizes):
+    """The remainder's store has its own formula for where that is."""
+    nest = split_copy()
+    vector, scalar = nest.loop.body
+    (size, _, to), (load, store) = (x.value for x in nest.inputs), scalar.body
+    masked = op("and", op("add", size, resume), -4)
+    address = (Poly.of(scalar.counter) + cast("zext", masked, I64)) * 4 + to
+    scalar = replace(scalar, body=(load, replace(store, address=address.value())))
+    assert inner_sizes(replace(nest, loop=replace(nest.loop, body=(vector, scalar)))) == sizes

@@ -52,7 +52,8 @@ def _joining(header: Block, ops: tuple[Op, ...], *successors: Block) -> Block:
     """A block of no instruction of the file's, at the address of a loop."""
     start = header.steps[0]
     instruction = replace(start.instruction, mnemonic=_ADDED, operands=(), ops=())
-    step = Step(start.point, instruction, ops, "branch" if len(successors) > 1 else "plain")
+    point = start.point._replace(part="whole")
+    step = Step(point, instruction, ops, "branch" if len(successors) > 1 else "plain")
     return Block([step], successors=list(successors))
 
 

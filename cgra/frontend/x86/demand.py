@@ -44,6 +44,7 @@ class Function:
     callers: list[tuple["Function", OpenCall]] = field(default_factory=list)
     needs: set[Value] = field(default_factory=set)
     pointers: set[Word] = field(default_factory=set)
+    floor: int | None = None  # below this, the slots of a frame in memory are still values
 
     @property
     def is_inferred(self) -> bool:
@@ -107,7 +108,8 @@ class Demand:
         self._pending += [(function, function.lifted, value) for value in values]
 
     def _lift(self, function: Function, in_memory: bool) -> None:
-        lifted = lift(self.flow, self.callees, function.entry, function.signature, in_memory)
+        entry, signature = function.entry, function.signature
+        lifted = lift(self.flow, self.callees, entry, signature, in_memory, function.floor)
         if lifted.findings.returns_twice and not in_memory:
             self._lift(function, True)
             return
@@ -135,7 +137,9 @@ class Demand:
             for offset in range(0, outgoing_bytes(call.machine), 8):
                 self._take_through_pointers(("frame", 8 + offset))
 
-    def _put_in_memory(self, function: Function) -> None:
+    def put_in_memory(self, function: Function, floor: int | None = None) -> None:
+        """Has it lifted again, with its frame in memory from the floor upwards."""
+        function.floor = floor
         for call in function.calls():
             callee = self.inferred[call.callee]
             callee.callers = [pair for pair in callee.callers if pair[0] is not function]
@@ -148,7 +152,7 @@ class Demand:
         parts, offset = terms(value) if value.op == "add" else ([value], 0)
         if STACK in parts:
             if not lifted.is_in_memory:
-                self._put_in_memory(function)
+                self.put_in_memory(function)
                 return
             if offset >= (8 if len(parts) == 1 else 0):
                 self._take(function, AREA, 64)

@@ -57,17 +57,30 @@ class Lifted:
         return [block for block in last if block.steps[-1].kind == "return"]
 
 
-def lift(flow: Flow, callees: Callees, entry: int, signature: Signature, in_memory: bool) -> Lifted:
+def lift(
+    flow: Flow,
+    callees: Callees,
+    entry: int,
+    signature: Signature,
+    in_memory: bool,
+    floor: int | None,
+) -> Lifted:
     """Without the frame in memory, the result holds only if no address in it proves to be used."""
-    return _Lifter(flow, callees, entry, signature, in_memory).lift()
+    return _Lifter(flow, callees, entry, signature, in_memory, floor).lift()
 
 
 class _Lifter:
     def __init__(
-        self, flow: Flow, callees: Callees, entry: int, signature: Signature, in_memory: bool
+        self,
+        flow: Flow,
+        callees: Callees,
+        entry: int,
+        signature: Signature,
+        in_memory: bool,
+        floor: int | None,
     ) -> None:
         self.flow, self.image, self.callees = flow, flow.image, callees
-        self.entry, self.signature = entry, signature
+        self.entry, self.signature, self.floor = entry, signature, floor
         self.frame_top = calls.frame_top(signature) if in_memory else None
         self.routes, self.findings = Routes(), Findings()
         self.exits: dict[Block, State] = {}
@@ -193,6 +206,7 @@ class _Lifter:
             entries[block] = self._join(block, varying) if block.steps else initial_state()
             state = dict(entries[block])
             machine = Machine(self.image, block, state, self.findings, self.frame_top)
+            machine.floor = self.floor
             machine.is_inferred = self.signature.kind == "inferred"
             earlier = [machines[x] for x in block.predecessors if x.index < block.index]
             machine.fresh = {address for other in earlier for address in other.fresh}

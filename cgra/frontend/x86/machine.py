@@ -100,6 +100,7 @@ class Findings:
 class Machine:
     instruction: Instruction
     point: Point
+    floor: int | None = None  # below this offset, the slots of a frame in memory are still cells
     is_inferred = False  # whether a register that nothing has set may be an argument
 
     def __init__(
@@ -208,8 +209,12 @@ class Machine:
         if base is STACK:
             if size == 8 and ("realigned", offset) in self.state:
                 return self.state["realigned", offset]
-            if self.frame_top is None:
+            if (below := self._in_cells(offset, size)) == size:
                 return self._read("frame", offset, size)
+            if below:
+                above = self.load(binary("add", address, below), size - below)
+                return concat(self._read("frame", offset, below), above)
+            assert self.frame_top is not None
             if offset >= self.frame_top and not self.is_inferred:
                 self.doubt("it reads an argument on the stack that the signature does not give")
             self.findings.highest_stack = max(self.findings.highest_stack, offset + size)
@@ -220,6 +225,12 @@ class Machine:
         if target and (known := self._constant(target, size)):
             return known
         return self.note(node("load", 8 * size, address, data=self.position))
+
+    def _in_cells(self, offset: int, size: int) -> int:
+        """How many of some bytes of the frame, from the first on, are not in memory."""
+        if self.frame_top is None:
+            return size
+        return 0 if self.floor is None else min(max(self.floor - offset, 0), size)
 
     def load_if(self, guard: Value, address: Value, size: int) -> Value:
         """A load that gives zero, and cannot fault, where its guard fails."""
@@ -270,8 +281,11 @@ class Machine:
             self.findings.highest_stack = max(self.findings.highest_stack, offset + value.bits // 8)
             if any(x is address for cell, x in self.state.items() if cell[0] == "return"):
                 self.doubt("it overwrites a return address")
-            if self.frame_top is None:
-                self._write("frame", offset, value)
+            if below := self._in_cells(offset, value.bits // 8):
+                self._write("frame", offset, extract(value, 0, 8 * below))
+                if 8 * below < value.bits:
+                    above = extract(value, 8 * below, value.bits - 8 * below)
+                    self.store(binary("add", address, below), above)
                 return
             if pushed and pushed in _PRESERVED:
                 self.state[pushed, offset] = value

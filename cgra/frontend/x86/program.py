@@ -22,6 +22,7 @@ from cgra.frontend.x86.emit import FunctionWriter, Module, declaration, stub
 from cgra.frontend.x86.entries import Entries
 from cgra.frontend.x86.executable import find_main, inevitable_problem, notes, taken_functions
 from cgra.frontend.x86.flow import INDIRECT, Flow
+from cgra.frontend.x86.frames import split_frames
 from cgra.frontend.x86.image import Image, reading
 from cgra.frontend.x86.interfaces import Interfaces
 from cgra.frontend.x86.layout import Routine
@@ -118,6 +119,7 @@ class _Translator:
         demand.solve()
         has_routines = constructors and (exports or image.is_program or self._sees_state())
         first, last = self._routines() if has_routines else ([], [])
+        split_frames(demand, self.interfaces)
         definitions = self._definitions()
         helpers, library = support(module.called)
         called = {signature.name: signature for signature in library} | module.called

@@ -55,7 +55,8 @@ def _fuse_inside(loop: Loop, outer: ValueScope, aliasing: Aliasing) -> Loop:
 def _fuse_all(region: Region, scope: ValueScope, aliasing: Aliasing) -> Region:
     body = [_fuse_inside(x, scope, aliasing) if isinstance(x, Loop) else x for x in region[0]]
     region = body, region[1]
-    if any(map(_is_simple, body)):
+    counts = (x.count for x in body if isinstance(x, Loop) and _is_simple(x))
+    if any(count and is_rounded(count) for count in counts):
         cut = in_elements(*region, aliasing)
         fused = cut and _fuse_level(cut, scope, aliasing)
         if fused and len(accesses(fused[0])) < len(accesses(body)):

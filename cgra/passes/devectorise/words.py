@@ -14,6 +14,20 @@ from cgra.nest.tree import Load, Loop, Statement, Store, accesses, rewrite, rewr
 from cgra.nest.value import Type, Value, const, symbol, walk
 
 
+class _Narrowing(Substitution):
+    """Also takes a low part of a word that has been cut from the elements that hold it."""
+
+    def __call__(self, root: Value) -> Value:
+        for value in walk([root], self.known.__contains__):
+            new = super().__call__(value)
+            if new is not value and new.op == "and" and new.args[1].bits in (0xFF, 0xFFFF):
+                low = _part(new.args[0], 0, Type(new.args[1].bits.bit_length()))
+                self[value] = cast("zext", low, new.type)
+            elif new is not value and new.op == "trunc" and new.type.bits >= 8:
+                self[value] = _part(new.args[0], 0, new.type)
+        return self.known[root]
+
+
 def in_elements(
     body: Sequence[Statement], tail: Sequence[Value], aliasing: Aliasing
 ) -> tuple[list[Statement], list[Value]] | None:
@@ -21,7 +35,7 @@ def in_elements(
     sizes: dict[Value | None, Type] = {}
     for access in sorted(accesses(body), key=lambda x: -x.value.type.bits):
         sizes[aliasing.place(access).base] = access.value.type
-    change = Substitution()
+    change = _Narrowing()
 
     def cut(statement: Statement) -> list[Statement]:
         if isinstance(statement, Loop):
@@ -48,16 +62,15 @@ def in_elements(
             for value, start in zip(values, starts, strict=True)
         ]
 
-    stores = [
-        x for loop in body if isinstance(loop, Loop) for x in loop.body if isinstance(x, Store)
-    ]
-    if not any(_is_word(x.value, sizes[aliasing.place(x).base]) for x in stores):
+    inner = [x for loop in body if isinstance(loop, Loop) for x in loop.body]
+    plain = (x for x in inner if isinstance(x, Load | Store) and x.value not in aliasing.pointers)
+    if not any(_is_word(x.value, sizes[aliasing.place(x).base]) for x in plain):
         return None
     return [piece for x in body for piece in cut(x)], [*map(change, tail)]
 
 
 def _is_word(value: Value, element: Type) -> bool:
-    """Whether a stored value is several elements, or a part of a word that is."""
+    """Whether a loaded or stored value is several elements, or a part of a word that is."""
     if value.type.is_float:
         return False
     if value.type.bits > element.bits:
