@@ -19,6 +19,7 @@ from cgra.nest.tree import Load, Nest, Store, accesses, loops
 from cgra.passes.borders import split_borders
 from cgra.passes.constants import fold_tables
 from cgra.passes.devectorise.leftovers import without_leftovers
+from cgra.passes.devectorise.long_sums import roll_long_sums
 from cgra.passes.devectorise.search import devectorise
 from cgra.passes.factor import factor
 from cgra.passes.forward import forward
@@ -75,7 +76,7 @@ def _devectorise(nest: Nest, given: Assumptions) -> Nest:
     # It follows the lanes by itself, and leaves no vectors where it succeeds.
     plain = without_ties(nest)
     plain = nest if plain is nest else scalar_evolution(plain)
-    changed = devectorise(plain, given.optimistic)
+    changed = roll_long_sums(devectorise(plain, given.optimistic))
     if given.optimistic and _has_split_recurrence(changed):
         # Its pieces pass the recurrence on through memory. Once they are one, `promote` ends that.
         reloaded = scalar_evolution(forward(changed, optimistic=True, reloads_stores=True))

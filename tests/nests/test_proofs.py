@@ -1,6 +1,7 @@
 """Loops that only look like a vector body and its remainder are left as they are."""
 
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import permutations
 
 import pytest
@@ -14,6 +15,7 @@ from cgra.nest.tree import Carried, Input, Load, Loop, Nest, Store, loops
 from cgra.nest.value import I8, I16, I32, I64, const, symbol
 from cgra.passes.devectorise.canonical import Algebra
 from cgra.passes.devectorise.equality import Equality
+from cgra.passes.devectorise.long_sums import roll_long_sums
 from cgra.passes.devectorise.pieces import match
 from cgra.passes.devectorise.search import devectorise
 from cgra.passes.devectorise.trace import Memory
@@ -132,3 +134,15 @@ def test_arrays_must_resume_at_the_same_place(resume, sizes):
     address = (Poly.of(scalar.counter) + cast("zext", masked, I64)) * 4 + to
     scalar = replace(scalar, body=(load, replace(store, address=address.value())))
     assert inner_sizes(replace(nest, loop=replace(nest.loop, body=(vector, scalar)))) == sizes
+
+
+@pytest.mark.parametrize(("last", "counts"), [(0, [16, 8]), (4, [])])
+def test_a_long_sum_is_rolled_only_over_a_whole_lattice(last, counts):
+    pitch, source, to = (symbol(I64, name) for name in ("pitch", "from", "to"))
+    offsets = [Poly.of(pitch) * row + 4 * column for row in range(16) for column in range(8)]
+    offsets[-1] += last
+    loads = [Load(symbol(I32, "x"), (offset + source).value()) for offset in offsets]
+    total = reduce(partial(op, "add"), (op("abs", load.value) for load in loads))
+    loop = Loop(symbol(I64, "i"), word(100), (*loads, Store(total, to)))
+    rolled = roll_long_sums(Nest("f", (), loop, pointers=frozenset({source, to})))
+    assert [inner.count.bits for inner in loops(rolled.loop.body)] == counts

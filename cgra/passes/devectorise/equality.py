@@ -27,7 +27,7 @@ class Equality:
             return a is b
         shape = _shape(a, b)
         if shape not in self._verdicts:
-            self._verdicts[shape] = len(shape) <= _MAX_SIZE and self._prove(*_plain(a, b))
+            self._verdicts[shape] = len(shape) <= _MAX_SIZE and self._prove(*plain(a, b))
         return self._verdicts[shape]
 
     def _prove(self, a: Value, b: Value) -> bool:
@@ -47,7 +47,7 @@ def _shape(*roots: Value) -> _Shape:
     return *nodes, *map(numbers.get, roots)
 
 
-def _plain(*roots: Value) -> list[Value]:
+def plain(*roots: Value) -> list[Value]:
     """Normal forms as ordinary values."""
     done: dict[Value, Value] = {}
     for value in walk(roots):
