@@ -9,10 +9,12 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
+from apps.bench.results import Table
+from apps.bench.runs import Runs
 from cgra.arch.errors import InputError, RunError
 from cgra.commands.common import argument_parser, command
 
@@ -33,7 +35,7 @@ def _timed(words: Sequence[object], folder: Path, **settings: str) -> tuple[floa
     return wall, sum(after[2:4]) - sum(before[2:4])
 
 
-def _first_result(scratch: Path) -> None:
+def _first_result(scratch: Path) -> Sequence[float]:
     """As after `make` has installed: no cache of ours or matplotlib's, and none of our bytecode."""
     _timed(["make", "install"], _ROOT)
     for package in ("cgra", "arch", "mapper", "sim"):
@@ -42,6 +44,7 @@ def _first_result(scratch: Path) -> None:
     empty = {"CGRA_CACHE": str(scratch), "MPLCONFIGDIR": str(scratch), "NUMBA_CACHE_DIR": ""}
     wall, cpu = _timed(["make", "demo"], _ROOT, **empty)
     print(f"make demo from an empty cache: {wall:.1f} s, and {cpu:.1f} s of CPU time")
+    return wall, cpu
 
 
 def _export(commit: str) -> Path:
@@ -60,7 +63,7 @@ def _export(commit: str) -> Path:
     return folder
 
 
-def _long_run(scratch: Path, commit: str | None) -> None:
+def _long_run(scratch: Path, commit: str | None) -> Sequence[float]:
     """Each version runs its own package, in turns, so that a change of load touches both."""
     workloads = _ROOT / "apps/workloads"
     source = (workloads / "gemm.c").read_text()
@@ -86,6 +89,18 @@ def _long_run(scratch: Path, commit: str | None) -> None:
     if commit:
         whole, _, runs = (theirs / ours for ours, theirs in zip(*medians, strict=True))
         print(f"the command is {whole:.2f} times as fast, and its runs {runs:.2f} times")
+    return medians[0][:2]
+
+
+def tables(runs: Runs) -> Iterator[Table]:
+    """How long a user waits"""
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as scratch:
+        waits = {
+            "`make demo` from an empty cache, after installing": _first_result(Path(cache)),
+            "`cgra-sim` on a 320 × 320 matrix product": _long_run(Path(scratch), None),
+        }
+    rows = [[what, *(f"{seconds:.1f}" for seconds in times)] for what, times in waits.items()]
+    yield Table("waiting", ("what is timed", "seconds", "CPU seconds"), rows)
 
 
 @command("bench_waiting")
