@@ -24,6 +24,26 @@ int main(int argc, char **argv) {
   printf("%g %g\\n", x[n - 1], other[9]);
 }
 """
+# By its counts this is much work, which the data then spares the mock.
+SEEMS_LONG = """
+#include <stdio.h>
+#include <stdlib.h>
+__attribute__((noinline)) void refine(int n, int steps, float *x) {
+  for (int i = 0; i < n; i++)
+    if (x[i] < 0) {
+      float y = x[i];
+      for (int k = 0; k < steps; k++) y = y * y - 1;
+      x[i] = y;
+    }
+}
+int main(int argc, char **argv) {
+  float *x = calloc(4000, 4);
+  x[5] = -0.5;
+  refine(4000 * argc, 20, x), printf("%g\\n", x[5]);
+  x[5] = -0.5;
+  refine(4000 * argc, 1000000, x), printf("%g\\n", x[5]);
+}
+"""
 WITH_THREADS = """
 #include <pthread.h>
 #include <stdio.h>
@@ -100,6 +120,14 @@ def test_an_array_stays_on_the_gpu_from_nest_to_nest(tmp_path):
     for name, value in (("CGRA_DEVICE", "tpu"), ("CGRA_THREADS", "two")):
         refused = execute(native.path, {name: value})
         assert refused.returncode == 2 and f'{name} is "{value}"'.encode() in refused.stderr
+
+
+def test_the_gpu_starts_only_for_work_that_repays_it(tmp_path):
+    native, expected = from_text(SEEMS_LONG, tmp_path)
+    result = native.on_mock_gpu(CGRA_DEVICE="auto", CGRA_THREADS="2")
+    assert result.stdout == expected
+    assert b"1 run on threads: the GPU would be no faster" in result.stderr
+    assert b"1 run on the GPU" in result.stderr
 
 
 def test_a_program_with_threads_of_its_own_gets_no_kernels(tmp_path):
