@@ -28,6 +28,10 @@ from cgra.arch.cache import cache_folder
 ROOT = Path(__file__).resolve().parents[1]
 PIP = (sys.executable, "-m", "pip")
 LEAST_SPEEDUP = 400
+SMALL_PROGRAM = """
+int in[512], out[512];
+int main(void) { for (int i = 0; i < 512; i++) out[i] = 3 * in[i] + i; }
+"""
 # The longest that a first run may take to stop. It is generous, for a loaded machine.
 STOPPING_SECONDS = 20
 # Root may write anywhere, unless it gives that up.
@@ -131,16 +135,23 @@ def check_commands(installation: Installation) -> None:
     installation.finish_job(installation.start_job("gemm.c", "source"), "source")
     study = "machine: 16pe\nprograms: gemm.c\noptions: {function: kernel, effort: 0.1}\n"
     (installation.folder / "work/study.yaml").write_text(study)
-    for command in (
+    (installation.folder / "work/small.c").write_text(SMALL_PROGRAM)
+    (installation.folder / "work/unit.cpp").write_text("#include <array>\nstd::array<int, 4> a;\n")
+    commands = (
         "cgra-sim source.cgra",
         "cgra-objdump source.cgra",
         "cgra-compile saxpy.cl --arch 16pe",
         "cgra-cc -c gemm.c",
-        "cgra-c++ --version",
+        "cgra-c++ -c unit.cpp",
         "cgra-rtl --arch 16pe -o rtl",
-        "cgra-translate --version",
+        "cgra-translate small.c --to c -o parallel.c",
+        "cgra-fuse small.c --arch 16pe --top 1 --effort 0.1",
         "cgra-dse study.yaml -o study --jobs 1",
-    ):
+    )
+    installed = {path.name for path in installation.folder.glob("venv/bin/cgra-*")}
+    untried = installed - {command.split()[0] for command in commands}
+    require(not untried, f"no check runs {untried}")
+    for command in commands:
         finish(installation.start(*command.split()))
 
 
@@ -172,17 +183,23 @@ def interrupt_once_built(installation: Installation, pattern: str) -> None:
     require(process.returncode == 130 and is_quiet, f"status {process.returncode}:\n{output}")
     left = [*installation.folder.glob("tmp/*"), *installation.folder.glob("work/interrupted.*")]
     require(not left, f"an interrupted run left {left}")
+    deadline = time.monotonic() + STOPPING_SECONDS
+    living = ["pgrep", "--pgroup", str(process.pid), "--runstates", "R,S,D"]
+    while subprocess.run(living, capture_output=True).stdout:
+        require(time.monotonic() < deadline, "an interrupted run left a build going")
+        time.sleep(0.2)
 
 
 def check_first_runs(folder: Path) -> bytes:
     installation = Installation(folder, folder / "cache")
-    print("Ctrl-C while numba compiles, and while the C library is built", flush=True)
-    interrupt_once_built(installation, "cache/numba/cgra.mapper.*.nbc")
-    interrupt_once_built(installation, "cache/host-*/zig/o/*/*.o")
+    print("Ctrl-C while the C library and the native code are built, and again later", flush=True)
+    interrupt_once_built(installation, "cache/host-*/zig/o/*/aio.o")
+    interrupt_once_built(installation, "cache/numba/*.want_all-*.nbc")
     print("two runs at once on the caches that those left", flush=True)
     runs = {name: installation.start_job("gemm.ll", name) for name in ("one", "other")}
     one, other = (installation.finish_job(process, name) for name, process in runs.items())
     require(one == other, "two runs at once gave different packages")
+    check_commands(installation)
     return one
 
 
