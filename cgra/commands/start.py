@@ -1,5 +1,6 @@
 """The installed commands. Each is imported only here, where a Ctrl-C cannot cause a traceback."""
 
+import gc
 import os
 import signal
 import sys
@@ -22,7 +23,9 @@ def _start(name: str) -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     main = import_module(f"cgra.commands.{name}").main
     signal.signal(signal.SIGINT, handler)
-    return int(main(began=began))
+    status = int(main(began=began))
+    gc.freeze()  # or Python searches all that was imported for cycles as it exits
+    return status
 
 
 compile = partial(_start, "compile")
