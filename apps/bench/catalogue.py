@@ -11,6 +11,7 @@ BENCHMARKS = {
     "scale": "apps.bench_mapper:scale_tables",
     "graphs": "apps.bench_mapper:graph_tables",
     "waiting": "apps.bench_waiting:tables",
+    "product": "apps.bench.product:tables",
     "machines": "apps.bench.machines:sizes",
     "cached": "apps.bench.machines:cached",
     "published": "apps.bench.machines:published",

@@ -4,24 +4,26 @@ The program times the product itself. Reading the clock brings a GPU's results b
 count. The runs take turns, and the fastest of each is shown.
 """
 
-import argparse
 import subprocess
-import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+from apps.bench.results import Table
+from apps.bench.runs import Runs
 from apps.parallel_runs import build_c, build_native, execute
+from cgra.arch.errors import RunError
 from cgra.frontend.x86.program import translate
-from cgra.reports.table import table
 
+_REPEATS = 3
 _BODIES = {
-    "sums": """for (int j = 0; j < n; j++) {
+    "a sum": """for (int j = 0; j < n; j++) {
       double sum = 0;
       for (int k = 0; k < n; k++) sum += a[i * n + k] * b[k * n + j];
       c[i * n + j] = sum;
     }""",
-    "rows": """for (int k = 0; k < n; k++)
+    "along a row": """for (int k = 0; k < n; k++)
       for (int j = 0; j < n; j++) c[i * n + j] += a[i * n + k] * b[k * n + j];""",
 }
 _PROGRAM = """
@@ -50,10 +52,10 @@ int main(int argc, char **argv) {
 """
 
 
-def measure(order: str, options: argparse.Namespace, folder: Path) -> list[list[str]]:
+def _rows(order: str, folder: Path) -> list[list[str]]:
     source, original = folder / "product.c", folder / "product"
     source.write_text(_PROGRAM.replace("BODY", _BODIES[order]))
-    subprocess.run([*options.build.split(), "-s", source, "-o", original], check=True)
+    subprocess.run(["gcc", "-O2", "-s", source, "-o", original], check=True)
     modules = [(original, translate(original).text)]
     native = build_native(modules, folder).path
     ways = {
@@ -67,12 +69,12 @@ def measure(order: str, options: argparse.Namespace, folder: Path) -> list[list[
         ways["native, GPU"] = native, on_gpu
     expected = execute(original).stdout
     times: dict[str, list[tuple[float, float]]] = {way: [] for way in ways}
-    for _ in range(options.repeats):
+    for _ in range(_REPEATS):
         for way, (program, settings) in ways.items():
             started = time.perf_counter()
             run = execute(program, settings)
             if run.returncode or run.stdout != expected:
-                sys.exit(f"{way}: it prints {run.stdout!r}, and the original {expected!r}")
+                raise RunError(f"{way}: it prints {run.stdout!r}, and the original {expected!r}")
             times[way].append((float(run.stderr.split()[0]), time.perf_counter() - started))
     best = {way: [min(column) for column in zip(*runs, strict=True)] for way, runs in times.items()}
     return [
@@ -88,16 +90,11 @@ def measure(order: str, options: argparse.Namespace, folder: Path) -> list[list[
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", default="gcc -O2", help="a compiler with its options")
-    parser.add_argument("--repeats", type=int, default=3)
-    options, rows = parser.parse_args(), []
+def tables(runs: Runs) -> Iterator[Table]:
+    """A 1,024 × 1,024 matrix product from gcc -O2, and its translations, in seconds"""
+    rows = []
     for order in _BODIES:
         with tempfile.TemporaryDirectory() as folder:
-            rows += measure(order, options, Path(folder))
-    print("\n".join(table(["inner loop", "program", "product", "whole process"], rows, left=2)))
-
-
-if __name__ == "__main__":
-    main()
+            rows += _rows(order, Path(folder))
+    headings = ("inner loop", "program", "the product", "the whole process")
+    yield Table("product", headings, rows, left=2)
