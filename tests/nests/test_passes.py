@@ -51,7 +51,7 @@ def test_a_pass(title):
 
 def test_every_pass_has_a_case_and_is_in_the_manual():
     assert set(map(pass_of, CASES)) == PASSES.keys()
-    assert [name for name in STAGES if f"| `{name}` |" not in prose("commands")] == []
+    assert [name for name in STAGES if f"| `{name}` |" not in prose("nests")] == []
     assert set(SWITCHES) <= set(options.PASSES)
 
 

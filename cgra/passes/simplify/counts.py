@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cgra.analysis.constant_ranges import limits, trailing_zeros
 from cgra.analysis.scope import INTEGER_COMPARISONS, ORDERS, Demands, ValueScope
-from cgra.nest.build import cast, make, negate, op, resize
+from cgra.nest.build import cast, make, negate, op, resize, substitute
 from cgra.nest.flags import flags_of
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, varying
@@ -51,7 +51,14 @@ def _sufficient(exit_: Value) -> list[Value]:
     logic = walk([exit_], lambda value: value.op not in _LOGIC)
     leaves = dict.fromkeys([exit_, *(arg for part in logic for arg in part.args)])
     tests = (x for leaf in leaves if leaf.op in INTEGER_COMPARISONS for x in (leaf, negate(leaf)))
-    return [test for test in dict.fromkeys(tests) if _given(exit_, test, TRUE) is TRUE]
+    return [test for test in dict.fromkeys(tests) if _ends(exit_, test)]
+
+
+def _ends(exit_: Value, test: Value) -> bool:
+    """Jump threading leaves exits such as `i == 99 && i != 0`, which the equality decides."""
+    rest = _given(exit_, test, TRUE)
+    is_pinned = test.op == "eq" and test.args[1].is_const
+    return rest is TRUE or (is_pinned and substitute(rest, {test.args[0]: test.args[1]}) is TRUE)
 
 
 def _unclamped(count: Poly, scope: ValueScope, demands: Demands) -> Poly:

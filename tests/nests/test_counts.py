@@ -1,0 +1,33 @@
+"""Counts and steps that compiled code hides."""
+
+import pytest
+
+from cgra.nest.parse import parse_nest
+from cgra.nest.tree import children
+from cgra.nest.value import FALSE
+from cgra.passes.simplify.scalar_evolution import scalar_evolution
+
+ROWS = """input a: ptr
+for i < 50:
+  carry end: i64 from 800
+  for k < lshr(end - 16*i, 3):
+    i64[a + 800*i + 8*k] = k
+  next end = 8*lshr(end - 16*i, 3) + 16*i + {}
+"""
+
+
+@pytest.mark.parametrize(("other", "count"), [("i != 0", 100), ("i != 99", None)])
+def test_an_equality_gives_the_count_if_it_decides_the_rest_of_the_exit(other, count):
+    text = f"input a: ptr\nfor i:\n  i64[a + 8*i] = i\n  exit if i == 99 and {other}"
+    loop = scalar_evolution(parse_nest(text)).loop
+    assert (loop.count and loop.count.bits) == count
+    assert (loop.exit is FALSE) == bool(count)
+
+
+def test_a_step_that_passes_through_an_inner_count_is_found():
+    loop = scalar_evolution(parse_nest(ROWS.format(16))).loop
+    assert not loop.carried and children(loop)[0].count.bits == 100
+
+
+def test_a_step_that_holds_only_at_first_is_not_taken():
+    assert scalar_evolution(parse_nest(ROWS.format(20))).loop.carried
