@@ -119,6 +119,18 @@ def test_calls_are_not_inlined_and_take_only_what_they_need(tmp_path):
     assert re.search(r"define internal void @scale\(i32 \S+, ptr \S+, float \S+\)", text)
 
 
+def test_a_vector_function_is_called_for_each_lane(tmp_path):
+    source = """#include <math.h>
+    float x[64]; double y[64];
+    int main(int argc, char **argv) {
+      for (int i = 0; i < 64; i++) x[i] = expf(i * argc);
+      for (int i = 0; i < 64; i++) y[i] = pow(i + argc, 1.5 * argc);
+      printf("%.1f %.1f %.2f %.2f", x[2], x[7], y[2], y[7]); }"""
+    path = built(tmp_path, source, "gcc -Ofast -s")
+    assert b"_ZGVbN4v_expf" in path.read_bytes()
+    assert run(linked(tmp_path, translate(path))) == b"7.4 1096.6 5.20 22.63"
+
+
 def test_an_array_of_variable_length_that_is_too_large_is_named(tmp_path):
     source = "int main(int n, char **v) { char a[n << 27]; puts(strcpy(a, *v)); }"
     status, _, complaint = outcome(linked(tmp_path, translate(built(tmp_path, source))))

@@ -17,7 +17,7 @@ from cgra.frontend.x86.convention import (
 from cgra.frontend.x86.decode import Instruction
 from cgra.frontend.x86.image import Image
 from cgra.frontend.x86.layout import Region
-from cgra.frontend.x86.library import library_signatures, returns_twice
+from cgra.frontend.x86.library import fills_vectors, library_signatures, returns_twice, vector_form
 from cgra.frontend.x86.machine import Machine, cell_value, target_of
 from cgra.frontend.x86.signatures import (
     BOOL,
@@ -34,9 +34,11 @@ from cgra.frontend.x86.values import (
     STACK,
     Value,
     binary,
+    concat,
     const,
     displacement,
     extract,
+    lanes,
     node,
     sext,
     zext,
@@ -63,7 +65,8 @@ class Callees:
     def library(self) -> dict[str, Signature]:
         """For a program, also those of its own functions that have a name from the C library."""
         own = [x.name for x in self.image.symbols if x.kind == "FUNC" and self.image.is_program]
-        return library_signatures((*self.image.outside, *own))
+        scalar = [form[0] for form in map(vector_form, self.image.outside) if form]
+        return library_signatures((*self.image.outside, *own, *scalar))
 
     def known(self, name: str) -> Signature | None:
         if name in self._imported:
@@ -81,6 +84,8 @@ class Callees:
                 "name it with --function too"
             )
         found = self.known(name)
+        if found is None and fills_vectors(name):
+            raise call.refuse(f"it calls {name}, which passes a vector or a __float128")
         if found is None and self.image.is_program:
             return Signature(name, LONG, (), (), True, (LONG, DOUBLE, DOUBLE), "unknown")
         if found is None:
@@ -197,6 +202,15 @@ def call(machine: Machine, signature: Signature, landing: Landing | None) -> Non
     returned = _call(machine, signature, arguments, landing)
     for register, value in zip(result_registers(signature.results), returned, strict=True):
         machine.set(register, _in_word(value))
+
+
+def call_on_lanes(machine: Machine, scalar: Signature, count: int) -> None:
+    """Execute a call of libmvec as calls of libm, which the compiler knows."""
+    bits = scalar.parameters[0].bits
+    prefix = "YMM" if count * bits > 128 else "XMM"
+    vectors = [lanes(machine.get(f"{prefix}{at}"), bits) for at in range(len(scalar.parameters))]
+    found = [call_own(machine, scalar, *operands)[0] for operands in zip(*vectors, strict=True)]
+    machine.set(f"{prefix}0", concat(*found))
 
 
 def _call(

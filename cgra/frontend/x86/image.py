@@ -44,6 +44,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
         yield
     except (
         *(ELFError, DWARFError, ConstructError, struct.error, zlib.error, RecursionError),
+        StopIteration,
         *(ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError),
     ) as error:
         raise InputError(f"{path}: {what} is truncated or damaged: {error}") from None

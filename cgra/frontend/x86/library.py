@@ -24,6 +24,17 @@ def never_returns(name: str) -> bool:
     return _NO_RETURN.fullmatch(name) is not None
 
 
+def vector_form(name: str) -> tuple[str, int] | None:
+    """The function that one of libmvec's applies to each lane, and the number of lanes."""
+    found = re.fullmatch(r"_ZGV[bcd]N(\d+)v+_(\w+)", name)
+    return (found[2], int(found[1])) if found and not found[2].startswith("sincos") else None
+
+
+def fills_vectors(name: str) -> bool:
+    """Whether its name shows that it passes more than the lowest word of a vector register."""
+    return re.fullmatch(r"_ZGV[b-e][NM]\d.*|__\w+t[fc](\d|[sdt][if]2?)?|\w+f128", name) is not None
+
+
 def returns_twice(name: str) -> bool:
     """Whether it may return again after its caller has gone on, in the same memory."""
     return re.fullmatch(r"_*(sig)?setjmp|vfork|getcontext", name) is not None

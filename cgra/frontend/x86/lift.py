@@ -20,6 +20,7 @@ from cgra.frontend.x86.execute import execute
 from cgra.frontend.x86.flags import drop_unread_flags
 from cgra.frontend.x86.flow import INDIRECT, NOWHERE, Block, Flow, Point, Routes, Step
 from cgra.frontend.x86.layout import Region
+from cgra.frontend.x86.library import vector_form
 from cgra.frontend.x86.machine import (
     SECOND_STACK,
     Findings,
@@ -305,7 +306,9 @@ class _Lifter:
             callee = calls.imported_callee(target) or (
                 known.address if target.op == "function" else callee
             )
-        if isinstance(callee, Region):
+        if isinstance(callee, Region) and (form := vector_form(callee.name)):
+            calls.call_on_lanes(machine, self.callees.imported(form[0], step.instruction), form[1])
+        elif isinstance(callee, Region):
             calls.call(machine, self.callees.imported(callee.name, step.instruction), step.landing)
         elif callee in self.callees.named:
             calls.call(machine, self.callees.named[callee], step.landing)

@@ -16,8 +16,9 @@ _RUNTIME_NAMES = re.compile(
 )
 # Their instructions, for stripped files: _init and _fini of glibc and of musl, and gcc's two
 # routines by their test of the table of transactional clones. HOOK fetches one of _HOOKS.
+# With -ffast-math there is one more, which has the processor flush subnormal numbers to zero.
 _RUNTIME_CODE = re.compile(
-    r"^(SUB (HOOK TEST JZ CALL )?ADD|PUSH POP) RET$|"
+    r"^(SUB (HOOK TEST JZ CALL )?ADD|PUSH POP|STMXCSR OR LDMXCSR) RET$|"
     r"(SHR SAR ADD SAR|(LEA LEA|MOV) CMP) JZ HOOK TEST JZ (MOV )?JMP RET"
 )
 _HOOKS = ("__gmon_start__", "_ITM_registerTMCloneTable", "_ITM_deregisterTMCloneTable")
