@@ -91,6 +91,22 @@ class Demand:
                 function.needs.add(value)
                 self._follow(function, lifted, value)
 
+    def in_order(self) -> list[Function]:
+        """The functions, each after its callers unless they are recursive."""
+        order: dict[Function, None] = {}
+        seen: set[Function] = set()
+
+        def visit(function: Function) -> None:
+            if function not in seen:
+                seen.add(function)
+                for call in function.calls():
+                    visit(self.inferred[call.callee])
+                order[function] = None
+
+        for function in reversed([*self.declared, *self.taken.values()]):
+            visit(function)
+        return [function for function in reversed(order) if function.lifted]
+
     def argument(self, call: OpenCall, cell: Cell, bits: int) -> Value:
         value = call.argument(cell)
         if call.callee == INDIRECT and cell not in self.indirect.takes:

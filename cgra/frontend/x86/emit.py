@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from cgra.arch.errors import InputError
+from cgra.frontend.x86 import landing_pads
 from cgra.frontend.x86.calls import incoming
 from cgra.frontend.x86.code import DIVISIONS, Effect, Position
 from cgra.frontend.x86.cycles import is_latch
@@ -49,8 +50,6 @@ _FUSIBLE = ("fadd", "fsub", "fmul")
 _OPERATORS = ("add", "sub", "mul", "shl", "lshr", "ashr", *BITWISE, *DIVISIONS, *FLOAT_ARITHMETIC)
 _INTRINSICS = ("smin", "smax", "umin", "umax", "ctpop", *FLOAT_INTRINSICS)
 _TOTAL_INTRINSICS = ("abs", "ctlz", "cttz")  # a flag says that no operand gives poison
-_EXCEPTION = "{ ptr, i32 }"
-_RESUME = "_Unwind_Resume"
 # For cgra.frontend.translated, which knows what these calls need on another processor.
 _MARKS = {"unknown": ' "x86-unknown"', "unordered": ' "x86-unordered"'}
 _FLOATS = {16: "half", 32: "float", 64: "double"}
@@ -182,7 +181,7 @@ class FunctionWriter:
         if self.catches:
             self.module.called.setdefault(PERSONALITY, Signature(PERSONALITY, INT, (), (), True))
             attributes += f" personality ptr @{PERSONALITY}"
-            self.bodies[self.entry].append("%selector.0 = alloca i32")
+            self.bodies[self.entry].append(landing_pads.SELECTOR_SLOT)
         return (
             f"define {linkage} {result_type(signature)} {global_name(signature.name)}"
             f"({', '.join(parameters)}) {attributes} !dbg {self.subprogram} {{"
@@ -383,7 +382,7 @@ class FunctionWriter:
         self.bodies[block].append(self._located(text, block))
 
     def _call(self, block: Block, effect: Effect, callee: Signature) -> None:
-        if callee.name == _RESUME and self.catches:
+        if callee.name == landing_pads.RESUME and self.catches:
             return  # the block ends in a `resume`
         self.module.called.setdefault(callee.name, callee)
         types, result = parameter_types(callee), result_type(callee)
@@ -410,44 +409,27 @@ class FunctionWriter:
         self, block: Block, effect: Effect, landing: Landing, call: str, callee: Signature
     ) -> str:
         """A call that may throw, whose two outcomes join again. Gives the name of its result."""
-        body, name = self.bodies[block], self._fresh()
-        returned, threw, both = (f"{name[1:]}.{part}" for part in ("returned", "threw", "both"))
-        invoke = f"invoke {call} to label %{returned} unwind label %{threw}"
-        body.append(self._located(f"{name} = {invoke}" if callee.result else invoke, block))
-        body += [f"{returned}:", f"br label %{both}", f"{threw}:"]
-        types = {n: self.module.data.alias(x) if x else "null" for n, x in landing.catches}
-        clauses = "".join(f" catch ptr {type_}" for type_ in types.values())
-        pad = self._add(block, f"landingpad {_EXCEPTION} cleanup{clauses}")
-        exception, selector = (
-            self._add(block, f"extractvalue {_EXCEPTION} {pad}, {x}") for x in (0, 1)
-        )
-        body.append(f"store i32 {selector}, ptr %selector.0")
-        number = "0"
-        for own, type_ in types.items():  # LLVM numbers the types anew
-            wanted = self._add(block, f"call i32 @llvm.eh.typeid.for.p0(ptr {type_})")
-            matches = self._add(block, f"icmp eq i32 {selector}, {wanted}")
-            number = self._add(block, f"select i1 {matches}, i32 {own}, i32 {number}")
-        body += [f"br label %{both}", f"{both}:"]
-        self.last_labels[block] = both
-
-        def joined(type_: str, usual: str, thrown: str) -> str:
-            return self._add(block, f"phi {type_} [ {usual}, %{returned} ], [ {thrown}, %{threw} ]")
-
-        for value, thrown in zip(effect.thrown, ("true", exception, number), strict=True):
-            self._define(value, joined(self._type(value), "zeroinitializer", thrown), block)
+        name, place = self._fresh(), self._located("", block)
         type_ = re.sub("^(signext|zeroext) ", "", result_type(callee))
-        return joined(type_, name, "zeroinitializer") if callee.result else name
+        self.bodies[block] += landing_pads.invoke(
+            name, call, place, type_, landing, self.module.data
+        )
+        self.last_labels[block] = landing_pads.joined_label(name)
+        for value, own in zip(effect.thrown, landing_pads.thrown_names(name), strict=True):
+            self._define(value, own, block)
+        return name
 
     def _stopping(self, block: Block) -> str:
         """The end of a block that control does not leave."""
         problem, effects = block.steps[-1].problem, self.code.effects[block]
-        is_resumed = effects and effects[-1].callee and effects[-1].callee.name == _RESUME
+        is_resumed = (
+            effects and effects[-1].callee and effects[-1].callee.name == landing_pads.RESUME
+        )
         if is_resumed and self.catches:
-            exception = self._typed(effects[-1].operands[0], "ptr")
-            selector = self._add(block, "load i32, ptr %selector.0")
-            half = self._add(block, f"insertvalue {_EXCEPTION} poison, {exception}, 0")
-            whole = self._add(block, f"insertvalue {_EXCEPTION} {half}, i32 {selector}, 1")
-            return f"resume {_EXCEPTION} {whole}"
+            exception = self._use(effects[-1].operands[0], "ptr")
+            *lines, last = landing_pads.resume(self._fresh(), exception)
+            self.bodies[block] += lines
+            return last
         call = self.module.trap(problem) if problem else "call void @llvm.trap()"
         self.bodies[block].append(self._located(call, block))
         return "unreachable"

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from cgra.arch.errors import InputError
 from cgra.frontend.load import parse_module
-from cgra.frontend.names import resolve_function
 from cgra.frontend.x86.calls import Callees
 from cgra.frontend.x86.checks import check_addresses, check_arguments
+from cgra.frontend.x86.choice import choose_functions
 from cgra.frontend.x86.constants import find_numbers
 from cgra.frontend.x86.data import Data
 from cgra.frontend.x86.debug import DebugInfo
@@ -35,7 +35,6 @@ from cgra.frontend.x86.signatures import (
     POINTER,
     Signature,
     parse_prototypes,
-    recorded_signature,
 )
 from cgra.frontend.x86.startup import own_routines, routine_list
 from cgra.frontend.x86.support import OWN, support
@@ -77,7 +76,7 @@ def translate(
     if is_program:
         named = {find_main(Decoder(image)): _MAIN}
     else:
-        named = _choose(image, functions, address, declared)
+        named = choose_functions(image, functions, address, declared)
     with _deep_recursion():
         while True:
             try:
@@ -164,25 +163,9 @@ class _Translator:
         is_own = is_unique and is_free and all(x.name != name for x in image.exported)
         return name if is_own else f"{name}.{entry:x}"
 
-    def _in_order(self) -> list[Function]:
-        """The functions, each after its callers unless they are recursive."""
-        order: dict[Function, None] = {}
-        seen: set[Function] = set()
-
-        def visit(function: Function) -> None:
-            if function not in seen:
-                seen.add(function)
-                for call in function.calls():
-                    visit(self.demand.inferred[call.callee])
-                order[function] = None
-
-        for function in reversed([*self.demand.declared, *self.demand.taken.values()]):
-            visit(function)
-        return [function for function in reversed(order) if function.lifted]
-
     def _definitions(self) -> dict[str, str]:
         """The text of each function, by name."""
-        image, module, functions = self.image, self.module, self._in_order()
+        image, module, functions = self.image, self.module, self.demand.in_order()
         if image.is_program and image.has_fixed_addresses:
             numbers, self.guessed = find_numbers(image, list(map(self.interfaces.code, functions)))
             if numbers:
@@ -248,7 +231,7 @@ class _Translator:
 
     def _sees_state(self) -> bool:
         """Whether a constructor could matter to the functions that have been lifted."""
-        functions = self._in_order()
+        functions = self.demand.in_order()
         pointing = {self.image.region_at(place) for place in self.image.pointers}
         regions = {x.data for function in functions for x in function.needs if x.op == "region"}
         uses_variables = any(x.kind in ("writable", "import") or x in pointing for x in regions)
@@ -291,50 +274,3 @@ def _deep_recursion() -> Iterator[None]:
         yield
     finally:
         sys.setrecursionlimit(limit)
-
-
-def _choose(
-    image: Image, functions: Sequence[str], address: int | None, declared: dict[str, Signature]
-) -> dict[int, Signature]:
-    """The signature of each function to translate, by its address."""
-    taken = {region.name for region in image.regions} | {defined.name for defined in image.symbols}
-    spare = [prototype for name, prototype in declared.items() if name not in taken]
-    entries: dict[int, str] = {}
-    if address is not None:
-        entry = image.entry(address)
-        names = (*functions, *(prototype.name for prototype in spare), image.name_at(entry))
-        entries[entry] = next(filter(None, names), f"function_{address:x}")
-    for name in functions if address is None else ():
-        symbol = _symbol(image, name)
-        if (other := entries.setdefault(image.function(symbol), symbol)) != symbol:
-            raise InputError(f"{image.path}: {other} and {symbol} are one function; name only one")
-    named = {}
-    for entry, name in entries.items():
-        # The names need not match where one function meets one prototype that is no other's.
-        signature = declared.get(name) or (spare[0] if len(spare) == len(entries) == 1 else None)
-        signature = signature or recorded_signature(image, image.name_at(entry) or name, entry)
-        if signature is None:
-            raise InputError(
-                f"{image.path}: no debug information gives the type of {name}; "
-                "add its C prototype, as in --signature 'void f(int n, float *x)'"
-            )
-        if obstacle := signature.obstacle():
-            raise InputError(
-                f"{image.path}: {obstacle}; give a --signature of numbers and pointers "
-                "that fill the same registers"
-            )
-        if signature.takes_list:
-            raise InputError(f"{image.path}: {name} takes a va_list")
-        if signature.is_variadic:
-            raise InputError(f"{image.path}: {name} takes a variable number of arguments")
-        named[entry] = replace(signature, name=name)
-    return named
-
-
-def _symbol(image: Image, name: str) -> str:
-    """A C++ function may be named as in its source."""
-    symbols = [symbol.name for symbol in image.symbols if symbol.kind == "FUNC"]
-    mangled = [x for x in symbols if x.startswith("_Z") and name.split("::")[-1] in x]
-    if name in symbols or not mangled:
-        return name
-    return resolve_function(name, list(dict.fromkeys(mangled)), str(image.path))
