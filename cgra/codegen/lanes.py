@@ -22,6 +22,8 @@ def lane_argument(function: Function, value: Value, emit: Callable[[str], str]) 
     """An input of a nest as a typed argument. `emit` adds an instruction and names its result."""
     name, index = re.findall(r"(.*?)(?:#(\d+))?$", value.name)[0]
     type_ = type_of(function, name)
+    if index and type_.kind == "ptr":  # a part of a global
+        name, index = emit(f"getelementptr i8, ptr {name}, i64 {index}"), ""
     if index and type_.text == "i64":  # one of its halves
         half = emit(f"lshr i64 {emit(f'freeze i64 {name}')}, {32 * int(index)}")
         return f"i32 {emit(f'trunc i64 {half} to i32')}"

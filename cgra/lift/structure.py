@@ -19,6 +19,7 @@ from cgra.lift.inputs import Inputs, is_pure_call
 from cgra.lift.lanes import Lanes, as_one_value
 from cgra.lift.memory import Accesses, Trust, touches_memory
 from cgra.lift.partial_sums import gather_partial_sums
+from cgra.lift.parts import split_globals
 from cgra.llvm.flow import Flow
 from cgra.llvm.module import Instruction, has_no_effect
 from cgra.llvm.regions import Region
@@ -122,7 +123,7 @@ def _lifted(site: Site, inputs: Inputs, gathers_sums: bool) -> Nest:
         varied=frozenset(inputs.varied),
         likely_sizes=inputs.likely_sizes,
     )
-    return _drop_unused_inputs(nest)
+    return _drop_unused_inputs(split_globals(nest) if site.module.is_translated else nest)
 
 
 def _regrouped(counters: Collection[Value], loop: Loop) -> Loop:

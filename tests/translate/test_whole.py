@@ -119,6 +119,18 @@ def test_calls_are_not_inlined_and_take_only_what_they_need(tmp_path):
     assert re.search(r"define internal void @scale\(i32 \S+, ptr \S+, float \S+\)", text)
 
 
+def test_static_arrays_are_told_apart(tmp_path):
+    source = """unsigned char text[20000]; int counts[256], after[4];
+    int main(int argc, char **argv) {
+      memset(text, argc, 15000);
+      for (int i = 0; i < 20000; i++) counts[text[i]]++;
+      printf("%d %d %d", counts[argc - 1], counts[argc], after[argc]); }"""
+    result = simulator(tmp_path, translate(built(tmp_path, source, "gcc -O2 -s"))).run()
+    assert result.stdout == b"5000 15000 0"
+    loop = max(result.report["loops"], key=lambda loop: loop["predicted_cycles"] or 0)
+    assert loop["status"] == "array" and loop["predicted_cycles"] < 3 * 20_000
+
+
 def test_a_vector_function_is_called_for_each_lane(tmp_path):
     source = """#include <math.h>
     float x[64]; double y[64];
