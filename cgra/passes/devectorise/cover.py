@@ -5,9 +5,10 @@ overlap. For each possible outcome of those, the statements are followed in orde
 begin at the iteration, and with the carried values, that the one before it left.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from types import MappingProxyType
 
 from cgra.analysis.conditions import facts
 from cgra.analysis.scope import ValueScope
@@ -108,14 +109,14 @@ def _follow_copies(
     body = [x for x in body if FALSE not in map(case.outcomes.get, conjuncts(x.guard))]
     if not body:
         return
-    # What keeps the arrays apart does not depend on the remainder.
-    scope = _assuming(scope, all_of(*(x for x in facts(case.condition) if not is_rounded(x))))
-    known = dict(case.canonical.known)
-    if _follow_rewritten(body, template, case, memory, scope):
-        return
-    case.canonical.known = known
-    if _follow_as_written(body, template, case, memory, scope, {}):
-        return
+    # What keeps the arrays apart seldom depends on the remainder, and to assume that is slow.
+    plain = all_of(*(fact for fact in facts(case.condition) if not is_rounded(fact)))
+    known = case.canonical.known
+    for condition in dict.fromkeys((plain, case.condition)):
+        for attempt in (_follow_rewritten, _follow_as_written):
+            case.canonical.known = dict(known)
+            if attempt(body, template, case, memory, _assuming(scope, condition)):
+                return
     if any(isinstance(x, Store) and case.canonical(x.guard) is not FALSE for x in body):
         raise Mismatch
 
@@ -170,7 +171,7 @@ def _follow_as_written(
     case: Case,
     memory: Memory,
     scope: ValueScope,
-    meaning: dict[Value, Poly],
+    meaning: Mapping[Value, Poly] = MappingProxyType({}),
 ) -> bool:
     """`meaning` has what some symbols in the statements stand for."""
     original = Trace(memory, scope)

@@ -19,12 +19,14 @@ from cgra.nest.tree import (
     Store,
     accesses,
     children,
+    loops,
     operands,
 )
 from cgra.nest.value import FALSE
 from cgra.passes.devectorise.bounds import plain_forms
 from cgra.passes.devectorise.canonical import Algebra
 from cgra.passes.devectorise.cover import Mismatch
+from cgra.passes.devectorise.distances import ProvedAliasing
 from cgra.passes.devectorise.pieces import Piece, match, moving_accesses
 from cgra.passes.devectorise.reroll import reindex, single_iterations, slope
 from cgra.passes.devectorise.rewrite import Fusion, Region, is_copy
@@ -35,7 +37,9 @@ from cgra.passes.simplify.scalar_evolution import outermost_scope
 
 
 def devectorise(nest: Nest, optimistic: bool) -> Nest:
-    aliasing = Aliasing(nest, optimistic)
+    # Where a vectoriser had doubts about two places, it has left a scalar copy too.
+    has_copies = any(sum(map(_is_simple, loop.body)) > 1 for loop in loops([nest.loop]))
+    aliasing = (ProvedAliasing if has_copies else Aliasing)(nest, optimistic)
     body, outputs = _fuse_all(([nest.loop], list(nest.outputs)), outermost_scope(nest), aliasing)
     *requirements, loop = body
     assert isinstance(loop, Loop)
@@ -93,8 +97,8 @@ def _fuse_around(
     is_rerolled, offset = template is not loop, _resumed_at(template)
     template = reindex(template, lambda p: p.replace({loop.counter: -offset + loop.counter}))
     memory = Memory(aliasing, algebra, _hoisted_loads(body, template))
-    loops = [statement for statement in body if isinstance(statement, Loop)]
-    position = loops.index(loop)
+    siblings = [statement for statement in body if isinstance(statement, Loop)]
+    position = siblings.index(loop)
 
     def matching(neighbours: Sequence[Loop]) -> Iterator[Piece]:
         for neighbour in neighbours:
@@ -106,8 +110,8 @@ def _fuse_around(
     own = next(matching([loop]), None) if is_rerolled else _itself(loop, offset)
     if own is None:
         return None
-    before = list(matching(loops[:position][::-1]))[::-1]
-    pieces = [*before, own, *matching(loops[position + 1 :])]
+    before = list(matching(siblings[:position][::-1]))[::-1]
+    pieces = [*before, own, *matching(siblings[position + 1 :])]
     for chosen, span in _attempts(pieces, own, body, template):
         try:
             return Fusion(region, span, chosen, template, memory, scope).fused()
