@@ -5,6 +5,7 @@ Only recursion, and growth past a limit, leave calls behind. In a whole program 
 and an instruction that is refused becomes a trap.
 """
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -111,7 +112,10 @@ class Flow:
         steps = [step for block in self.blocks(entry, Routes()) for step in block.steps]
         if any(step.kind == "table" or step.problem for step in steps):
             return Outline()
-        outputs = (op.output for step in steps for op in step.ops)
+        outputs = [op.output for step in steps for op in step.ops]
+        # AVX is not run from its P-code, which need not be complete.
+        vector = (x.instruction.operands[:1] for x in steps if x.instruction.mnemonic[0] == "V")
+        outputs += [registers().get(re.sub("^X", "Y", name)) for first in vector for name in first]
         spans = {range(x.offset, x.offset + x.size) for x in outputs if x and x.space == "register"}
         written = {("register", offset - offset % 8) for span in spans for offset in span}
         for step in steps:
