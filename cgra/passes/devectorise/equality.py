@@ -12,7 +12,6 @@ from cgra.nest.value import Value, const, walk
 
 _SAMPLES = 4
 _MAX_SIZE = 1500
-_MAX_FAILURES = 3
 
 _Shape = tuple[object, ...]
 
@@ -20,7 +19,7 @@ _Shape = tuple[object, ...]
 class Equality:
     def __init__(self) -> None:
         self._verdicts: dict[_Shape, bool] = {}
-        self._failures = 0
+        self._has_failed = False
 
     def holds(self, a: Value, b: Value) -> bool:
         if a is b or a.type != b.type or a.symbols != b.symbols:
@@ -31,13 +30,13 @@ class Equality:
         return self._verdicts[shape]
 
     def _prove(self, a: Value, b: Value) -> bool:
-        if self._failures >= _MAX_FAILURES or any(_differ(a, b, x) for x in range(_SAMPLES)):
+        if self._has_failed or any(_differ(a, b, seed) for seed in range(_SAMPLES)):
             return False
         from cgra.passes.devectorise.prover import are_equal  # Z3 is slow to import
 
-        is_proved = are_equal(a, b)
-        self._failures += not is_proved
-        return is_proved
+        # A proof that fails takes long, and the next is likely to be of the next lane.
+        self._has_failed = not are_equal(a, b)
+        return not self._has_failed
 
 
 def _shape(*roots: Value) -> _Shape:

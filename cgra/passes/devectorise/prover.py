@@ -20,9 +20,6 @@ from cgra.nest.value import I1, Value, walk
 from cgra.passes.devectorise.cover import Example
 from cgra.passes.devectorise.positions import unrounded
 
-# In Z3's own units of work, which do not depend on the clock.
-_WORK_LIMIT = 2_000_000
-
 _ORDERS = {"eq": operator.eq, "ne": operator.ne, "lt": operator.lt, "le": operator.le}
 _LOGIC = {"and": z3.And, "or": z3.Or, "xor": z3.Xor}
 _CONDITIONS = {*_LOGIC, *INTEGER_COMPARISONS, "select", "trunc"}
@@ -33,6 +30,8 @@ class Undecided(Exception):
 
 
 class Prover:
+    work_limit = 2_000_000  # in Z3's own units, which do not depend on the clock
+
     def __init__(
         self, facts: Iterable[Value], ranges: ConstantRanges, pointers: set[Value]
     ) -> None:
@@ -46,7 +45,7 @@ class Prover:
 
     def _solver(self) -> Any:
         solver = z3.SimpleSolver(ctx=self.context)
-        solver.set("rlimit", _WORK_LIMIT)
+        solver.set("rlimit", self.work_limit)
         solver.set("ctrl_c", False)  # or Z3 would swallow a Ctrl-C, and answer unknown
         solver.add(*self._facts)
         return solver
@@ -188,6 +187,8 @@ class Prover:
 class _DataProver(Prover):
     """For what loops compute. An operation that is not linear is a function that nothing is known
     of but its range. Those of integers do not depend on the width."""
+
+    work_limit = 300_000
 
     def _translate(self, value: Value, args: list[Any]) -> Any:
         name, span = value.op, self.ranges.span(value)
