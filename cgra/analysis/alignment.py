@@ -9,21 +9,37 @@ from collections.abc import Collection
 from cgra.nest.build import op
 from cgra.nest.flags import name_of
 from cgra.nest.poly import Poly
-from cgra.nest.tree import Nest, accesses, loops
-from cgra.nest.value import I64, TRUE, Value
+from cgra.nest.tree import Access, Nest, accesses, loops
+from cgra.nest.value import I64, TRUE, Value, symbols_of, walk
 
 
 def alignment_conditions(nest: Nest, size: int, known: Collection[Value]) -> list[Value] | None:
     """Conditions on the `known` symbols that align the accesses of a size. None if none would."""
     proof = _Proof(nest, frozenset(known))
-    sized = (x for x in accesses([nest.loop]) if x.value.type.bytes == size)
-    if not all(proof.divides(size, access.address) for access in sized):
+    sized = [x for x in accesses([nest.loop]) if x.value.type.bytes == size]
+    if _are_words_of_vectors(sized, size, nest) or not all(
+        proof.divides(size, access.address) for access in sized
+    ):
         return None
     parts = [Poly.of(multiple) for multiple in proof.multiples]
     if len({part - part.offset for part in parts}) < len(parts):
         return None  # one pointer at two offsets, of which one must be wrong
     conditions = (op("eq", op("and", x, unit - 1), 0) for x, unit in proof.multiples.items())
     return [condition for condition in conditions if condition is not TRUE]
+
+
+def _are_words_of_vectors(sized: list[Access], size: int, nest: Nest) -> bool:
+    """Whether an epilogue moves words of an array of narrower elements, aligned only as those."""
+    resumed = (x for x in sized if not x.value.type.is_float and _has_mask(x.address))
+    bases = symbols_of(x.address for x in resumed) & nest.pointers
+    narrow = (x for x in accesses([nest.loop]) if x.value.type.bytes < size)
+    return any(bases & x.address.symbols and _has_mask(x.address) for x in narrow)
+
+
+def _has_mask(address: Value) -> bool:
+    return any(
+        x.op == "and" and x.args[1].is_const and x.args[1].signed < 0 for x in walk([address])
+    )
 
 
 class _Proof:

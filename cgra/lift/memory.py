@@ -66,7 +66,10 @@ class Accesses:
             offset = lane.offset if len(addresses) == 1 else 0
             address = op("add", addresses[index % len(addresses)], offset)
             aligned = min(alignment, offset & -offset or alignment)
-            if aligned < (size := lane.type.stored_bytes) and size in self.trust.sizes:
+            size = lane.type.stored_bytes
+            if size == 8 and size not in self.trust.sizes and lane.type.kind == "int":
+                size = 4  # it may be a word of a vector
+            if aligned < size and size in self.trust.sizes:
                 self.trust.used.add(aligned := size)
             mask = rest[0][index] if rest else TRUE
             if not is_load:
