@@ -2,9 +2,10 @@
 
 import pytest
 
+from cgra.nest.build import substitute, word
 from cgra.nest.parse import parse_nest
 from cgra.nest.tree import children
-from cgra.nest.value import FALSE
+from cgra.nest.value import FALSE, I64, const
 from cgra.passes.simplify.scalar_evolution import scalar_evolution
 
 ROWS = """input a: ptr
@@ -31,3 +32,23 @@ def test_a_step_that_passes_through_an_inner_count_is_found():
 
 def test_a_step_that_holds_only_at_first_is_not_taken():
     assert scalar_evolution(parse_nest(ROWS.format(20))).loop.carried
+
+
+@pytest.mark.parametrize("step", [0x9E3779B97F4A7C15, 0x2545F4914F6CDD1C, 3 << 54, 1 << 24, 12])
+@pytest.mark.parametrize("test", ["x == {end}", "x < 0", "ult(x, {end})", "{end} < x"])
+def test_a_count_is_right_although_its_variable_wraps_around(step, test):
+    def signed(number):
+        return const(I64, number).signed
+
+    loop = parse_nest(f"""input a: ptr
+for i:
+  carry x: i64 from 5
+  i64[a + 8*i] = x
+  exit if {test.format(end=signed(5 + 700 * step))}
+  next x = x + {signed(step)}
+""")
+    (x,), exit_ = loop.loop.carried, loop.loop.exit
+    ends = (n + 1 for n in range(2000) if substitute(exit_, {x.value: word(5 + n * step)}).bits)
+    count = scalar_evolution(loop).loop.count
+    assert count or "==" not in test
+    assert count is None or min(count.bits, 2001) == next(ends, 2001)

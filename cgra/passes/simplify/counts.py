@@ -11,6 +11,8 @@ from cgra.nest.tree import Loop, varying
 from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value, walk
 
 _LOGIC = ("and", "or", "xor", "select")
+# With a shorter step, no program lives to see a 64-bit variable wrap around.
+_LONG_STEP = 1 << 24
 
 
 def solve_count(loop: Loop, outer: ValueScope, demands: Demands) -> tuple[Value | None, Value]:
@@ -125,6 +127,8 @@ class _Solver:
         if line is None or (step := line[0].constant) is None:
             return None
         distance, step = (-line[1], step) if step > 0 else (line[1], -step)
+        if a.type == I64 and step >= _LONG_STEP:
+            return _wrapping_quotient(distance, step)
         # To step over the bound is then undefined, or means a loop that never ends.
         is_promised = a.type == I64 or self._is_promised(a) or self._is_promised(b)
         cannot_wrap = self.is_only_exit and is_promised
@@ -191,6 +195,23 @@ class _Solver:
 
 def _divides(step: int, poly: Poly) -> bool:
     return not any(factor % step for factor in poly.terms.values())
+
+
+def _wrapping_quotient(distance: Poly, step: int) -> Poly | None:
+    """The least n for which n * step is the distance, modulo 2**64.
+
+    gcc ends a loop by any of its induction variables, such as the counter times a hash's constant.
+    """
+    power = step & -step
+    scaled = distance * pow(step // power, -1, 1 << 64)
+    if not _divides(power, scaled):
+        return None
+    if scaled.constant is not None:
+        last = scaled.constant % (1 << 64) // power
+        return Poly.of(last) if last < 1 << 62 else None
+    count = _quotient(scaled, Poly.of(power))
+    is_plain = power < 1 << 32 and all(abs(x) < _LONG_STEP for x in count.terms.values())
+    return count if is_plain else None
 
 
 def _quotient(dividend: Poly, divisor: Poly) -> Poly:
