@@ -6,11 +6,12 @@ Machine code states no alignments, and the array would have to access such value
 import math
 from collections.abc import Collection
 
+from cgra.analysis.conditions import is_rounded
 from cgra.nest.build import op
 from cgra.nest.flags import name_of
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Nest, accesses, loops
-from cgra.nest.value import I64, TRUE, Value, symbols_of, walk
+from cgra.nest.value import I64, TRUE, Value, symbols_of
 
 
 def alignment_conditions(nest: Nest, size: int, known: Collection[Value]) -> list[Value] | None:
@@ -30,16 +31,10 @@ def alignment_conditions(nest: Nest, size: int, known: Collection[Value]) -> lis
 
 def _are_words_of_vectors(sized: list[Access], size: int, nest: Nest) -> bool:
     """Whether an epilogue moves words of an array of narrower elements, aligned only as those."""
-    resumed = (x for x in sized if not x.value.type.is_float and _has_mask(x.address))
+    resumed = (x for x in sized if not x.value.type.is_float and is_rounded(x.address))
     bases = symbols_of(x.address for x in resumed) & nest.pointers
     narrow = (x for x in accesses([nest.loop]) if x.value.type.bytes < size)
-    return any(bases & x.address.symbols and _has_mask(x.address) for x in narrow)
-
-
-def _has_mask(address: Value) -> bool:
-    return any(
-        x.op == "and" and x.args[1].is_const and x.args[1].signed < 0 for x in walk([address])
-    )
+    return any(bases & x.address.symbols and is_rounded(x.address) for x in narrow)
 
 
 class _Proof:

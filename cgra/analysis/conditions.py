@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from cgra.nest.build import all_of, cast, conjuncts, negate, op
-from cgra.nest.value import FALSE, TRUE, Value
+from cgra.nest.value import FALSE, I1, TRUE, Value, walk
 
 
 def disjuncts(condition: Value) -> list[Value]:
@@ -79,3 +79,10 @@ def _lanes(test: Value) -> list[Value]:
     if bits.op == "and":
         return [op(test.op, op("and", x, bits.args[1]), zero) for x in disjuncts(bits.args[0])]
     return [op(test.op, x, zero) for x in disjuncts(bits)]
+
+
+@lru_cache(maxsize=1 << 12)
+def is_rounded(value: Value) -> bool:
+    """Whether it is made with a mask or a shift, as the bounds of a split range are."""
+    rounds = (x for x in walk([value]) if x.op in ("and", "lshr") and x.type != I1)
+    return any(x.args[1].is_const and x.args[1].bits != 0xFFFFFFFF for x in rounds)

@@ -6,6 +6,7 @@ from itertools import combinations
 
 from cgra.analysis.aliasing import never_alias
 from cgra.analysis.alignment import alignment_conditions
+from cgra.analysis.conditions import is_rounded
 from cgra.analysis.dependence import Dependences
 from cgra.analysis.estimates import LoopStack
 from cgra.analysis.ranges import Check, NestAnalyses, Ranges
@@ -158,6 +159,9 @@ def _may_pass_the_end(ref: Reference) -> bool:
         return True  # all that is known of an index may be its type
     if sum(_stops(ref, loop) for loop in ref.path) > 1:
         return True  # a launch was rounded up to whole groups, and only a guard stops it
+    is_steady = varying(ref.path[-1]).isdisjoint(ref.access.guard.symbols)
+    if is_steady and is_rounded(ref.access.guard) and is_rounded(ref.access.address):
+        return True  # a peeled iteration that does not run lies past the last
     walked = [loop for loop in ref.path if loop.counter in ref.address.symbols]
     if any(loop.exit is not FALSE for loop in walked):
         return True

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
+from cgra.analysis.conditions import is_rounded
 from cgra.analysis.slots import Units, default_units
 from cgra.arch.ops import Op
 from cgra.nest.dumps import dump, once_for
@@ -32,7 +33,6 @@ from cgra.passes.roles import split_roles
 from cgra.passes.short_loops import bound_short_loops
 from cgra.passes.simplify.pointers import settle_pointers
 from cgra.passes.simplify.prune import fingerprint
-from cgra.passes.simplify.requirements import is_rounded
 from cgra.passes.simplify.scalar_evolution import scalar_evolution
 from cgra.passes.totals import plain_totals
 from cgra.passes.unchanged import drop_unchanged

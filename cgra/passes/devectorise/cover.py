@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from types import MappingProxyType
 
-from cgra.analysis.conditions import facts
+from cgra.analysis.conditions import facts, is_rounded
 from cgra.analysis.scope import ValueScope
 from cgra.nest.build import all_of, conjuncts, negate, op
 from cgra.nest.edit import inner_roots
@@ -21,7 +21,6 @@ from cgra.passes.devectorise.canonical import Canonical
 from cgra.passes.devectorise.pieces import Piece, index_of, moving_accesses, run_copies, total
 from cgra.passes.devectorise.positions import Positions, first_position, unrounded
 from cgra.passes.devectorise.trace import Memory, Trace
-from cgra.passes.simplify.requirements import is_rounded
 
 _MAX_PLACEMENTS = 4
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from cgra.analysis.aliasing import Aliasing, Place
+from cgra.analysis.conditions import is_rounded
 from cgra.analysis.scope import ValueScope
 from cgra.nest.build import any_of, op, word
 from cgra.nest.poly import Poly
@@ -14,7 +15,6 @@ from cgra.nest.tree import Nest
 from cgra.nest.value import Value
 from cgra.passes.devectorise.equality import plain
 from cgra.passes.devectorise.leftovers import known_in
-from cgra.passes.simplify.requirements import is_rounded
 
 
 class ProvedAliasing(Aliasing):

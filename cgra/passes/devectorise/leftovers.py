@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from cgra.analysis.conditions import implies
+from cgra.analysis.conditions import implies, is_rounded
 from cgra.analysis.constant_ranges import MAX_COUNT, weight
 from cgra.analysis.scope import ValueScope
 from cgra.nest.build import all_of, any_of, negate, op, word
@@ -17,7 +17,7 @@ from cgra.nest.tree import Loop, Nest, Require, Statement
 from cgra.nest.value import Value, in_order
 from cgra.passes.devectorise.bounds import plain_forms
 from cgra.passes.devectorise.positions import unrounded
-from cgra.passes.simplify.requirements import is_rounded, relevant_guard
+from cgra.passes.simplify.requirements import relevant_guard
 
 # A margin this large only keeps an index from wrapping, so it can spare some slack.
 _FAR, _SLACK = 1 << 30, 64

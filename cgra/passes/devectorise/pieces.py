@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cgra.analysis.aliasing import enter
-from cgra.analysis.conditions import facts
+from cgra.analysis.conditions import facts, is_rounded
 from cgra.analysis.scope import ValueScope
 from cgra.nest.build import Substitution
 from cgra.nest.edit import roots
@@ -24,7 +24,6 @@ from cgra.nest.value import TRUE, Value, const
 from cgra.passes.devectorise.positions import aligned
 from cgra.passes.devectorise.reroll import reduction, slope
 from cgra.passes.devectorise.trace import Memory, Trace
-from cgra.passes.simplify.requirements import is_rounded
 
 _MAX_PAIRINGS = 24
 

@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from cgra.analysis.conditions import is_rounded
 from cgra.analysis.scope import ValueScope
 from cgra.nest.build import cast, op, resize, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Load, Loop, Statement, Store
 from cgra.nest.value import I1, I64, Value, symbol, walk
 from cgra.passes.devectorise.reroll import slope
-from cgra.passes.simplify.requirements import is_rounded
 
 _MAX_DEPTH = 12
 

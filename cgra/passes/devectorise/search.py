@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cgra.analysis.aliasing import Aliasing, enter
+from cgra.analysis.conditions import is_rounded
 from cgra.analysis.scope import ValueScope
 from cgra.nest.poly import Poly
 from cgra.nest.tree import (
@@ -32,7 +33,6 @@ from cgra.passes.devectorise.reroll import reindex, single_iterations, slope
 from cgra.passes.devectorise.rewrite import Fusion, Region, is_copy
 from cgra.passes.devectorise.trace import Memory
 from cgra.passes.devectorise.words import in_elements
-from cgra.passes.simplify.requirements import is_rounded
 from cgra.passes.simplify.scalar_evolution import outermost_scope
 
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import lru_cache
 
-from cgra.analysis.conditions import facts
+from cgra.analysis.conditions import facts, is_rounded
 from cgra.analysis.scope import INTEGER_COMPARISONS
 from cgra.nest.build import all_of, any_of, cast, negate, op, word
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, Nest, Require, Statement, varying
-from cgra.nest.value import I1, I32, I64, TRUE, Value, walk
+from cgra.nest.value import I32, I64, TRUE, Value, walk
 
 MODERATE = "a size is far from wrapping around"
 
@@ -81,13 +80,6 @@ def _lift(loop: Loop) -> tuple[Loop, list[Require]]:
                 continue
         kept.append(statement)
     return replace(loop, body=tuple(kept)), lifted
-
-
-@lru_cache(maxsize=1 << 12)
-def is_rounded(value: Value) -> bool:
-    """Whether it is made with a mask or a shift, as the bounds of a split range are."""
-    rounds = (x for x in walk([value]) if x.op in ("and", "lshr") and x.type != I1)
-    return any(x.args[1].is_const and x.args[1].bits != 0xFFFFFFFF for x in rounds)
 
 
 def relevant_guard(guard: Value, margin: Value) -> Value:
