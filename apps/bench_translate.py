@@ -27,7 +27,7 @@ from cgra.reports.table import table
 
 WORKLOADS = Path(__file__).parent / "workloads"
 FIELD = Path(__file__).parent / "field"
-BUILDS = ("gcc -O1", "gcc -O2", "gcc -O3 -mavx2", "clang-19 -O1", "clang-19 -O2")
+BUILDS = ("gcc -O2", "gcc -O3 -mavx2", "clang-19 -O2")
 CLOSE = 2.0  # the factor of the source's cycles within which a translation is to run
 # Trial 0 has the workload's own data. The others draw new data, and lower each integer argument.
 _VARIATION = """
