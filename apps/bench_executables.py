@@ -11,13 +11,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from statistics import geometric_mean
 
 import cgra
+from apps.bench.results import Table
+from apps.bench.runs import Runs, independent_counts
 from apps.parallel_runs import Native, build_c, build_native
 from cgra.arch.errors import InputError, RunError
 from cgra.frontend.toolchain import run_zig
@@ -43,6 +45,8 @@ class Run:
     printed: bytes
     remark: str = ""
     ratio: float | None = None  # of its cycles to the source's
+    speedup: float = 0  # simulated, over the source's baseline or its own, whichever is less
+    nests: int = 0  # that ran in parallel
 
 
 def output_of(*command: str | Path) -> bytes:
@@ -68,9 +72,17 @@ def run_simulator(subject: Subject, options: argparse.Namespace) -> Run:
         return cgra.compile(path, options.arch, function=function, effort=options.effort).run()
 
     result = simulate(subject.translation, subject.kernel)
-    cycles = result.report["run"]["cycles"]
+    run = result.report["run"]
+    if not run["verified"]:
+        raise RunError(f"it is not verified: {run['difference']}")
+    cycles, counted = run["cycles"], independent_counts()[subject.source.resolve()]
+    baselines = (
+        run["baseline_cycles"],
+        run["offload_off_cycles"],
+        int(counted["baseline_instructions"]),
+    )
     if not options.against_source:
-        return Run(result.stdout, f"{cycles:,}")
+        return Run(result.stdout, f"{cycles:,}", speedup=min(baselines) / cycles)
     ratio = cycles / simulate(subject.source, "kernel").report["run"]["cycles"]
     return Run(result.stdout, f"{cycles:,} ({ratio:.2f})", ratio)
 
@@ -92,11 +104,14 @@ def _traced(result: subprocess.CompletedProcess[bytes], place: str) -> Run:
     if result.returncode:
         raise RunError(f"it ended with {result.returncode}: {result.stderr.decode()}")
     nests = result.stderr.decode().count(f" {place}")
-    return Run(result.stdout, f"{nests} {place}")
+    return Run(result.stdout, f"{nests} {place}", nests=nests)
 
 
 def run_native(subject: Subject, options: argparse.Namespace) -> Run:
-    return _traced(_native(subject).on_threads(), "on threads")
+    run = _traced(_native(subject).on_threads(), "on threads")
+    if output_of(_native(subject).path) != run.printed:
+        raise RunError("it prints something else when it chooses where its nests run")
+    return run
 
 
 def run_mock_gpu(subject: Subject, options: argparse.Namespace) -> Run:
@@ -151,7 +166,22 @@ def measure(source: Path, options: argparse.Namespace) -> tuple[float, dict[str,
     return seconds, runs
 
 
-def _parse() -> argparse.Namespace:
+def tables(runs: Runs) -> Iterator[Table]:
+    """Stripped executables from gcc -O2: on the simulator, as C, on threads and on the mock GPU"""
+    sources, rows, speedups = runs.chosen or SOURCES, [], {}
+    measured = runs.map(partial(measure, options=_parse([])), sources, "executables")
+    for source, (_, ways) in zip(sources, measured, strict=True):
+        if failed := [way for way, run in ways.items() if run is None]:
+            raise RunError(f"{source.name} fails: {', '.join(failed)}")
+        found = {way: run for way, run in ways.items() if run}
+        speedup = speedups[source.stem] = found["simulator"].speedup
+        nests = (str(found[way].nests) for way in ("native", "mock-gpu"))
+        rows.append([f"`{source.stem}`", f"{speedup:,.1f}", *nests])
+    figures = {"count": str(len(rows)), "mean": f"{geometric_mean(speedups.values()):.0f}×"}
+    yield Table("executables", ("program", "speedup", "threads", "GPU"), rows, figures)
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="PROGRAM", help="by default, all")
     parser.add_argument("--way", choices=WAYS, action="append", dest="ways", help="by default, all")
@@ -161,7 +191,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument(
         "--against-source", action="store_true", help="give cycles as a multiple of the source's"
     )
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     options.ways = options.ways or list(WAYS)
     if unknown := set(options.names) - {source.stem for source in SOURCES}:
         parser.error(f"no workload or field program is named {', '.join(sorted(unknown))}")
@@ -169,7 +199,7 @@ def _parse() -> argparse.Namespace:
 
 
 def main() -> int:
-    options = _parse()
+    options = _parse(sys.argv[1:])
     rows, results = [], []
     for source in (x for x in SOURCES if x.stem in options.names or not options.names):
         seconds, runs = measure(source, options)

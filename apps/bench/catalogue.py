@@ -25,6 +25,7 @@ BENCHMARKS = {
     "opencl": "apps.bench_opencl:tables",
     "networks": "apps.bench_onnx:tables",
     "translation": "apps.bench.translation:kernels",
+    "executables": "apps.bench_executables:tables",
     "libm": "apps.check_libm:tables",
     "estimates": "apps.bench.hardware:estimates",
     "dot_product": "apps.bench.hardware:dot_product",
