@@ -15,7 +15,7 @@ from cgra.frontend.private_arrays import promote_private_arrays
 from cgra.frontend.specialise import specialised
 from cgra.frontend.toolchain import SCALAR_FLAGS, TRIPLE, is_native, optimise
 from cgra.llvm.listing import Listing
-from cgra.llvm.sites import REGROUP, SIMD
+from cgra.llvm.loop_marks import REGROUP, SIMD
 
 
 def clean_up(text: str, measured: str | None, more_flags: Sequence[str] = ()) -> str:

@@ -8,7 +8,7 @@ from cgra.frontend.pragmas import add_marks
 from cgra.frontend.toolchain import run_clang, source_header_flags
 from cgra.llvm.flow import Flow
 from cgra.llvm.listing import Function, Listing
-from cgra.llvm.sites import PARALLEL, REGROUP
+from cgra.llvm.loop_marks import PARALLEL, REGROUP
 
 _RUNTIME = Path(__file__).with_suffix(".c")
 _THREAD = "@__cgra_thread"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from cgra.llvm.listing import Listing
-from cgra.llvm.sites import PARALLEL, REGROUP, SIMD
+from cgra.llvm.loop_marks import PARALLEL, REGROUP, SIMD
 
 _LONGEST_QUOTE = 60
 _LINE_MARKER = re.compile(r'# (\d+) "(.*)"(.*)')

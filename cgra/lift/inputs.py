@@ -15,8 +15,9 @@ from cgra.lift.lanes import Lanes, evaluate
 from cgra.lift.memory import Trust, touches_memory
 from cgra.lift.objects import ALLOCATORS, Source
 from cgra.lift.packed import Pairs, is_packed
+from cgra.llvm.loop_marks import ATOMIC, GROUP_BYTES
 from cgra.llvm.module import DERIVING, Instruction, Operand, Parameter, has_no_effect
-from cgra.llvm.sites import ATOMIC, GROUP_BYTES, Resumable, Site
+from cgra.llvm.sites import Resumable, Site
 from cgra.nest.build import negate, op
 from cgra.nest.flags import undefined
 from cgra.nest.traced import Traced

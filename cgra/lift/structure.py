@@ -21,9 +21,10 @@ from cgra.lift.memory import Accesses, Trust, touches_memory
 from cgra.lift.partial_sums import gather_partial_sums
 from cgra.lift.parts import split_globals
 from cgra.llvm.flow import Flow
+from cgra.llvm.loop_marks import PARALLEL, REGROUP, SIMD
 from cgra.llvm.module import Instruction, has_no_effect
 from cgra.llvm.regions import Region
-from cgra.llvm.sites import PARALLEL, REGROUP, SIMD, Resumable, Site
+from cgra.llvm.sites import Resumable, Site
 from cgra.nest.build import all_of, negate, op, select, word
 from cgra.nest.dumps import dump, once_for
 from cgra.nest.edit import invariants, with_loops

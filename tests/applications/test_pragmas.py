@@ -8,7 +8,7 @@ from compiler.support import ROOT, array_loops, compiled, verified_run
 from host.support import foreign_ir, write
 
 from cgra.frontend.read import read_program
-from cgra.llvm.sites import PARALLEL, REGROUP, SIMD
+from cgra.llvm.loop_marks import PARALLEL, REGROUP, SIMD
 
 LOOP = "for (int i = 0; i < n; i++) sum += b[p[i]] += 1;"
 

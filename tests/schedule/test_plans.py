@@ -71,11 +71,11 @@ def test_short_loops_stay_rolled_if_their_copies_do_not_fit():
     text = """
         input a: ptr
         for i < 1000:
-          carry x: f32 from 1.0
+          carry x: i32 from 1
           for j < 8:
-            carry y: f32 from x
-            next y = y*y + 0.5, finally z
-          f32[a + 4*i] = z
+            carry y: i32 from x
+            next y = lshr(y*y, 3)*y + 5, finally z
+          i32[a + 4*i] = z
           next x = z
     """
     roomy = load_machine("1024pe", ["pe.contexts=64"])

@@ -20,8 +20,8 @@ from cgra.frontend.opencl.regions import RETURN, Region, Regions
 from cgra.frontend.opencl.storage import Scratch, Storage, array_of
 from cgra.frontend.opencl.variance import EVERY, LOCALS, Variance, is_barrier
 from cgra.llvm.listing import Call, Function, Listing
+from cgra.llvm.loop_marks import ATOMIC, GROUP_BYTES
 from cgra.llvm.module import Module
-from cgra.llvm.sites import ATOMIC, GROUP_BYTES
 
 # A larger private array is shared by the work-items in turn, unless it must outlast a barrier.
 _LARGEST_PRIVATE_BYTES = 1024

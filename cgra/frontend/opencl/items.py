@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cgra.frontend.opencl.code import Code
 from cgra.frontend.opencl.ndrange import DIMENSIONS, EXTENTS
 from cgra.llvm.listing import Listing
-from cgra.llvm.sites import GROUPS, INDEPENDENT, LAUNCH, loop_mark
+from cgra.llvm.loop_marks import GROUPS, INDEPENDENT, LAUNCH, loop_mark
 
 # It gives 1, but the optimiser must not know, or it would remove the loop around a launch.
 ONE = "@cl.one"

@@ -114,7 +114,9 @@ class Flow:
             return Outline()
         outputs = [op.output for step in steps for op in step.ops]
         # AVX is not run from its P-code, which need not be complete.
-        vector = (x.instruction.operands[:1] for x in steps if x.instruction.mnemonic[0] == "V")
+        vector = (
+            x.instruction.operands[:1] for x in steps if x.instruction.mnemonic.startswith("V")
+        )
         outputs += [registers().get(re.sub("^X", "Y", name)) for first in vector for name in first]
         spans = {range(x.offset, x.offset + x.size) for x in outputs if x and x.space == "register"}
         written = {("register", offset - offset % 8) for span in spans for offset in span}
