@@ -9,8 +9,8 @@ from cgra.arch.abi import OFFLOAD_SYMBOL, Mark
 from cgra.codegen.host.marks import mark
 from cgra.codegen.lanes import assembled, lane_argument, lane_of
 from cgra.codegen.promises import drop_promises
-from cgra.codegen.takeover import HEAD_UNROLL, Head, incoming, with_incoming
-from cgra.llvm.module import Instruction, Module
+from cgra.codegen.takeover import HEAD_UNROLL, Head, incoming, pass_over, rename, with_incoming
+from cgra.llvm.module import Module
 from cgra.llvm.regions import Region
 from cgra.llvm.sites import Resumable, Site
 from cgra.nest.tree import Nest
@@ -85,7 +85,7 @@ class _Splicer:
         site, nest, resumption = self.site, self.offload.nest, self.offload.resumption
         (preheader,) = site.flow.entries(site.loop)
         entering = site.owner.blocks[preheader].terminator
-        self._rename(entering, f"label {site.loop.header}", self.label("enter"))
+        rename(self.lines, entering, f"label {site.loop.header}", self.label("enter"))
         region = self.offload.region
         words = max(len(nest.outputs), len(region.nest.outputs) if region else 0, 1)
         self._allocate("out", f"[{words} x i64]")
@@ -193,9 +193,11 @@ class _Splicer:
         self._enter_from("loop", preheader, load(slots, types))
         self.code.append(f"  br label {header}")
 
-        self._rename(site.owner.blocks[latch].terminator, f"label {header}", self.label("next"))
+        rename(
+            self.lines, site.owner.blocks[latch].terminator, f"label {header}", self.label("next")
+        )
         for phi in self.phis:
-            self._rename(phi, f", {latch} ]", f", %{self.prefix}.next ]")
+            rename(self.lines, phi, f", {latch} ]", f", %{self.prefix}.next ]")
         self.begin("next")
         reached, last = load([pace[0], stop], repeat("i64"))
         store(pace, ["i64"], [reached := self.emit(f"add i64 {reached}, 1")])
@@ -230,7 +232,7 @@ class _Splicer:
         for index, value in enumerate(region.live_outs()):
             name = f"%{after}{index}"
             for user in region.later_users(value.name):
-                self._rename(user, value.name, name)
+                rename(self.lines, user, value.name, name)
             launched = f"[ {self.from_region[index]}, %{self.prefix}.region ]"
             code.append(
                 f"  {name} = phi {value.type.text} [ {value.name}, {region.exit} ], {launched}"
@@ -238,7 +240,7 @@ class _Splicer:
         blocks = region.owner.blocks
         for successor in region.flow.successors[region.exit]:
             for phi in blocks[successor].phis:
-                self._rename(phi, f", {region.exit} ]", f", %{after} ]")
+                rename(self.lines, phi, f", {region.exit} ]", f", %{after} ]")
         first = blocks[region.exit].instructions[len(blocks[region.exit].phis)].line
         *marks, own = self.lines[first].split("\n")
         self.lines[first] = "\n".join([*marks, *code, own])
@@ -260,22 +262,11 @@ class _Splicer:
             outputs.append(self.emit(f"load {value.type.llvm}, ptr {slot}, align 8"))
         return outputs
 
-    def _rename(self, instruction: Instruction, old: str, new: str) -> None:
-        line = self.lines[instruction.line]
-        self.lines[instruction.line] = re.sub(re.escape(old) + r"(?![-\w$.])", new, line)
-
     def _leave(self, outputs: list[str]) -> None:
-        for phi in self.site.live_outs():
-            entry = f"[ {assembled(phi.type, outputs, self.emit)}, %{self.prefix}.done ]"
-            self.lines[phi.line] = with_incoming(self.lines[phi.line], [entry])
+        jump = pass_over(self.site, f"%{self.prefix}.done", outputs, self.lines, self.emit)
         if self.offload.resumption and self.offload.resumption.head:
             self.code.append(f"  {mark(self.offload.number, Mark.LEAVE)}")
-        *others, last = self.site.flow.exits(self.site.loop)
-        if others:
-            cases = " ".join(f"i32 {index}, label {label}" for index, label in enumerate(others))
-            self.code.append(f"  switch i32 {outputs[0]}, label {last} [ {cases} ]")
-        else:
-            self.code.append(f"  br label {last}")
+        self.code.append(f"  {jump}")
 
     def _mark_edges(self) -> None:
         """The head shares the exits, and passes no mark: a short run must cost nothing."""
@@ -283,9 +274,9 @@ class _Splicer:
         for target in site.flow.exits(site.loop):
             for source in site.flow.predecessors[target]:
                 edge = f"edge{len(self.code)}"
-                self._rename(blocks[source].terminator, f"label {target}", self.label(edge))
+                rename(self.lines, blocks[source].terminator, f"label {target}", self.label(edge))
                 for phi in blocks[target].phis:
-                    self._rename(phi, f", {source} ]", f", %{self.prefix}.{edge} ]")
+                    rename(self.lines, phi, f", {source} ]", f", %{self.prefix}.{edge} ]")
                 self.begin(edge, mark(self.offload.number, Mark.LEAVE), f"br label {target}")
 
     def _mark_exits(self) -> None:

@@ -1,8 +1,9 @@
 """The host's side of a loop that it shares with the array, as lines of IR."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from cgra.codegen.lanes import assembled
 from cgra.llvm.listing import LOCAL, split_list
 from cgra.llvm.module import Instruction
 from cgra.llvm.sites import Site
@@ -21,6 +22,23 @@ def incoming(phi: Instruction, block: str) -> str:
 def with_incoming(line: str, entries: Sequence[str]) -> str:
     end = line.rindex("]") + 1
     return ", ".join([line[:end], *entries]) + line[end:]
+
+
+def rename(lines: list[str], instruction: Instruction, old: str, new: str) -> None:
+    """In its line, which may have come to hold several."""
+    lines[instruction.line] = re.sub(re.escape(old) + r"(?![-\w$.])", new, lines[instruction.line])
+
+
+def pass_over(
+    site: Site, block: str, outputs: list[str], lines: list[str], emit: Callable[[str], str]
+) -> str:
+    """Gives a loop's exits the outputs of its nest from a block, and that block's last line."""
+    for phi in site.live_outs():
+        entry = f"[ {assembled(phi.type, outputs, emit)}, {block} ]"
+        lines[phi.line] = with_incoming(lines[phi.line], [entry])
+    *others, last = site.flow.exits(site.loop)
+    cases = " ".join(f"i32 {index}, label {label}" for index, label in enumerate(others))
+    return f"switch i32 {outputs[0]}, label {last} [ {cases} ]" if others else f"br label {last}"
 
 
 class Head:

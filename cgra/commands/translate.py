@@ -118,7 +118,8 @@ def _modules(options: argparse.Namespace) -> list[tuple[Path, str]]:
             raise InputError(f"--{name.replace('_', '-')} is for machine code, and no file is that")
     if path := next((x for x in options.files if language_of(x) == "c++"), None):
         raise InputError(
-            f"{path}: C++ needs its own compiler's library; build it, and pass the executable"
+            f"{path}: a {path.suffix} file is C++, which needs its own compiler's library; "
+            "build it, and pass the executable"
         )
     return [
         (

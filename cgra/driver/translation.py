@@ -10,10 +10,10 @@ from cgra.frontend.native import read_native
 from cgra.llvm.reader import read_module
 from cgra.nest.tree import Unsupported
 from cgra.parallel.back_ends import Program, c_program, gpu_version, native_program
-from cgra.parallel.entry import ParallelNest
 from cgra.parallel.finding import SerialLoop, find_nests
 from cgra.parallel.gpu_nest import GpuNest
 from cgra.parallel.library_calls import as_operations
+from cgra.parallel.prologue import ParallelNest
 from cgra.parallel.ptx import kernels_ir, ptx_text
 from cgra.parallel.shared_libraries import find_libraries
 from cgra.progress import stage

@@ -17,13 +17,13 @@ from cgra.nest.tree import Unsupported
 from cgra.nest.value import walk
 from cgra.parallel.c_operations import Operations, needs_library
 from cgra.parallel.c_routine import routine_text
-from cgra.parallel.calls import with_calls
 from cgra.parallel.coherence import with_coherence
-from cgra.parallel.entry import ParallelNest
-from cgra.parallel.executable import link_executable, runtime_text
 from cgra.parallel.gpu_nest import GpuNest, for_gpu
+from cgra.parallel.linking import link_executable, runtime_text
 from cgra.parallel.native_nest import native_text
+from cgra.parallel.nest_calls import with_calls
 from cgra.parallel.openmp_nest import openmp_routine
+from cgra.parallel.prologue import ParallelNest
 from cgra.parallel.ptx import libdevice
 from cgra.parallel.sharing import GPU, share
 from cgra.parallel.work import LEAST_SHARED

@@ -22,7 +22,7 @@ from cgra.nest.tree import (
 from cgra.nest.value import FALSE, I1, I64, TRUE, Value, symbols_of
 from cgra.parallel.c_operations import SHIFT, Operations, unwidened, viewed
 from cgra.parallel.c_values import Values
-from cgra.parallel.openmp import parallel_for, total_is_signed
+from cgra.parallel.omp_pragmas import parallel_for, total_is_signed
 from cgra.parallel.routine import LOCAL, SHARED, Routine
 
 _COUNTERS = "ijklmn"

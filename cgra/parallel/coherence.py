@@ -10,7 +10,7 @@ from cgra.llvm.flow import Flow, NaturalLoop
 from cgra.llvm.listing import split_list, split_result
 from cgra.llvm.module import Function, Instruction, Module, has_no_effect
 from cgra.llvm.reader import read_module
-from cgra.parallel.calls import OUT_SLOT
+from cgra.parallel.nest_calls import OUT_SLOT
 
 _ON_MEMORY = (
     "load",

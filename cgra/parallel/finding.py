@@ -10,8 +10,8 @@ from cgra.lift.structure import nest_of
 from cgra.llvm.module import Module
 from cgra.llvm.sites import Site, find_sites
 from cgra.nest.tree import Nest, Unsupported, loops
-from cgra.parallel.entry import ParallelNest, plain
 from cgra.parallel.orders import Orders
+from cgra.parallel.prologue import ParallelNest, plain
 from cgra.parallel.sharing import CPU, share
 from cgra.parallel.work import is_fixed, is_short
 from cgra.plan.row_pointers import Spaced, evenly_spaced

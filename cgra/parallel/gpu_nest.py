@@ -14,9 +14,8 @@ from cgra.nest.edit import read_by
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Access, Loop, Require, Statement, Unsupported, defined, loops, statements
 from cgra.nest.value import I64, TRUE, Value, symbol, symbols_of
-from cgra.parallel.blocks import BLOCK_THREADS, POSITION, block_of, block_totals, over_blocks
-from cgra.parallel.entry import in_workspace
 from cgra.parallel.orders import Orders, Phase
+from cgra.parallel.prologue import in_workspace
 from cgra.parallel.routine import (
     LOCAL,
     WORD_BYTES,
@@ -33,6 +32,7 @@ from cgra.parallel.routine import (
 from cgra.parallel.shared_tiles import Tiler
 from cgra.parallel.sharing import Sharing
 from cgra.parallel.teams import with_private_arrays
+from cgra.parallel.thread_blocks import BLOCK_THREADS, POSITION, block_of, block_totals, over_blocks
 from cgra.parallel.transfers import Transfer, transfers_of
 
 ARRAYS, WORKSPACE = symbol(I64, "arrays"), symbol(I64, "workspace")

@@ -9,8 +9,8 @@ from cgra.nest.tree import Load, Loop, Statement
 from cgra.nest.value import I1, I64, Value, symbol
 from cgra.parallel.c_operations import Operations
 from cgra.parallel.c_routine import routine_text
-from cgra.parallel.entry import ParallelNest, checked, in_workspace
 from cgra.parallel.gpu_nest import ARRAYS, WORKSPACE, GpuNest
+from cgra.parallel.prologue import ParallelNest, checked, in_workspace
 from cgra.parallel.routine import (
     LOCAL,
     OUT,

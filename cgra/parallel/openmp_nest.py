@@ -4,7 +4,7 @@ from cgra.csource.spelling import comment
 from cgra.nest.build import op
 from cgra.nest.tree import Command, Statement, statements
 from cgra.nest.value import I64, Value, symbol
-from cgra.parallel.entry import ParallelNest, checked, in_workspace
+from cgra.parallel.prologue import ParallelNest, checked, in_workspace
 from cgra.parallel.routine import OUT, Routine, call, computed, escaped, packed
 from cgra.parallel.teams import for_threads
 from cgra.parallel.work import is_fixed

@@ -16,9 +16,9 @@ from cgra.nest.poly import Poly
 from cgra.nest.rounding import ceil_div
 from cgra.nest.tree import Load, Loop, Statement, Store, defined, loops, rewrite_loop, varying
 from cgra.nest.value import FALSE, I1, I32, I64, Type, Value, symbol
-from cgra.parallel.blocks import BARRIER, BLOCK_THREADS, SECTOR_BYTES, THREAD, Block
 from cgra.parallel.orders import Order, Phase
 from cgra.parallel.routine import SHARED, WORD_BYTES, array, computed
+from cgra.parallel.thread_blocks import BARRIER, BLOCK_THREADS, SECTOR_BYTES, THREAD, Block
 
 _SHARED_BYTES = (48 << 10) - 256  # that every GPU gives a block, less some for alignment
 _RUNS = (256, 128, 64, 32, 16, 8, 4, 2, 1)  # iterations of a serial loop for one filling

@@ -1,14 +1,13 @@
 """Puts a call of each nest's function before its original loop, which runs if that is false."""
 
-import re
 from collections.abc import Container, Sequence
 
-from cgra.codegen.lanes import assembled, lane_argument, type_of
+from cgra.codegen.lanes import lane_argument, type_of
 from cgra.codegen.promises import drop_promises
-from cgra.codegen.takeover import with_incoming
-from cgra.llvm.module import Instruction, Module
+from cgra.codegen.takeover import pass_over, rename
+from cgra.llvm.module import Module
 from cgra.nest.value import Value
-from cgra.parallel.entry import ParallelNest
+from cgra.parallel.prologue import ParallelNest
 
 OUT_SLOT = "%cgra.out"  # starts the names of the arrays for outputs
 
@@ -43,9 +42,9 @@ class _Caller:
         site, name, outputs = self.site, self.nest.name, self.nest.raw.outputs
         blocks, header = site.owner.blocks, site.loop.header
         (preheader,) = site.flow.entries(site.loop)
-        self._rename(blocks[preheader].terminator, f"label {header}", f"label %{name}.try")
+        rename(self.lines, blocks[preheader].terminator, f"label {header}", f"label %{name}.try")
         for phi in blocks[header].phis:
-            self._rename(phi, f", {preheader} ]", f", %{name}.serial ]")
+            rename(self.lines, phi, f", {preheader} ]", f", %{name}.serial ]")
         self.code.append(f"{name}.try:")
         arguments, out = [self._argument(x) for x in self.nest.parameters], f"{OUT_SLOT}.{name}"
         if outputs:
@@ -63,7 +62,9 @@ class _Caller:
             self.code.append(f"  br i1 {ran}, label %{name}.done, label %{name}.serial")
         self.code += [f"{name}.serial:", f"  br label {header}", f"{name}.done:"]
         slots = (self.emit(f"getelementptr i64, ptr {out}, i64 {n}") for n in range(len(outputs)))
-        self._leave([self._load(x, slot) for x, slot in zip(outputs, slots, strict=True)])
+        loaded = [self._load(x, slot) for x, slot in zip(outputs, slots, strict=True)]
+        jump = pass_over(site, f"%{name}.done", loaded, self.lines, self.emit)
+        self.code.append(f"  {jump}")
         end = site.owner.lines.stop
         self.lines[end] = "\n".join([*self.code, self.lines[end]])
         return f"declare {head}({', '.join(kinds)}) nounwind"
@@ -81,21 +82,6 @@ class _Caller:
         if output.type.bits == 1:
             return self.emit(f"trunc i8 {self.emit(f'load i8, ptr {slot}')} to i1")
         return self.emit(f"load {output.type.llvm}, ptr {slot}")
-
-    def _rename(self, instruction: Instruction, old: str, new: str) -> None:
-        line = self.lines[instruction.line]
-        self.lines[instruction.line] = re.sub(re.escape(old) + r"(?![-\w$.])", new, line)
-
-    def _leave(self, outputs: list[str]) -> None:
-        for phi in self.site.live_outs():
-            entry = f"[ {assembled(phi.type, outputs, self.emit)}, %{self.nest.name}.done ]"
-            self.lines[phi.line] = with_incoming(self.lines[phi.line], [entry])
-        *others, last = self.site.flow.exits(self.site.loop)
-        cases = " ".join(f"i32 {index}, label {label}" for index, label in enumerate(others))
-        jump = (
-            f"switch i32 {outputs[0]}, label {last} [ {cases} ]" if others else f"br label {last}"
-        )
-        self.code.append(f"  {jump}")
 
 
 def _extended(kind: str) -> str:
