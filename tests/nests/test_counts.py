@@ -2,6 +2,8 @@
 
 import pytest
 
+from cgra.analysis.overlap import source_checks
+from cgra.analysis.ranges import NestAnalyses
 from cgra.nest.build import substitute, word
 from cgra.nest.parse import parse_nest
 from cgra.nest.tree import children
@@ -52,3 +54,18 @@ for i:
     count = scalar_evolution(loop).loop.count
     assert count or "==" not in test
     assert count is None or min(count.bits, 2001) == next(ends, 2001)
+
+
+@pytest.mark.parametrize("end", [-1, -2])
+def test_a_count_that_only_a_wrap_around_ends_is_right_or_fails_its_checks(end):
+    text = f"""input a: ptr
+input n: i64
+for i:
+  i64[a + 8*i] = i
+  exit if ((n - i - 1) & 4294967295) == {end % 2**32}
+"""
+    nest = scalar_evolution(parse_nest(text))
+    given = {nest.inputs[1].value: word(20)}
+    checks = [substitute(check.condition, given) for check in source_checks(NestAnalyses(nest))]
+    if end == -1 or (nest.loop.count and FALSE not in checks):
+        assert FALSE not in checks and substitute(nest.loop.count, given).bits == 20 - end

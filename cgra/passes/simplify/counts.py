@@ -8,7 +8,7 @@ from cgra.nest.build import cast, make, negate, op, resize, substitute
 from cgra.nest.flags import flags_of
 from cgra.nest.poly import Poly
 from cgra.nest.tree import Loop, varying
-from cgra.nest.value import FALSE, I1, I64, TRUE, Type, Value, walk
+from cgra.nest.value import FALSE, I1, I32, I64, TRUE, Type, Value, const, walk
 
 _LOGIC = ("and", "or", "xor", "select")
 # With a shorter step, no program lives to see a 64-bit variable wrap around.
@@ -101,12 +101,13 @@ class _Solver:
             return None
         if last is None:
             return None
-        if any(self.counter in demand.symbols for demand in demands):
-            last = last if last.symbols <= self.outer.checkable else None
-        # Behind another exit the bound may be meaningless, yet a count must be positive.
-        if last is None or self.is_only_exit or self.outer.ensure(last, demands):
-            return last
-        return None
+        is_assumed = any(self.counter in demand.symbols for demand in demands)
+        if is_assumed and not last.symbols <= self.outer.checkable:
+            return None
+        # Behind another exit the bound may be meaningless, yet a count must be positive. So may
+        # one that only a wrap-around reaches, and over no iterations every demand would hold.
+        is_positive = self.is_only_exit and not is_assumed
+        return last if is_positive or self.outer.ensure(last, demands) else None
 
     def _line(self, poly: Poly) -> tuple[Poly, Poly] | None:
         """The slope and start of a polynomial that varies only with the counter, and linearly."""
@@ -123,6 +124,8 @@ class _Solver:
         return Poly.of(resize(cast("trunc", residue.value(), type_), I64, signed))
 
     def _until_equal(self, a: Value, b: Value, demands: Demands) -> Poly | None:
+        if a.op == "and" and a.args[1] is b is const(I64, (1 << 32) - 1):  # an int, down to -1
+            a, b = cast("trunc", a.args[0], I32), const(I32, -1)
         line = self._line(self.scope.residue(a, demands) - self.scope.residue(b, demands))
         if line is None or (step := line[0].constant) is None:
             return None
