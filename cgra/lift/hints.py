@@ -52,7 +52,8 @@ def hints_of(module: Module) -> "Hints":
 class Hints:
     def __init__(self, module: Module) -> None:
         self.module, self.objects = module, Objects(module)
-        self._known: dict[tuple[object, ...], Constants | None] = {}
+        self._known: dict[tuple[object, ...], Constants] = {}
+        self._passing: set[tuple[object, ...]] = set()  # which holds for one search only
         # The values that are being looked for, each with whether it is at most its operands.
         self._open: dict[tuple[object, ...], bool] = {}
         self._from_memory: set[tuple[object, ...]] = set()
@@ -63,7 +64,7 @@ class Hints:
 
     def of(self, source: Source) -> Constants:
         found = self._of(source)
-        self._known = {key: known for key, known in self._known.items() if known is not None}
+        self._passing.clear()
         return found or ()
 
     def _of(self, source: Source) -> Constants | None:
@@ -80,16 +81,19 @@ class Hints:
         if (key := key_of(source)) in self._open:
             cycle = list(self._open.values())[list(self._open).index(key) :]
             return None if all(cycle) else ()
-        if key not in self._known:
+        if key not in self._known and key not in self._passing:
             definition = operand.expression or function.definitions.get(operand.name)
             self._open[key] = (
                 not definition or definition.op in _SHARES or definition.op not in BINARY
             )
-            self._known[key] = self._find(source, definition)
+            if (found := self._find(source, definition)) is None:
+                self._passing.add(key)
+            else:
+                self._known[key] = found
             del self._open[key]
         if key in self._from_memory:
             self._from_memory.update(self._open)
-        return self._known[key]
+        return self._known.get(key)
 
     def object_bytes(self, function: Function, pointer: Operand) -> int | None:
         """The size of the largest object that a pointer may lead to."""
