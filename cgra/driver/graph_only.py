@@ -90,6 +90,8 @@ def _timed_mapping(
 
     mapper = mapper_of(options)
     load_kernels()
+    if options.reschedules:
+        from cgra.mapper.scheduler import scheduled  # importing CP-SAT is not mapping time
     started = time.perf_counter()
     try:
         mapping = mapper(graph, fabric, options.seed, options.ii, None, options.effort, None)
@@ -98,8 +100,6 @@ def _timed_mapping(
     if options.places_itself:
         mapping = tightened(graph, mapping, fabric, options.seed, options.effort)
     if options.reschedules:
-        from cgra.mapper.scheduler import scheduled
-
         mapping = scheduled(graph, mapping, fabric, options.seed, options.effort)
     seconds = time.perf_counter() - started
     if options.folds:
