@@ -53,7 +53,7 @@ def contribution(name: str, value: Value, total: Value) -> Value | None:
         args = [parts.get(arg, arg) for arg in part.args]
         if part.op == "select" and depends == [False, True, True]:
             parts[part] = select(*args)
-        elif part.op == name and sum(depends) == 1:
+        elif part.op == name and depends in ([True, False], [False, True]):
             own, other = args if depends[0] else args[::-1]
             parts[part] = other if own is parts[total] else op(name, own, other)
         elif _INVERSE.get(part.op) == name and depends == [True, False]:

@@ -39,3 +39,16 @@ def test_so_are_those_around_vector_loops(tmp_path):
     flags = ["-O2", "-fno-math-errno", "-S", "-emit-llvm"]
     subprocess.run(["clang-19", *flags, SOURCE, "-o", path], check=True)
     assert set(refusals(path)) == set(re.findall(r"LOOP (repeat_\w+)", SOURCE.read_text()))
+
+
+def test_an_update_by_an_operation_of_one_operand_is_no_total(tmp_path):
+    updates = ("-a[i]", "__builtin_floor(a[i])")
+    loops = "for (int t = 0; t < n; t++) for (int i = 0; i < n; i++)"
+    path = tmp_path / "updates.c"
+    path.write_text(
+        "".join(
+            f"void update{k}(int n, double *a) {{ {loops} a[i] = {update}; }}\n"
+            for k, update in enumerate(updates)
+        )
+    )
+    assert refusals(path) == {}
