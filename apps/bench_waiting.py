@@ -1,12 +1,10 @@
 """How long a user waits: for the first result after installing, and for a long run."""
 
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -54,10 +52,9 @@ def _export(commit: str) -> Path:
         raise InputError(f"--against: there is no commit {commit}")
     folder = _ROOT / "build/commits" / found.stdout.decode().strip()
     if not (folder / "cgra/sim").exists():
-        with tarfile.open(
-            fileobj=io.BytesIO(subprocess.check_output(["git", "archive", commit], cwd=_ROOT))
-        ) as archive:
-            archive.extractall(folder, filter="data")
+        archive = subprocess.check_output(["git", "archive", commit], cwd=_ROOT)
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
         for package in ("arch", "mapper", "sim"):
             (folder / package).rename(folder / "cgra" / package)
     return folder
