@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import weakref
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -61,7 +62,10 @@ def _prepare_llvm() -> None:
 def parse_module(text: str, context: Any = None) -> Any:
     """An llvmlite module. A context of its own keeps type names the same from call to call."""
     _prepare_llvm()
-    module = llvm.parse_assembly(text, context or llvm.create_context())
+    context = context or llvm.create_context()
+    module = llvm.parse_assembly(text, context)
+    # A context frees its modules. If both were collected in one cycle, this would be freed twice.
+    weakref.finalize(module, lambda _: None, context)
     module.verify()
     return module
 

@@ -1,10 +1,13 @@
 """What the front end makes of good input, and says about bad."""
 
+import gc
 import re
 
+import llvmlite.binding as llvm
 import pytest
 
 from cgra.arch.errors import InputError
+from cgra.frontend.load import parse_module
 from cgra.frontend.names import resolve_function, source_name
 from cgra.frontend.read import read_program
 from cgra.frontend.toolchain import zig_folder
@@ -225,3 +228,15 @@ def test_an_unknown_or_ambiguous_function():
         resolve_function("kernal", ["main", "kernel"], "a.c")
     with pytest.raises(InputError, match="f is ambiguous; name one of _Z1fi, _Z1fd"):
         resolve_function("f", ["_Z1fi", "_Z1fd"], "a.cpp")
+
+
+def test_a_module_in_a_cycle_is_freed_before_its_context(monkeypatch):
+    """As when an error's traceback holds it. The other order ends the process."""
+    gc.collect()
+    cycle, freed = [parse_module("@x = global i32 0")], []
+    cycle.append(cycle)
+    monkeypatch.setattr(llvm.ModuleRef, "_dispose", lambda _: freed.append("module"))
+    monkeypatch.setattr(llvm.ContextRef, "_dispose", lambda _: freed.append("context"))
+    del cycle
+    gc.collect()
+    assert freed == ["module", "context"]

@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 import pytest
 
 from cgra.codegen.splice import Offload, splice
+from cgra.frontend.load import parse_module
 from cgra.lift.structure import nest_of
 from cgra.llvm.reader import read_module
 from cgra.llvm.sites import find_sites
@@ -186,8 +187,7 @@ def _native_object(text):
     llvm.initialize_native_asmprinter()
     text = re.sub(r'call void asm sideeffect "1: c.nop.*', "", text)
     text = re.sub(r"^target .*| dso_local", "", text, flags=re.MULTILINE)
-    module = llvm.parse_assembly(text, llvm.create_context())
-    module.verify()
+    module = parse_module(text)
     target = llvm.Target.from_default_triple()
     return target.create_target_machine(opt=0, reloc="pic", codemodel="small").emit_object(module)
 

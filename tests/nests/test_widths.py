@@ -13,6 +13,7 @@ import pytest
 from nests.width_cases import FLOATS, float_loop, integer_loop, operands
 
 from cgra.codegen.launcher import launcher_text
+from cgra.frontend.load import parse_module
 from cgra.lift.intrinsics import intrinsic_name
 from cgra.lift.lanes import PURE_INTRINSICS
 from cgra.lift.memory import MEMORY_INTRINSICS
@@ -34,9 +35,7 @@ def parsed(text):
         f"declare {result} @{name}({re.sub(r' %v[0-9]+', '', args)})"
         for result, name, args in calls
     }
-    module = llvm.parse_assembly("\n".join([text, *sorted(heads)]), llvm.create_context())
-    module.verify()
-    return module
+    return parse_module("\n".join([text, *sorted(heads)]))
 
 
 def run_natively(module, *arguments):
