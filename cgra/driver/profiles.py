@@ -64,6 +64,8 @@ def _digest(module: Module) -> str:
 def read_profile(path: Path, module: Module) -> Profile:
     try:
         stored = _Stored.model_validate(json.loads(read_file(path, _LARGEST_FILE)))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}:{error.colno}: not JSON: {error.msg}") from None
     except (ValueError, RecursionError):
         raise InputError(f"{path}: not a profile; --write-profile makes one") from None
     if stored.program != _digest(module):

@@ -95,6 +95,8 @@ def _entry(path: Path, number: int, fields: _Fields) -> Entry:
         texts = [fields.directory, fields.file, *words]
         if re.search("[\0\ud800-\udc7f\udd00-\udfff]", "".join(texts)):
             raise InputError("it has a character that no file name or argument can have")
+        if any(re.search(r"\xa0-\S", word) for word in words):
+            raise InputError("a no-break space hides a flag in its command; type a plain space")
         directory, file, *words = map(as_argument, texts)
         folder = path.parent / directory
         if re.fullmatch(r"(.*[/\\-])?cl(\.exe)?", words[0], re.IGNORECASE):

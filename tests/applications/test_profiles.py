@@ -57,7 +57,10 @@ def test_a_profile_of_another_program_is_refused(profiled):
 def test_a_damaged_profile_is_refused(profiled):
     _, profile, compiled = profiled
     whole = json.loads(profile.read_text())
-    for text in "", "[]", json.dumps(whole | {"schema": 2}), json.dumps(whole | {"runs": [1]}):
+    profile.write_text("{\n,}")
+    with pytest.raises(InputError, match=r"profile\.json:2:1: not JSON"):
+        compiled()
+    for text in "[]", json.dumps(whole | {"schema": 2}), json.dumps(whole | {"runs": [1]}):
         profile.write_text(text)
         with pytest.raises(InputError, match=r"profile\.json: not a profile"):
             compiled()

@@ -79,8 +79,9 @@ def test_a_file_that_does_not_compile_matters_unless_the_program_is_named():
         ('[{"directory": ".", "file": "a.c", "command": "cc \'a.c"}]', "no closing quotation"),
         ('[{"directory": ".", "file": "a\\u0000", "command": "cc"}]', "no file name"),
         ('[{"directory": ".", "file": "a.c", "command": "cl.exe /c a.c"}]', "Microsoft's"),
+        ('[{"directory": ".", "file": "a.c", "command": "cc\\u00a0-DN=1 a.c"}]', "no-break space"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_database_is_refused(text, message):
     write({"db.json": text})
