@@ -3,9 +3,7 @@
 import hashlib
 import os
 import re
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,13 +17,13 @@ from cgra.frontend.toolchain import header_flags, run_clang, run_zig
 _C_FILES = ("crt1.o", "libc.a", "libzigc.a", "libcompiler_rt.a")
 _C_LIBRARY = "the host's C library"
 _CXX_FILES = ("libc++.a", "libc++abi.a", "libunwind.a")
-_MOST_CORES = 8
+_MOST_THREADS = 8  # each of zig's reserves a large stack
 _RUNTIME = Path(__file__).parent
 
 
 def c_library() -> list[Path]:
     """The start-up object, then the archives."""
-    return _zig_library("cc", _C_FILES, _C_LIBRARY)
+    return _zig_library("c", _C_FILES, _C_LIBRARY)
 
 
 def cxx_library() -> list[Path]:
@@ -65,39 +63,26 @@ def _announce_if_missing(names: Sequence[str], description: str) -> bool:
     return is_missing
 
 
-def _zig_library(driver: str, names: Sequence[str], description: str) -> list[Path]:
+def _zig_library(language: str, names: Sequence[str], description: str) -> list[Path]:
     folder = _folder()
     if _announce_if_missing(names, description):
         with locked(folder):
             if _is_missing(names):
-                _build(driver, folder, names)
+                _build(language, folder, names)
     return [folder / name for name in names]
 
 
-@contextmanager
-def _few_cores() -> Iterator[None]:
-    """zig starts a thread for each core that it may use, and each reserves a large stack."""
-    if usable_cores() <= _MOST_CORES or sys.platform != "linux":
-        yield
-        return
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(cores)[:_MOST_CORES])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
-def _build(driver: str, folder: Path, names: Sequence[str]) -> None:
+def _build(language: str, folder: Path, names: Sequence[str]) -> None:
     """zig builds its libraries only on the way to an executable; its link line says where."""
     work = folder / "zig"
     settings = {"ZIG_GLOBAL_CACHE_DIR": str(work), "ZIG_LOCAL_CACHE_DIR": str(work)}
     environment = os.environ | settings | {"ZIG_VERBOSE_LINK": "1"}
     make_folder(work)
     write_file(work / "empty.c", "int main(void) { return 0; }\n")
-    with _few_cores():
-        arguments = [driver, "-target", "riscv64-linux-musl", "-O2", "-s", "-static", "empty.c"]
-        result = run_zig(arguments, folder=work, environment=environment)
+    # Two of zig's threads only wait, so on two cores it would compile one file at a time.
+    arguments = ["build-exe", f"-j{min(usable_cores() + 2, _MOST_THREADS)}", f"-l{language}"]
+    arguments += ["-target", "riscv64-linux-musl", "-OReleaseFast", "-fstrip", "-static", "empty.c"]
+    result = run_zig(arguments, folder=work, environment=environment)
     log = result.stderr.decode(errors="replace").strip()
     if result.returncode != 0:
         raise InputError(f"{folder}: the host's library could not be built: {log[-500:]}")

@@ -27,6 +27,7 @@ def link(code: bytes, listing: Listing, runtime: tuple[str, ...], *options: str)
     # The simulator calls these by name, whether or not the program does.
     kept = [OFFLOAD_SYMBOL, "malloc", "realloc", "exit"]
     kept += [function.name for function in listing.definitions() if function.is_exported]
+    # The local labels in zig's libraries depend on which thread compiled them.
     arguments = ["ld.lld", "-static", "--gc-sections", "--eh-frame-hdr", "--discard-locals"]
     arguments += [f"--image-base={_IMAGE_BASE}", "--threads=1", "--error-limit=0", *options]
     arguments += ["-z", "norelro", *(f"--undefined={name}" for name in kept)]
